@@ -1,0 +1,1 @@
+"""Removing what jobs leave behind. Each recovery observes, plans and applies."""
