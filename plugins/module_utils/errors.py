@@ -3,3 +3,15 @@
 
 class NodemendError(Exception):
     """Something that the user can act on. Its text is one line, shown without a traceback."""
+
+
+class Unreachable(NodemendError):
+    """The other side did not answer. Trying again may help."""
+
+
+class Refused(NodemendError):
+    """The server said no, with this HTTP status."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status

@@ -18,7 +18,8 @@ Outcome = Literal["exited", "timeout", "stopped", "suspended", "refused", "decli
 """How an attempt ended on one node.
 
 exited: by itself. timeout: at its time limit. stopped: on the server's order. suspended: into a checkpoint.
-refused: it cannot start, by the job's own fault. declined: this node could not start it. lost: the node failed under it.
+refused: it cannot start, seemingly by the job's own fault. declined: this node cannot start it now.
+lost: the node failed under it.
 """
 
 
@@ -133,6 +134,13 @@ class Assignment(Message):
     array_index: Optional[int] = None
     secret: str = ""
     """Known to this attempt's nodes alone."""
+    array_size: int = 1
+    restarts: int = 0
+
+    @property
+    def name(self) -> str:
+        """`JOB.ATTEMPT`, which also names its cgroup and its directories."""
+        return f"{self.job}.{self.attempt}"
 
 
 @dataclass

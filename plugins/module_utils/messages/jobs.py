@@ -74,6 +74,11 @@ class JobSpec(Message):
     """The SHA-256 of inputs sent to the server, for nodes with no shared file system."""
     checkpoint: Optional[CheckpointSpec] = None
 
+    @property
+    def prepares_first(self) -> bool:
+        """Whether every node reports `prepared` before any is told to run. Other jobs skip that round."""
+        return self.nodes > 1 or self.checkpoint is not None
+
 
 @dataclass
 class Submission(Message):

@@ -1,0 +1,67 @@
+"""The `nodemend-server` command."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from contextlib import closing
+
+from ...plugins.module_utils.daemon import run_program
+from ...plugins.module_utils.discovery import import_all
+from ...plugins.module_utils.errors import NodemendError
+from ...plugins.module_utils.records import build
+from . import credentials, database, features
+from .config import read_config, read_state_dir
+
+
+def run(args: argparse.Namespace) -> None:
+    """Serve until SIGTERM."""
+    from .serving import serve
+
+    serve(read_config(args.config, import_all(features)))
+
+
+def validate(args: argparse.Namespace) -> None:
+    """Check a config file and the certificate that it names."""
+    read_config(args.config, import_all(features)).tls()
+
+
+def backup(args: argparse.Namespace) -> None:
+    """Copy the database, also while the server runs."""
+    database.back_up(read_state_dir(args.config), args.destination)
+
+
+def grant(args: argparse.Namespace) -> None:
+    """Admit the hosts listed on standard input as JSON: name, sha256 and duties of each."""
+    try:
+        grants = build(list[credentials.Grant], json.load(sys.stdin), "grants")
+    except ValueError as error:
+        raise NodemendError(f"standard input is not JSON: {error}") from None
+    with closing(database.connect(read_state_dir(args.config))) as db:
+        db.execute("BEGIN IMMEDIATE")
+        changed = [wanted.name for wanted in grants if credentials.grant(db, wanted)]
+        db.execute("ROLLBACK" if args.check else "COMMIT")
+    print(json.dumps({"changed": changed}))
+
+
+def revoke(args: argparse.Namespace) -> None:
+    """Shut hosts out and forget them."""
+    with closing(database.connect(read_state_dir(args.config))) as db:
+        print(json.dumps({"changed": [name for name in args.names if credentials.revoke(db, name)]}))
+
+
+def main() -> int:
+    """The entry point."""
+    return run_program(
+        "nodemend-server",
+        "The Nodemend management server.",
+        {command.__name__: command for command in (run, validate, backup, grant, revoke)},
+        backup=lambda parser: parser.add_argument("destination"),
+        grant=lambda parser: parser.add_argument("--check", action="store_true", help="change nothing"),
+        revoke=lambda parser: parser.add_argument("names", nargs="+", metavar="HOST"),
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())

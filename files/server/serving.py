@@ -1,0 +1,62 @@
+"""Runs the server."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import logging
+import resource
+import signal
+from contextlib import closing
+
+import uvloop
+from aiohttp import web
+
+from ...plugins.module_utils.daemon import claim_directory, notify_ready
+from ...plugins.module_utils.discovery import import_all
+from . import database, features
+from .api import application
+from .cluster import Cluster
+from .config import Config
+from .store import Store
+
+log = logging.getLogger(__name__)
+
+
+def serve(config: Config) -> None:
+    """Return after SIGTERM."""
+    claim_directory(config.state_dir)
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    uvloop.run(_serve(config))
+
+
+async def _serve(config: Config) -> None:
+    tls = config.tls()
+    with closing(Store(database.connect(config.state_dir))) as store:
+        cluster = Cluster(config, store)
+        for feature in import_all(features):
+            if hasattr(feature, "setup"):
+                feature.setup(cluster)
+        cluster.jobs.load()
+        cluster.spawn(cluster.keep_time())
+        # A poll that is cut off must end at once, so that a dead agent is given no job.
+        runner = web.AppRunner(
+            application(cluster), access_log=None, handler_cancellation=True, keepalive_timeout=15, shutdown_timeout=0.1
+        )
+        await runner.setup()
+        await web.TCPSite(runner, config.address, config.port, ssl_context=tls, backlog=4096).start()
+        # Full collections over thousands of connections and jobs would stall the loop.
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 100)
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, stop.set)
+        log.info("listening on %s:%d", config.address, config.port)
+        notify_ready()
+        await stop.wait()
+        await runner.cleanup()
+        tasks = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
