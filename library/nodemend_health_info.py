@@ -1,0 +1,1 @@
+../plugins/modules/health_info.py

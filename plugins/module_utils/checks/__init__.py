@@ -1,0 +1,1 @@
+"""Health checks, the gate that they feed, and the monitor that runs them."""

@@ -1,0 +1,99 @@
+"""The machine as the checks see it. Whatever several checks need is read once."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .. import processes
+from ..processes import Process
+from .mount_table import MountTable
+
+
+@dataclass(frozen=True)
+class JobView:
+    """What the checks need to know of the node's jobs."""
+
+    live: frozenset[str] = frozenset()
+    """JOB.ATTEMPT of each attempt whose supervisor has not finished, and the id of each Slurm job."""
+    survivors: tuple[int, ...] = ()
+    """The PIDs that outlived a supervisor's SIGKILL."""
+    cgroup: str | None = None
+    """The directory that holds the attempts' cgroups."""
+
+
+def read_text(path: str) -> str:
+    """A small file of /proc or /sys, at a third of the cost of `open`."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(descriptor, 32768).decode(errors="replace").strip()
+    finally:
+        os.close(descriptor)
+
+
+def read_optional(path: str) -> str:
+    """The same, or nothing where the kernel lacks the file or has no value for it."""
+    try:
+        return read_text(path)
+    except OSError:
+        return ""
+
+
+def entries(directory: str) -> list[str]:
+    """The names in a directory that this machine may not have."""
+    try:
+        return sorted(os.listdir(directory))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+class Host:
+    """`root` is put before /proc, /sys and /etc, so that a recorded tree can stand in for hardware."""
+
+    def __init__(
+        self,
+        *,
+        state_dir: str | None = None,
+        scratch_dir: str | None = None,
+        checks_dir: str | None = None,
+        jobs: Callable[[], JobView] = JobView,
+        standalone: bool = False,
+        root: str = "",
+    ) -> None:
+        self.state_dir, self.scratch_dir, self.checks_dir = state_dir, scratch_dir, checks_dir
+        self.jobs = jobs
+        self.standalone = standalone
+        """One sweep outside the agent, which reads the agent's state and writes none."""
+        self.root = root
+        self.mounts = MountTable(f"{root}/proc/self/mountinfo")
+        self.configured: frozenset[str] = frozenset()
+        """The names of the checks in the settings."""
+        self.stopping = threading.Event()
+        self.last_job = float("-inf")
+        """When a job last ended, on the monotonic clock."""
+        self.clock_skew: float | None = None
+        """Seconds ahead of the server, once it has answered."""
+        self._scan: list[Process] | None = None
+        self._scanning = threading.Lock()
+
+    def new_sweep(self) -> None:
+        """Forget what was read for the last one."""
+        self._scan = None
+
+    def processes(self) -> list[Process]:
+        """Every process, scanned once a sweep."""
+        with self._scanning:
+            scan = self._scan = self._scan or processes.scan()
+        return scan
+
+    def memory(self, *keys: str) -> list[int]:
+        """These lines of /proc/meminfo, in bytes."""
+        text = "\n" + read_text(f"{self.root}/proc/meminfo")
+        return [int(text.partition(f"\n{key}:")[2].split(None, 1)[0]) * 1024 for key in keys]
+
+    def busy(self, within: float = 0) -> bool:
+        """Whether a job runs, or ran in the last so many seconds."""
+        return bool(self.jobs().live) or time.monotonic() - self.last_job < within

@@ -1,0 +1,114 @@
+"""Room on a file system, and whether it still takes writes."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field, replace
+from typing import Literal, Optional
+
+from ...messages.jobs import JobSpec
+from ...units import Size, format_size
+from ..base import Check, Outcome
+from ..host import Host
+from ..mount_table import holder
+from ..settings import Amount, Count, Path, Space
+
+# Shares alone would call a large disk full with 100 GiB left, and sizes alone a small one when it is empty.
+NEARLY_FULL = Amount(1 << 30, 0.02)
+LOW = Amount(4 << 30, 0.05)
+FEW_INODES = Amount(10_000, 0.01)
+
+
+@dataclass(eq=False, repr=False)
+class Disk(Check):
+    """Without `path`: each file system that holds the scratch directory, /tmp, the agent's state or /."""
+
+    KIND = "disk"
+    BEFORE_JOB = True
+
+    on_timeout: Literal["fail", "unknown"] = "fail"
+    path: Optional[Path] = None
+    min_free: Optional[Space] = None
+    max_used: Optional[Space] = None
+    min_free_inodes: Optional[Count] = None
+    max_used_inodes: Optional[Count] = None
+    min_size: Optional[Size] = None
+    max_size: Optional[Size] = None
+    min_inodes: Optional[int] = None
+    max_inodes: Optional[int] = None
+    writable: bool = True
+    _table: object = field(default=None, init=False)
+    _members: dict[str, Check] = field(default_factory=dict, init=False)
+
+    def is_family(self) -> bool:
+        return self.path is None
+
+    def facts(self) -> dict[str, str]:
+        return {"path": self.path} if self.path else {}
+
+    def members(self, host: Host) -> dict[str, Check]:
+        table = host.mounts.current()
+        if table is not self._table:
+            found: dict[str, Check] = {}
+            for path in (host.scratch_dir, "/tmp", host.state_dir, "/"):
+                if path and os.path.isdir(path):
+                    # Diskless nodes boot with a read-only root, which is always full.
+                    if path == "/" and os.statvfs(path).f_flag & os.ST_RDONLY:
+                        continue
+                    point = holder(table, os.path.realpath(path))
+                    found.setdefault(f"{self.name}:{point}", replace(self, path=os.path.abspath(path)))
+            self._table, self._members = table, found
+        return self._members
+
+    def run(self, host: Host) -> Outcome:
+        assert self.path
+        try:
+            usage = os.statvfs(self.path)
+        except PermissionError:
+            raise
+        except OSError as error:
+            return Outcome("fail", f"{self.path}: {error.strerror}", problem="error")
+        size, free = usage.f_blocks * usage.f_frsize, usage.f_bavail * usage.f_frsize
+        measured: dict[str, float] = {"free_bytes": free, "size_bytes": size}
+        if usage.f_files:
+            measured["free_inodes"] = usage.f_favail
+        if found := self._problem(usage):
+            point = holder(host.mounts.current(), os.path.realpath(self.path))
+            return Outcome("fail", f"{self.path} {found[1]}", measured, problem=found[0], mount=point)
+        low = self.min_free is None and self.max_used is None and self.writable and free < LOW.of(size)
+        return Outcome("warn" if low else "pass", f"{self.path} has {format_size(free)} free", measured)
+
+    def _problem(self, usage: os.statvfs_result) -> tuple[str, str] | None:
+        if self.writable and usage.f_flag & os.ST_RDONLY:
+            return "read-only", "is read-only"
+        size, free = usage.f_blocks * usage.f_frsize, usage.f_bavail * usage.f_frsize
+        used = size - usage.f_bfree * usage.f_frsize
+        need = self.min_free or (NEARLY_FULL if self.writable and not self.max_used else None)
+        if need and free < need.of(size):
+            return "full", f"has {format_size(free)} free, needs {format_size(need.of(size))}"
+        # As in df, a share leaves out the blocks reserved for root.
+        if self.max_used and used > (limit := self.max_used.of(used + free)):
+            return "full", f"has {format_size(used)} in use, allows {format_size(limit)}"
+        if self.min_size and size < self.min_size:
+            return "wrong", f"holds {format_size(size)}, expected at least {format_size(self.min_size)}"
+        if self.max_size and size > self.max_size:
+            return "wrong", f"holds {format_size(size)}, expected at most {format_size(self.max_size)}"
+        return self._inode_problem(usage.f_files, usage.f_favail) if usage.f_files else None
+
+    def _inode_problem(self, total: int, free: int) -> tuple[str, str] | None:
+        need = self.min_free_inodes or (FEW_INODES if self.writable and not self.max_used_inodes else None)
+        if need and free < need.of(total):
+            return "inodes", f"has {free} inodes free, needs {max(need.of(total), 1):.0f}"
+        if self.max_used_inodes and total - free > self.max_used_inodes.of(total):
+            return "inodes", f"has {total - free} inodes in use, allows {self.max_used_inodes.of(total):.0f}"
+        if self.min_inodes and total < self.min_inodes:
+            return "wrong", f"has {total} inodes, expected at least {self.min_inodes}"
+        if self.max_inodes and total > self.max_inodes:
+            return "wrong", f"has {total} inodes, expected at most {self.max_inodes}"
+        return None
+
+    def no_room(self, spec: JobSpec, host: Host, outcome: Outcome) -> str | None:
+        free = outcome.measurements.get("free_bytes", spec.scratch)
+        if spec.scratch > free and host.scratch_dir and self.path == os.path.abspath(host.scratch_dir):
+            return f"{self.path} has {format_size(free)} free, the job needs {format_size(spec.scratch)}"
+        return None

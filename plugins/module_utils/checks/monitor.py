@@ -1,0 +1,359 @@
+"""Runs the checks, each at its own pace and none behind another, and keeps the node's gate."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import math
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from .. import state_file
+from ..errors import NodemendError
+from ..messages.health import CheckResult, Fault, Health
+from ..messages.jobs import JobSpec
+from ..units import format_duration
+from .base import Check, Outcome
+from .gate import Gate, on_clear, on_fail, on_pass
+from .host import Host, JobView
+
+HAND_OVER = 0.02
+"""Checks share one thread, which is cheapest, until one of them takes this long; the rest then get another."""
+JOB_PATIENCE = 2.0
+"""How long a job waits for the checks that come before it."""
+MAX_MESSAGE = 500
+
+
+@dataclass
+class _Saved:
+    gates: dict[str, Gate] = field(default_factory=dict)
+
+
+class _Slot:
+    """One check and where it stands. Times are on the monotonic clock."""
+
+    def __init__(self, name: str, check: Check, gate: Gate, family: str | None = None) -> None:
+        self.name, self.check, self.gate, self.family = name, check, gate, family
+        self.outcome: Outcome | None = None
+        self.reported = False
+        self.due = 0.0
+        self.started: float | None = None
+        self.overdue = False
+        self.runs = 0
+
+
+class Monitor:
+    """`on_change` is called, from any thread, when a fault comes or goes or a check changes its status."""
+
+    def __init__(
+        self,
+        definitions: Mapping[str, Check],
+        *,
+        name: str,
+        state_dir: str | None = None,
+        scratch_dir: str | None = None,
+        checks_dir: str | None = None,
+        interval: float = 3.0,
+        jobs: Callable[[], JobView] = JobView,
+        on_change: Callable[[], None] = lambda: None,
+        standalone: bool = False,
+    ) -> None:
+        self.host = Host(
+            state_dir=state_dir, scratch_dir=scratch_dir, checks_dir=checks_dir, jobs=jobs, standalone=standalone
+        )
+        self.listeners: list[Callable[[str, Outcome], None]] = []
+        """Each hears every outcome, and must be quick."""
+        self.job_listeners: list[Callable[[bool], None]] = []
+        """Each hears whether a job that just ended failed."""
+        self._interval, self._on_change = interval, on_change
+        self._path = os.path.join(state_dir, "gate.json") if state_dir and not standalone else None
+        self._remembered = self._load()
+        self._slots = {
+            key: self._new_slot(key, dataclasses.replace(check))
+            for key, check in definitions.items()
+            if check.hosts is None or check.hosts(name) or check.hosts(name.partition(".")[0])
+        }
+        for key, slot in self._slots.items():
+            slot.check.name = key
+        self.host.configured = frozenset(self._slots)
+        self._lock = threading.Lock()
+        self._finished = threading.Condition(self._lock)
+        self._wake = threading.Event()
+        self._sweeper = threading.Thread(target=self._sweep_forever, name="checks", daemon=True)
+        self._swept = not self._slots
+        self._changed = self._unsaved = False
+        self._saving = threading.Lock()
+
+    def start(self) -> None:
+        """Begin sweeping."""
+        self._sweeper.start()
+
+    def stop(self) -> None:
+        """End the commands of running checks. A probe that is stuck in the kernel is abandoned."""
+        self.host.stopping.set()
+        self._wake.set()
+        if self._sweeper.is_alive():
+            self._sweeper.join()
+        with self._lock:
+            self._finished.wait_for(lambda: all(slot.started is None for slot in self._slots.values()), 1)
+            idle = [slot for slot in self._slots.values() if slot.started is None]
+        for slot in idle:
+            slot.check.close()
+        self._save()
+        if self._saving.acquire(timeout=2):
+            self._saving.release()
+        self.host.mounts.close()
+
+    def health(self) -> Health:
+        """The faults and the latest results, at once."""
+        with self._lock:
+            faults = [slot.gate.fault for slot in self._slots.values() if slot.gate.fault]
+            outcomes = [(slot.name, slot.outcome) for slot in self._slots.values() if slot.outcome]
+            swept = self._swept
+        results = [
+            CheckResult(name, seen.status, _one_line(seen.message), seen.measurements) for name, seen in outcomes
+        ]
+        return Health(swept, faults, results)
+
+    def before_job(self, spec: JobSpec) -> str | None:
+        """Why the job cannot start here. Mounts and room are looked at now, not as of the last sweep."""
+        with self._lock:
+            slots = [s for s in self._slots.values() if s.check.BEFORE_JOB and s.check.gate and not s.check.is_family()]
+            awaited = [(slot, slot.runs) for slot in slots]
+            if stuck := next((slot for slot in slots if slot.overdue), None):
+                return f"{stuck.name} does not answer"
+            batch = self._claim(slots, time.monotonic())
+        self._dispatch(batch)
+        with self._lock:
+            self._finished.wait_for(lambda: all(slot.runs > runs for slot, runs in awaited), JOB_PATIENCE)
+            for slot, runs in awaited:
+                if slot.runs == runs or slot.outcome is None:
+                    return f"{slot.name} does not answer"
+                if slot.outcome.status == "fail":
+                    return _one_line(slot.outcome.message)
+                if reason := slot.check.no_room(spec, self.host, slot.outcome):
+                    return reason
+            return next((slot.gate.fault.message for slot in self._slots.values() if slot.gate.fault), None)
+
+    def after_job(self, failed: bool) -> None:
+        """Have the next sweep see whether the job released everything."""
+        self.host.last_job = time.monotonic()
+        with self._lock:
+            for slot in self._slots.values():
+                if slot.check.AFTER_JOB:
+                    slot.due = 0
+        for listener in self.job_listeners:
+            listener(failed)
+
+    def clear(self, fault: str) -> None:
+        """Lift the hold on a fault. The fault itself goes if its check now passes."""
+        with self._lock:
+            slot = self._slots.get(fault)
+        if slot:
+            slot.check.clear(self.host)
+            with self._lock:
+                slot.gate, slot.due = on_clear(slot.gate, slot.check), 0
+                # A run under way may have looked before the clearing.
+                slot.overdue = slot.started is not None
+                self._changed = self._unsaved = True
+            self._announce()
+            self._wake.set()
+
+    def sweep_now(self) -> None:
+        """Run every check now, the dear ones too."""
+        with self._lock:
+            for slot in self._slots.values():
+                slot.due = 0
+        self._wake.set()
+
+    def add(self, name: str, check: Check) -> None:
+        """Watch one more thing, for a service of the agent."""
+        check.name = name
+        with self._lock:
+            self._slots[name] = self._new_slot(name, check)
+        self._wake.set()
+
+    def run_soon(self, name: str) -> None:
+        """Run one check without waiting for its turn."""
+        with self._lock:
+            if name in self._slots:
+                self._slots[name].due = 0
+        self._wake.set()
+
+    def _new_slot(self, name: str, check: Check, family: str | None = None) -> _Slot:
+        gate = self._remembered.pop(name, None) or Gate()
+        return _Slot(name, check, dataclasses.replace(gate, proven=False) if check.gate else Gate(), family)
+
+    def _sweep_forever(self) -> None:
+        next_sweep = time.monotonic()
+        while not self.host.stopping.is_set():
+            now = time.monotonic()
+            if now >= next_sweep:
+                next_sweep = now + self._interval
+            self.host.new_sweep()
+            with self._lock:
+                self._expire(now)
+                batch = self._claim([slot for slot in self._slots.values() if slot.due <= now], now)
+            self._dispatch(batch)
+            self._announce()
+            self._save()
+            with self._lock:
+                deadlines = [_deadline(s) for s in self._slots.values() if s.started is not None and not s.overdue]
+            if self._wake.wait(min([next_sweep, *deadlines]) - time.monotonic()):
+                self._wake.clear()
+
+    def _expire(self, now: float) -> None:
+        """A stuck probe counts against its check at each turn, and no second one is started."""
+        for slot in list(self._slots.values()):
+            if slot.started is not None and now >= _deadline(slot) and (not slot.overdue or slot.due <= now):
+                slot.overdue = True
+                self._record(slot, slot.check.timed_out(f"no answer in {format_duration(slot.check.timeout)}"), now)
+
+    def _claim(self, slots: Iterable[_Slot], now: float) -> deque[_Slot]:
+        batch = deque(slot for slot in slots if slot.started is None)
+        for slot in batch:
+            slot.started, slot.due = now, math.inf
+        return batch
+
+    def _dispatch(self, batch: deque[_Slot]) -> None:
+        while batch:
+            _aside(functools.partial(self._work, batch), HAND_OVER)
+
+    def _work(self, batch: deque[_Slot]) -> None:
+        while True:
+            try:
+                slot = batch.popleft()
+            except IndexError:
+                return
+            slot.started = started = time.monotonic()
+            found = _look(slot.check, self.host)
+            with self._lock:
+                if not slot.overdue and not self.host.stopping.is_set():
+                    if isinstance(found, Outcome):
+                        self._record(slot, found, started)
+                    else:
+                        self._adopt(slot, found, started)
+                slot.started, slot.overdue = None, False
+                slot.runs += 1
+                self._finished.notify_all()
+            self._announce()
+
+    def _record(self, slot: _Slot, outcome: Outcome, started: float) -> None:
+        check, before = slot.check, slot.gate
+        if outcome.status == "fail" and not check.gate:
+            outcome.status = "warn"
+        if outcome.status == "fail":
+            facts = {key: _one_line(value) for key, value in {**check.facts(), **outcome.facts}.items()}
+            fault = Fault(slot.name, check.KIND, _one_line(outcome.message), facts, outcome.held)
+            slot.gate = on_fail(before, check, fault, time.time())
+        elif outcome.status != "unknown":
+            slot.gate = on_pass(before, check)
+        if slot.gate is not before and (_gist(before), before.bounces) != (_gist(slot.gate), slot.gate.bounces):
+            self._changed = self._unsaved = True
+        if slot.outcome is None or slot.outcome.status != outcome.status:
+            self._changed = True
+        slot.outcome = outcome
+        self._reschedule(slot, started)
+        for listener in self.listeners:
+            listener(slot.name, outcome)
+
+    def _adopt(self, family: _Slot, members: dict[str, Check], started: float) -> None:
+        """Follow a family's list. A subject that the operator configured by name is left to that check."""
+        current = {name: slot.check for name, slot in self._slots.items() if slot.family == family.name}
+        if members.keys() != current.keys():
+            named = [(s.check.KIND, s.check.facts()) for s in self._slots.values() if s.family is None]
+            for name in current.keys() - members.keys():
+                del self._slots[name]
+                self._changed = self._unsaved = True
+            for name, check in members.items():
+                if name not in self._slots and (check.KIND, check.facts()) not in named:
+                    check.name = name
+                    self._slots[name] = self._new_slot(name, check, family.name)
+                    self._wake.set()
+        if family.outcome:
+            family.outcome, family.gate, self._changed = None, Gate(), True
+        self._reschedule(family, started)
+
+    def _reschedule(self, slot: _Slot, started: float) -> None:
+        troubled = slot.gate.failures or slot.gate.fault
+        period = slot.check.interval or self._interval * (1 if troubled else slot.check.SWEEPS)
+        if self.host.standalone:
+            slot.due = math.inf
+        elif slot.due or slot.overdue:
+            # Checks run at sweeps, so one that is due between two takes the nearer.
+            slot.due = started + period - min(period, self._interval) / 2
+        slot.reported = True
+        if not self._swept and all(each.reported for each in self._slots.values()):
+            self._swept = self._changed = True
+
+    def _announce(self) -> None:
+        if self._changed:
+            self._changed = False
+            self._on_change()
+            self._save()
+
+    def _load(self) -> dict[str, Gate]:
+        with contextlib.suppress(OSError, NodemendError):
+            if self._path and (saved := state_file.load(_Saved, self._path)):
+                return saved.gates
+        return {}
+
+    def _save(self) -> None:
+        """On a thread of its own, since the disk may be the sick part. A full one is tried again each sweep."""
+        if self._path and self._unsaved and self._saving.acquire(blocking=False):
+            _aside(functools.partial(self._write, self._path), 0)
+
+    def _write(self, path: str) -> None:
+        try:
+            while self._unsaved:
+                with self._lock:
+                    self._unsaved = False
+                    gates = {name: s.gate for name, s in self._slots.items() if s.gate.fault or s.gate.bounces}
+                    unclaimed = {} if self._swept else self._remembered
+                state_file.save(path, _Saved({**unclaimed, **gates}), durable=True)
+        except OSError:
+            self._unsaved = True
+        finally:
+            self._saving.release()
+
+
+def _aside(work: Callable[[], None], patience: float) -> None:
+    """Start `work` on a thread of its own, and wait for it no longer than `patience`."""
+    thread = threading.Thread(target=work, name="check", daemon=True)
+    try:
+        thread.start()
+    except RuntimeError:  # A node that is out of threads still has to be checked.
+        work()
+    else:
+        thread.join(patience)
+
+
+def _look(check: Check, host: Host) -> Outcome | dict[str, Check]:
+    try:
+        return check.members(host) if check.is_family() else check.run(host)
+    except TimeoutError as error:
+        return check.timed_out(str(error))
+    except (NodemendError, OSError) as error:
+        return Outcome("unknown", str(error))
+    except Exception as error:
+        return Outcome("unknown", f"the check crashed: {error!r}")
+
+
+def _deadline(slot: _Slot) -> float:
+    return (slot.started or 0) + slot.check.timeout
+
+
+def _gist(gate: Gate) -> object:
+    """What makes a fault a different one. Its figures move at every sweep, which is no news."""
+    fault = gate.fault
+    return fault and (fault.held, fault.facts, [letter for letter in fault.message if letter.isalpha()])
+
+
+def _one_line(text: str) -> str:
+    text = text[:MAX_MESSAGE]
+    return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)

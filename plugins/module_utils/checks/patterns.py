@@ -1,0 +1,93 @@
+"""Patterns for host names and text: a glob, a `/regex/` or a `{n[01-10],login}` range, negated by a leading `!`."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated
+
+from ..errors import NodemendError
+
+_POSIX_CLASSES = {
+    "alnum": "a-zA-Z0-9",
+    "alpha": "a-zA-Z",
+    "blank": r" \t",
+    "digit": "0-9",
+    "graph": "!-~",
+    "lower": "a-z",
+    "print": " -~",
+    "punct": r"!-/:-@\[-`{-~",
+    "space": r"\s",
+    "upper": "A-Z",
+    "xdigit": "0-9a-fA-F",
+}
+MAX_RANGE = 1_000_000
+
+
+def compile_regex(value: object) -> re.Pattern[str]:
+    """Python's syntax, plus POSIX classes such as `[[:space:]]`."""
+    if not isinstance(value, str):
+        raise NodemendError(f"expected a regular expression, got {value!r}")
+    try:
+        return re.compile(re.sub(r"\[:([a-z]+):\]", lambda match: _POSIX_CLASSES[match[1]], value))
+    except (re.error, KeyError, OverflowError) as error:
+        raise NodemendError(f"{value!r} is not a regular expression: {error}") from None
+
+
+def _in_range(text: str) -> Callable[[str], object]:
+    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+
+    if any(abs(int(last) - int(first)) > MAX_RANGE for first, last in re.findall(r"(\d{1,18})-(\d{1,18})[],]", text)):
+        raise NodemendError(f"{text!r} spans more than {MAX_RANGE:,} hosts")
+    try:
+        names = NodeSet(text, resolver=RESOLVER_NOGROUP)
+    except NodeSetException as error:
+        raise NodemendError(f"{text!r} is not a range of hosts: {error}") from None
+    return lambda name: name in names
+
+
+class Matcher:
+    """One pattern. A glob must match the whole text, a regex any part."""
+
+    def __init__(self, value: object) -> None:
+        if not isinstance(value, str) and type(value) is not int:
+            raise NodemendError(f"expected a glob, a /regex/ or a {{range}} as text, got {value!r}")
+        self.text = str(value)
+        self.negated = self.text.startswith("!")
+        body = self.text[self.negated :]
+        self.finds: Callable[[str], object]
+        """Whether the text fits the pattern, leaving its negation aside."""
+        if len(body) > 1 and body[0] == body[-1] == "/":
+            self.finds = compile_regex(body[1:-1]).search
+        elif body.startswith("{") and body.endswith("}"):
+            self.finds = _in_range(body[1:-1])
+        else:
+            self.finds = re.compile(fnmatch.translate(body.replace("[^", "[!"))).match
+
+    def __call__(self, text: str) -> bool:
+        return bool(self.finds(text)) != self.negated
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def parse_patterns(value: object) -> tuple[Matcher, ...]:
+    """One pattern or a list of them."""
+    return tuple(map(Matcher, value if isinstance(value, list) else [value]))
+
+
+def unmet(patterns: Iterable[Matcher], lines: Sequence[str]) -> str | None:
+    """What is wrong with these lines, if a pattern fits none of them or a negated pattern fits one."""
+    for pattern in patterns:
+        found = next(filter(pattern.finds, lines), None)
+        if pattern.negated and found is not None:
+            return f"has the line {found.strip()!r}, which {pattern} forbids"
+        if not pattern.negated and found is None:
+            return f"has no line that matches {pattern}"
+    return None
+
+
+Pattern = Annotated[Matcher, Matcher]
+Patterns = Annotated[tuple[Matcher, ...], parse_patterns]
+Regex = Annotated[re.Pattern[str], compile_regex]
