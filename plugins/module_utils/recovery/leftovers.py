@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import stat
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 
 from .. import processes
 from ..processes import Process
 from .kill import end_processes
-from .remove import Freed, remove_tree
+from .remove import Freed, only_we_write, remove_tree
 
 ATTEMPT = re.compile(r"([1-9]\d*)\.[1-9]\d*", re.ASCII)
 
@@ -114,12 +113,10 @@ def _heirs(attempt: str, scratch: str) -> Iterator[Process]:
 
 
 def _attempts_in(directory: str | None) -> dict[str, str]:
-    """A name is proof only in a directory where nobody else can make one."""
     if directory is None:
         return {}
     try:
-        status = os.stat(directory)
-        if status.st_uid != os.geteuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        if not only_we_write(directory):
             return {}
         with os.scandir(directory) as entries:
             return {e.name: e.path for e in entries if ATTEMPT.fullmatch(e.name) and e.is_dir(follow_symlinks=False)}

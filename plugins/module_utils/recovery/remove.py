@@ -70,6 +70,12 @@ def size_of(status: os.stat_result) -> int:
     return status.st_blocks * 512 if status.st_nlink == 1 else 0
 
 
+def only_we_write(directory: str) -> bool:
+    """Only in such a directory does a name prove whose an entry is."""
+    status = os.stat(directory)
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
 @dataclass
 class _Level:
     name: str
