@@ -1,5 +1,6 @@
 """Fixtures for tests on real hosts. Each test file gets hosts of its own, so it need not mend what it breaks."""
 
+import contextlib
 import subprocess
 from pathlib import Path
 
@@ -8,8 +9,15 @@ import pytest
 from tests.lab.harness.cluster import Cluster
 from tests.lab.harness.hosts import Lab
 from tests.lab.harness.system import obstacle
+from tests.lab.harness.vm import VM, vm_obstacle
 
 PROVISIONED = "provisioned"
+
+
+def afterwards(*action):
+    """A context that ends by running `lab ACTION`, even if pytest is killed: its pipe closes either way."""
+    command = ["sh", "-c", 'read -r _; exec "$@"', "sh", Path(__file__).with_name("lab"), *action]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
 
 
 @pytest.fixture(scope="session")
@@ -20,12 +28,7 @@ def lab_machine(request):
     if hasattr(request.config, "workerinput"):
         pytest.fail("there is one lab: run its tests without -n")
     lab = Lab()
-    if lab.hosts:
-        yield lab
-        return
-    # The pipe closes however pytest ends, even by SIGKILL.
-    command = ["sh", "-c", 'read -r _; exec "$0" down', Path(__file__).with_name("lab")]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
+    with contextlib.nullcontext() if lab.hosts else afterwards("down"):
         yield lab
 
 
@@ -63,6 +66,17 @@ def lab(lab_machine, provisioned_disks):
 @pytest.fixture(scope="module")
 def cluster(lab):
     return Cluster(lab)
+
+
+@pytest.fixture(scope="module")
+def vm(lab_machine):
+    """A fresh virtual machine that no role has touched."""
+    if reason := vm_obstacle():
+        pytest.skip(reason)
+    machine = VM()
+    with afterwards("vm", "down"):
+        machine.up()
+        yield machine
 
 
 @pytest.hookimpl(wrapper=True)

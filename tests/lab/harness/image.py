@@ -9,7 +9,7 @@ from .system import STATE, run
 
 DISK = STATE / "disk"
 BASE = DISK / "base"
-APT_SOURCE = "deb [trusted=yes] file:/srv/apt ./\n"
+DRAFT = DISK / "draft"
 
 
 def mount_btrfs(image: Path, size: str, at: Path) -> None:
@@ -52,6 +52,13 @@ def delete_subvolumes(path: Path) -> None:
         run("btrfs", "subvolume", "delete", *subvolumes)
 
 
+def draft_of(tree: Path) -> Path:
+    """A snapshot to work on, so that an interrupted build spoils nothing."""
+    delete_subvolumes(DRAFT)
+    snapshot(tree, DRAFT)
+    return DRAFT
+
+
 def build() -> None:
     """Bring the repository and the base tree up to the package lists. Costs nothing when they are."""
     mount_disk()
@@ -68,9 +75,7 @@ def install(tree: Path, packages: Iterable[str]) -> bool:
     new = repository.lacking(tree / record, packages)
     if not new:
         return False
-    draft = DISK / "draft"
-    delete_subvolumes(draft)
-    snapshot(tree, draft)
+    draft = draft_of(tree)
     # This policy keeps packages from starting their daemons on the real machine.
     policy = draft / "usr/sbin/policy-rc.d"
     policy.write_text("#!/bin/sh\nexit 101\n")
@@ -84,9 +89,8 @@ def install(tree: Path, packages: Iterable[str]) -> bool:
 
 
 def _bootstrap() -> None:
-    draft = DISK / "draft"
-    delete_subvolumes(draft)
-    run("btrfs", "subvolume", "create", draft)
+    delete_subvolumes(DRAFT)
+    run("btrfs", "subvolume", "create", DRAFT)
     run(
         "mmdebstrap",
         "--variant=apt",
@@ -96,14 +100,14 @@ def _bootstrap() -> None:
         '--aptopt=APT::Install-Recommends "false"',
         '--aptopt=Acquire::Check-Date "false"',
         repository.SUITE,
-        draft,
+        DRAFT,
         f"deb [trusted=yes] copy:{repository.REPOSITORY} ./",
     )
-    (draft / "etc/apt/sources.list").write_text(APT_SOURCE)
+    (DRAFT / "etc/apt/sources.list").write_text("deb [trusted=yes] file:/srv/apt ./\n")
     # systemd would make the last two as nested subvolumes, which snapshots leave out.
     for directory in ("srv/apt", "var/lib/machines", "var/lib/portables"):
-        (draft / directory).mkdir(parents=True, exist_ok=True)
-    draft.rename(BASE)
+        (DRAFT / directory).mkdir(parents=True, exist_ok=True)
+    DRAFT.rename(BASE)
 
 
 def _in_tree(tree: Path, script: str) -> None:

@@ -9,6 +9,14 @@ from .system import STATE, run
 LIVE = image.DISK / "live"
 KEY = STATE / "id_ed25519"
 SSH_CONFIG = STATE / "ssh_config"
+SSH_LOGIN = f"""\
+User root
+IdentityFile {KEY}
+IdentitiesOnly yes
+StrictHostKeyChecking no
+UserKnownHostsFile /dev/null
+LogLevel ERROR
+"""
 USERS = {"alice": 2001, "bob": 2002}
 
 # A host may write to /sys and /proc/sys, so these would act on the real machine.
@@ -25,14 +33,18 @@ def create(hosts: list[str]) -> None:
     for name in ("home", "shared", "controller"):
         run("btrfs", "subvolume", "create", LIVE / name)
     (LIVE / "shared").chmod(0o1777)
-    for user, uid in USERS.items():
-        shutil.copytree(image.BASE / "etc/skel", LIVE / "home" / user)
-        run("chown", "--recursive", f"{uid}:{uid}", LIVE / "home" / user)
-        (LIVE / "home" / user).chmod(0o700)
+    make_homes(LIVE / "home")
     for host in hosts:
         image.snapshot(image.BASE, LIVE / host)
         furnish(LIVE / host, host, {name: network.address(name) for name in hosts})
         _confine(LIVE / host)
+
+
+def make_homes(parent: Path) -> None:
+    for user, uid in USERS.items():
+        shutil.copytree(image.BASE / "etc/skel", parent / user)
+        run("chown", "--recursive", f"{uid}:{uid}", parent / user)
+        (parent / user).chmod(0o700)
 
 
 def furnish(root: Path, name: str, addresses: dict[str, str]) -> None:
@@ -43,6 +55,7 @@ def furnish(root: Path, name: str, addresses: dict[str, str]) -> None:
     (root / "etc/hosts").write_text(
         "127.0.0.1 localhost\n::1 localhost\n" + "".join(f"{ip} {host}\n" for host, ip in addresses.items())
     )
+    mask(root, NEEDLESS_UNITS)
     (root / "etc/resolv.conf").write_text("")
     (root / "etc/machine-id").write_text("")
     (root / "root/.ssh").mkdir(mode=0o700, exist_ok=True)
@@ -57,12 +70,8 @@ def furnish(root: Path, name: str, addresses: dict[str, str]) -> None:
 def write_ssh_config(addresses: dict[str, str]) -> None:
     """Only ssh's connection enters the lab's network, so Ansible itself can still reach a package index."""
     entries = [f"Host {host}\n  HostName {ip}\n" for host, ip in addresses.items()]
-    SSH_CONFIG.write_text(
-        "".join(entries) + "Host *\n"
-        f"  ProxyCommand {' '.join(network.inside('nc', '-N', '%h', '%p'))}\n"
-        f"  User root\n  IdentityFile {KEY}\n  IdentitiesOnly yes\n"
-        "  StrictHostKeyChecking no\n  UserKnownHostsFile /dev/null\n  LogLevel ERROR\n"
-    )
+    proxy = " ".join(network.inside("nc", "-N", "%h", "%p"))
+    SSH_CONFIG.write_text("".join(entries) + f"Host *\nProxyCommand {proxy}\n{SSH_LOGIN}")
 
 
 def mask(root: Path, units: str) -> None:
@@ -71,12 +80,11 @@ def mask(root: Path, units: str) -> None:
 
 
 def _confine(root: Path) -> None:
-    mask(root, f"{DANGEROUS_UNITS} {NEEDLESS_UNITS}")
+    mask(root, DANGEROUS_UNITS)
     shutil.copy(Path(__file__).with_name("fstab"), root / "etc/fstab")
     devices = ["c /dev/fuse 0666 - - - 10:229", "c /dev/btrfs-control 0600 - - - 10:234"]
     devices += ["c /dev/loop-control 0600 - - - 10:237", *(f"b /dev/loop{n} 0600 - - - 7:{n}" for n in range(64))]
     (root / "etc/tmpfiles.d/lab.conf").write_text("\n".join(devices) + "\n")
-    (root / "etc/apt/sources.list").write_text(image.APT_SOURCE)
 
 
 def _append(path: Path, line: str) -> None:
