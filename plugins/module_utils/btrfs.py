@@ -74,6 +74,8 @@ def _call(descriptor: int, direction: int, number: int, argument: bytes) -> byte
 
 def _split(path: str) -> tuple[str, bytes]:
     parent, name = os.path.split(os.path.abspath(path))
+    if len(os.fsencode(name)) > 255:
+        raise NodemendError(f"the name {name[:40]}... is longer than 255 bytes")
     return parent, os.fsencode(name)
 
 
@@ -82,11 +84,23 @@ def _require_subvolume(path: str) -> None:
         raise NodemendError(f"{path} " + ("is not a BTRFS subvolume" if os.path.lexists(path) else "does not exist"))
 
 
+def absolute(path: str) -> str:
+    """The path in one spelling. A relative or empty one is refused: it would name whatever directory this runs in."""
+    if not os.path.isabs(path):
+        raise NodemendError(f"{path!r} is not an absolute path")
+    parent, name = os.path.split(path.rstrip("/") or "/")
+    return os.path.normpath(os.path.join(os.path.realpath(parent), name))
+
+
+def require_btrfs(directory: str) -> None:
+    """Refuse a directory in which no subvolume can be made. BTRFS seen through NFS does not count."""
+    with _opened(directory, f"{directory} cannot hold subvolumes") as descriptor:
+        _call(descriptor, _READ, _GET_INFO, bytes(_INFO.size))
+
+
 def is_btrfs(directory: str) -> bool:
-    """Whether subvolumes can be made there. BTRFS seen through NFS does not count."""
     try:
-        with _opened(directory, directory) as descriptor:
-            _call(descriptor, _READ, _GET_INFO, bytes(_INFO.size))
+        require_btrfs(directory)
     except NodemendError:
         return False
     return True
@@ -110,10 +124,10 @@ def describe(path: str) -> Subvolume:
     return Subvolume(path, number, uuid.hex(), origin.hex() if any(origin) else "", read_only, created, last_change)
 
 
-def subvolumes(directory: str) -> list[Subvolume]:
-    """Those directly in the directory, oldest first."""
+def subvolumes(directory: str, *, prefix: str = "") -> list[Subvolume]:
+    """Those directly in the directory whose names start with `prefix`, oldest first."""
     with _opened(directory, f"cannot list {directory}") as descriptor:
-        paths = [os.path.join(directory, name) for name in os.listdir(descriptor)]
+        paths = [os.path.join(directory, name) for name in os.listdir(descriptor) if name.startswith(prefix)]
     return sorted((describe(path) for path in paths if is_subvolume(path)), key=lambda each: each.number)
 
 
@@ -145,6 +159,15 @@ def _children(descriptor: int) -> Iterator[tuple[int, int]]:
                 raise
         _, pairs, count = _CHILDREN.unpack(buffer)
         yield from struct.iter_unpack("=QQ", pairs[: count * 16])
+
+
+def plan_create(path: str) -> bool:
+    """Whether `create` is needed. Anything else at the path is refused."""
+    if os.path.lexists(path):
+        _require_subvolume(path)
+        return False
+    require_btrfs(_split(path)[0])
+    return True
 
 
 def create(path: str) -> None:

@@ -1,0 +1,1 @@
+../plugins/modules/btrfs_subvolume.py
