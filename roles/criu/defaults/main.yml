@@ -1,0 +1,3 @@
+---
+criu_packages: [criu]
+criu_package_files: []

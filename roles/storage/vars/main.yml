@@ -1,0 +1,18 @@
+---
+__storage_marker: .nodemend-storage
+__storage_label: nodemend
+__storage_is_server: "{{ inventory_hostname == storage_server }}"
+__storage: "{{ __storage_seen.stdout | from_json }}"
+__storage_unit_file: /etc/systemd/system/{{ __storage.unit }}
+__storage_own_volume: "{{ storage_device | length > 0 or __storage.what | length > 0 or __storage.type != 'btrfs' }}"
+__storage_proven: "{{ __storage.marked and (__storage.writable or 'nodemend_compute' not in group_names) }}"
+__storage_size: "{{ storage_image_size | string | upper | regex_replace(' |I?B$', '') }}"
+
+__storage_server_address: >-
+  {{ hostvars[storage_server].storage_address | default(hostvars[storage_server].ansible_host) | default(storage_server) }}
+__storage_export: >-
+  {{ '[%s]' % __storage_server_address if ':' in __storage_server_address else __storage_server_address }}:{{ storage_root }}
+
+__storage_packages:
+  Debian: {server: [nfs-kernel-server], client: [nfs-common]}
+  RedHat: {server: [nfs-utils], client: [nfs-utils]}
