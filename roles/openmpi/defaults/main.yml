@@ -1,0 +1,4 @@
+---
+openmpi_version: ""
+openmpi_patches: []
+openmpi_flags: []
