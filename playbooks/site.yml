@@ -1,0 +1,40 @@
+---
+# One play, because Ansible gives up on later plays once all hosts of one have failed.
+- name: Provision the cluster
+  hosts: nodemend_*
+  gather_facts: false
+  become: true
+  vars:
+    ansible_pipelining: "{{ hostvars[inventory_hostname].ansible_pipelining | default(true) }}"
+  roles:
+    - nodemend.hpc.common
+  tasks:
+    - name: Provision the server
+      ansible.builtin.include_role:
+        name: nodemend.hpc.server
+      when: __nodemend_is_server
+
+    - name: Keep the other hosts from getting ahead of the server
+      ansible.builtin.fail:
+        msg: "{{ __nodemend_server }} could not be provisioned, so the daemons here are left as they are"
+      when:
+        - __nodemend_server_vars.__nodemend_preflight is defined
+        - __nodemend_server_vars.__nodemend_preflight is reachable
+        - __nodemend_server_vars.__nodemend_server_run.restarted is undefined
+
+    - name: Provide job storage and checkpointing
+      ansible.builtin.include_tasks: tasks/checkpointing.yml
+      when: __nodemend_systemd
+
+    - name: Provision the agents
+      ansible.builtin.include_role:
+        name: nodemend.hpc.agent
+      when: __nodemend_duties | length > 0
+
+    - name: Provision the command
+      ansible.builtin.include_role:
+        name: nodemend.hpc.client
+
+    - name: Report what is missing
+      ansible.builtin.include_tasks: tasks/checkpointing_report.yml
+      when: __nodemend_missing is defined

@@ -1,0 +1,53 @@
+"""The controller's half of the preflight."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleUndefinedVariable
+
+from ..plugin_utils import authority, inventory_rules
+from ..plugin_utils.action import Action
+
+
+class ActionModule(Action):
+    def act(self, arguments: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        blockers = self._inventory_blockers(task_vars)
+        result: dict[str, Any] = {}
+        if not blockers:
+            result = self.on_host({**arguments, "controller_time": time.time()}, task_vars)
+            if result.get("failed"):
+                return result
+            trusted = result["ansible_facts"]["__nodemend_host"]["authority"]
+            blockers = [*result["blockers"], *_authority_blockers(arguments.get("authority_dir"), trusted)]
+        return {"failed": True, "msg": "; ".join(blockers)} if blockers else result
+
+    def _inventory_blockers(self, task_vars: dict[str, Any]) -> list[str]:
+        options = inventory_rules.role_options()
+        values = {}
+        for name in options.keys() & task_vars.keys():
+            # One that needs facts is checked later, by its own role.
+            with contextlib.suppress(AnsibleUndefinedVariable):
+                values[name] = self._templar.template(task_vars[name])
+        return [
+            *inventory_rules.wrong_groups(task_vars["groups"]),
+            *inventory_rules.wrong_host(task_vars["inventory_hostname"], task_vars["group_names"]),
+            *inventory_rules.unknown_variables(task_vars, options),
+            *inventory_rules.wrong_values(values, options),
+        ]
+
+
+def _authority_blockers(directory: str | None, trusted: str) -> list[str]:
+    """A second controller that made an authority of its own would lock every node out."""
+    if not directory or not trusted:
+        return []
+    ours = authority.load(Path(directory).expanduser() / authority.AUTHORITY_FILE)
+    if ours and authority.descends_from(ours, trusted):
+        return []
+    return [
+        f"this cluster's certificate authority is not in {directory}: copy that directory from the controller "
+        "that made it, or if it is lost run nodemend.hpc.rotate with -e nodemend_new_authority=true"
+    ]

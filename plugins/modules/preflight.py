@@ -1,0 +1,68 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: preflight
+short_description: Name what keeps the roles from provisioning a host
+description:
+  - A step of role C(common). It changes nothing.
+  - On the controller it checks the inventory's groups and every C(nodemend_*) variable. On the host it checks Python,
+    privileges, systemd, disk space, the clock and the server's port, and sets the fact C(__nodemend_host).
+author: The Nodemend maintainers
+attributes:
+  check_mode: {description: Changes nothing., support: full}
+options:
+  kind: {description: Whether the host runs the server., type: str, choices: [host, server], required: true}
+  single_user: {description: Whether this is the local cluster., type: bool, required: true}
+  install_dir: {description: Where releases go., type: path, required: true}
+  config_dir: {description: Where configs go., type: path, required: true}
+  state_dir: {description: Where state goes., type: path, required: true}
+  scratch_dir: {description: Where jobs' scratch directories go., type: path}
+  listen: {description: The address that the server listens on., type: str, required: true}
+  port: {description: The server's port., type: int, required: true}
+  authority_dir: {description: A directory on the controller that must hold the server's authority., type: path}
+  controller_time: {description: Set by the action plugin., type: float}
+"""
+
+EXAMPLES = r"""
+- name: Check a host the way the roles do
+  ansible.builtin.include_role:
+    name: nodemend.hpc.common
+    tasks_from: preflight
+"""
+
+RETURN = r"""
+blockers: {description: One line for each thing in the way., type: list, elements: str, returned: always}
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible_collections.nodemend.hpc.plugins.module_utils.provision import host, tasks
+
+
+def inspect(module: Any) -> dict[str, Any]:
+    needs = host.Needs(**{key: value for key, value in module.params.items() if key != "authority_dir"})
+    found = host.observe(needs)
+    return {"blockers": host.blockers(found, needs), "ansible_facts": {"__nodemend_host": vars(found)}}
+
+
+def main() -> None:
+    directory = {"type": "path", "required": True}
+    options = {
+        "kind": {"type": "str", "choices": ["host", "server"], "required": True},
+        "single_user": {"type": "bool", "required": True},
+        **dict.fromkeys(("install_dir", "config_dir", "state_dir"), directory),
+        "scratch_dir": {"type": "path"},
+        "listen": {"type": "str", "required": True},
+        "port": {"type": "int", "required": True},
+        "authority_dir": {"type": "path"},
+        "controller_time": {"type": "float"},
+    }
+    tasks.run(AnsibleModule(options, supports_check_mode=True), inspect)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""What a site's inventory must look like, checked on the controller before any host changes."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from ..module_utils.messages import NAME
+from ..module_utils.records import suggest
+from .bundles import ROOT
+
+GROUPS = ("nodemend_server", "nodemend_compute", "nodemend_login", "nodemend_storage")
+
+
+def role_options() -> dict[str, Any]:
+    """Every variable of every role, with its specification."""
+    options: dict[str, Any] = {}
+    for path in sorted(ROOT.glob("roles/*/meta/argument_specs.yml")):
+        loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+        for entry in yaml.load(path.read_bytes(), loader)["argument_specs"].values():
+            options.update(entry.get("options") or {})
+    return options
+
+
+def _other_names() -> set[str]:
+    """The variables that only playbooks take, and those that the inventory plugin sets."""
+    paths = [*ROOT.glob("playbooks/**/*.yml"), *ROOT.glob("plugins/inventory/*.py")]
+    return {name for path in paths for name in re.findall(r"\bnodemend_\w+", path.read_text())} - set(GROUPS)
+
+
+def unknown_variables(names: Iterable[str], options: Mapping[str, Any]) -> list[str]:
+    """Catches a slip in the prefix too, which would otherwise be nobody's variable."""
+    suspects = [name for name in names if name not in options and _looks_ours(name)]
+    known = {*options, *_other_names()} if suspects else set()
+    return [
+        f"{name} is not a variable of Nodemend; {_nearest(name, known)}"
+        for name in sorted(suspects)
+        if name not in known and (name.startswith("nodemend_") or "nodemend_" + name.partition("_")[2] in known)
+    ]
+
+
+def _looks_ours(name: str) -> bool:
+    return bool(difflib.get_close_matches(name.partition("_")[0].lower(), ["nodemend"], cutoff=0.85))
+
+
+def _nearest(name: str, known: set[str]) -> str:
+    tails = [other.removeprefix("nodemend_") for other in known]
+    close = difflib.get_close_matches(name.partition("_")[2], tails, n=1)
+    return f"did you mean nodemend_{close[0]}?" if close else "docs/reference.md lists them"
+
+
+def wrong_values(values: Mapping[str, Any], options: Mapping[str, Any]) -> list[str]:
+    specification = {name: options[name] for name in values}
+    return list(ArgumentSpecValidator(specification).validate(dict(values)).error_messages)
+
+
+def wrong_groups(groups: Mapping[str, list[str]]) -> list[str]:
+    """A site's own groups may share the prefix, so only near misses are refused."""
+    problems = [
+        f"group {name} is not one of Nodemend's; {suggest(name, GROUPS)}"
+        for name in groups
+        if name not in GROUPS and difflib.get_close_matches(name, GROUPS, cutoff=0.9)
+    ]
+    if (count := len(groups.get("nodemend_server", []))) != 1:
+        problems.append(f"group nodemend_server has {count} hosts, needs exactly one")
+    return problems
+
+
+def wrong_host(name: str, groups: list[str]) -> list[str]:
+    if not re.fullmatch(NAME, name):
+        return [f"{name!r} cannot name a node: use letters, digits, '.', '_' and '-', and set ansible_host"]
+    prefixed = [group for group in groups if group.startswith("nodemend_")]
+    if prefixed and not set(prefixed) & set(GROUPS):
+        return [f"it is in group {prefixed[0]} but in none of {', '.join(GROUPS)}"]
+    return []

@@ -1,0 +1,13 @@
+---
+nodemend_checks: {}
+nodemend_checkpoints: {}
+nodemend_labels: []
+nodemend_observe: false
+nodemend_scheduler: builtin
+nodemend_operators_group: nodemend
+nodemend_operators: []
+nodemend_record_baseline: false
+nodemend_repair_access: true
+nodemend_repair_user: "{{ 'root' if ansible_user | default('') == 'root' else 'nodemend-repair' }}"
+nodemend_repair_vars: {}
+nodemend_agent_settings: {}

@@ -1,0 +1,2 @@
+---
+nodemend_client_settings: {}

@@ -1,0 +1,24 @@
+---
+- name: Configure the command
+  nodemend.hpc.file_set:
+    files:
+      - "{{ __nodemend_ca_file }}"
+      - path: "{{ nodemend_client_config }}"
+        content: "{{ [__nodemend_client_settings, nodemend_client_settings] | nodemend.hpc.config_text }}"
+        mode: "0644"
+  vars:
+    __nodemend_client_settings:
+      server: "{{ __nodemend_server_url }}"
+      ca: "{{ __nodemend_ca_file.path }}"
+      socket: "{{ nodemend_socket if __nodemend_duties else none }}"
+      # Everyone can read this file.
+      proxy: "{{ nodemend_proxy if nodemend_proxy and '@' not in nodemend_proxy else none }}"
+
+- name: Prove that a user can sign in
+  ansible.builtin.command:
+    argv: ["{{ __nodemend_release.path }}/bin/nodemend", jobs]
+  environment:
+    NODEMEND_CONFIG: "{{ nodemend_client_config }}"
+    NODEMEND_TOKEN: ""
+  changed_when: false
+  when: "'login' in __nodemend_duties"

@@ -1,0 +1,34 @@
+---
+- name: Check the inventory and the host
+  ansible.builtin.import_tasks: preflight.yml
+
+- name: Keep the certificate authority on the controller  # noqa: run-once[task]
+  nodemend.hpc.authority:
+    directory: "{{ nodemend_authority_dir }}"
+    server_names: "{{ __nodemend_names if __nodemend_server in ansible_play_batch else [] }}"
+    renew: "{{ __nodemend_rotate | default(false) }}"
+    replace: "{{ nodemend_new_authority }}"
+  vars:
+    __nodemend_names: >-
+      {{ [nodemend_server_address, __nodemend_server, __nodemend_server_vars.__nodemend_host.hostname, 'localhost', '127.0.0.1']
+         + nodemend_server_names }}
+  run_once: true
+  register: __nodemend_authority
+
+- name: Install the release
+  nodemend.hpc.release:
+    kind: "{{ 'server' if __nodemend_is_server else 'host' }}"
+    install_dir: "{{ nodemend_install_dir }}"
+    bin_dir: "{{ nodemend_bin_dir }}"
+    cache_dir: "{{ nodemend_cache_dir }}"
+    wheelhouse: "{{ nodemend_wheelhouse or omit }}"
+  register: __nodemend_release
+
+- name: Open the listed ports
+  ansible.builtin.include_tasks: "{{ __nodemend_host.firewall }}.yml"
+  vars:
+    __nodemend_ports: >-
+      {{ ([nodemend_port ~ '/tcp'] if __nodemend_is_server else [])
+         + (['2049/tcp'] if 'storage' in __nodemend_duties and storage_share | default('nfs') == 'nfs' else [])
+         + nodemend_open_ports }}
+  when: __nodemend_host.firewall != ''

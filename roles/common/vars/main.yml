@@ -1,0 +1,39 @@
+---
+__nodemend_server: "{{ groups.nodemend_server | default([]) | first | default(inventory_hostname) }}"
+__nodemend_server_vars: "{{ hostvars[__nodemend_server] }}"
+__nodemend_is_server: "{{ 'nodemend_server' in group_names }}"
+__nodemend_systemd: "{{ not nodemend_single_user | bool }}"
+__nodemend_duties: "{{ group_names | select('match', 'nodemend_(compute|login|storage)$') | map('replace', 'nodemend_', '') }}"
+__nodemend_server_url: >-
+  https://{{ '[%s]' % nodemend_server_address if ':' in nodemend_server_address else nodemend_server_address }}:{{ nodemend_port }}
+__nodemend_ca_file:
+  path: "{{ nodemend_config_dir }}/ca.crt"
+  content: "{{ __nodemend_authority.certificate }}"
+  mode: "0644"
+
+# Tasks that are delegated to the server need its paths, not the host's.
+__nodemend_server_config_dir: "{{ __nodemend_server_vars.nodemend_config_dir | default(nodemend_config_dir) }}"
+__nodemend_server_install_dir: "{{ __nodemend_server_vars.nodemend_install_dir | default(nodemend_install_dir) }}"
+__nodemend_server_user: "{{ 'nodemend-server' if __nodemend_systemd else '' }}"
+__nodemend_runner_user: "{{ 'nodemend-runner' if __nodemend_systemd else '' }}"
+__nodemend_as_server: "{{ ['runuser', '-u', 'nodemend-server', '--'] if __nodemend_systemd else [] }}"
+__nodemend_server_command: "{{ __nodemend_as_server + [__nodemend_server_install_dir ~ '/current/bin/nodemend-server'] }}"
+__nodemend_server_config: "--config={{ __nodemend_server_config_dir }}/server.yml"
+__nodemend_grants: >-
+  {{ ansible_play_batch | map('extract', hostvars) | map(attribute='__nodemend_grant', default={})
+     | selectattr('sha256', 'defined') }}
+
+# A site may name /opt or /var/lib as a directory, so uninstalling removes only what the roles put in it.
+__nodemend_program_paths: >-
+  {{ [nodemend_bin_dir ~ '/nodemend', nodemend_client_config, nodemend_socket]
+     + [nodemend_install_dir] | product(['current', 'releases', 'libraries']) | map('path_join')
+     + [nodemend_state_dir] | product(['agent.started', 'runner.started', 'server.started']) | map('path_join')
+     + [nodemend_config_dir] | product(__nodemend_config_names) | map('path_join')
+     + (['/etc/pam.d/nodemend', '/etc/sudoers.d/nodemend-repair', '/var/lib/nodemend-repair'] if __nodemend_systemd else []) }}
+__nodemend_config_names:
+  [ca.crt, agent.yml, agent.credential, agent.credential.next, server.yml, server.pem,
+   runner.yml, runner.credential, runner.credential.next, runner, playbooks]
+__nodemend_data_paths: >-
+  {{ [nodemend_config_dir ~ '/checks.d']
+     + [nodemend_state_dir] | product(['agent', 'runner', 'server', 'scratch', 'tmp', 'agent.log', 'runner.log', 'server.log'])
+       | map('path_join') }}

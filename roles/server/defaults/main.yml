@@ -1,0 +1,6 @@
+---
+nodemend_queues: {}
+nodemend_repair_policy: {}
+nodemend_repair_playbooks_dir: ""
+nodemend_notify: {}
+nodemend_server_settings: {}
