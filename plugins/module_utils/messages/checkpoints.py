@@ -2,15 +2,145 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Optional
+from dataclasses import dataclass, field
+from typing import Literal, Optional
 
 from . import Message
+
+EngineName = Literal["criu", "app", "blcr"]
+MIN_INTERVAL = 1.0
+DEFAULT_COPY_LIMIT = 10 << 30
 
 
 @dataclass
 class CheckpointSpec(Message):
-    """How a job wants to be checkpointed."""
+    """How a job wants to be checkpointed. With no mode set, it is checkpointed only on demand."""
 
-    every: Optional[float] = None
+    every: Optional[float] = field(default=None, metadata={"ge": MIN_INTERVAL, "le": 10**9})
     at_limit: bool = False
+    from_job: Optional[int] = field(default=None, metadata={"ge": 1, "lt": 2**53})
+    """Go on from that job's last checkpoint."""
+    engine: Optional[EngineName] = None
+    """The server fills it in."""
+    input: Optional[str] = field(default=None, metadata={"pattern": "^/", "max_length": 4096})
+    """The directory to copy in place of the submit directory."""
+    writable: list[str] = field(default_factory=list, metadata={"max_length": 64})
+    """Directories outside its own that the job may write to. They are not rolled back."""
+    restart: Optional[str] = field(default=None, metadata={"min_length": 1, "max_length": 65536})
+    """For the `app` engine: the shell command that resumes the job. Without one, its own command runs again."""
+    signal: Optional[int] = field(default=None, metadata={"ge": 1, "le": 64})
+    """For the `app` engine: what makes the program write its restart files."""
+    signal_wait: float = field(default=10, metadata={"ge": 0, "le": 3600})
+
+
+@dataclass
+class Abilities:
+    """A compute node's `NodeStatus.extras["checkpoints"]`."""
+
+    engines: dict[str, str] = field(default_factory=dict)
+    """Why each of its engines does not work; empty for one that has proved itself."""
+    machine: str = ""
+    cpu: list[str] = field(default_factory=list)
+    """The processor's instruction sets."""
+    libraries: str = ""
+    """Changes when the node's libraries do."""
+    rdma: bool = False
+
+
+Stage = Literal["wait", "set_up", "connect", "run", "wind_up", "deliver"]
+"""What every node of an attempt is to do. The server moves on only when all have done it."""
+Step = Literal["prepare", "freeze", "dump", "store"]
+"""The same, within one checkpoint."""
+SetbackKind = Literal["refused", "mismatch", "damaged", "unrestorable", "transient"]
+"""refused: the job's own fault. mismatch: this node differs. transient: it may work in a moment."""
+
+
+@dataclass
+class Image:
+    """One node's processes, in one file of the job storage."""
+
+    path: str
+    sha256: str
+    size: int
+    """Unpacked."""
+    stored: int
+
+
+@dataclass
+class RoundOrder:
+    name: str
+    step: Step
+    directory: str
+    """Where the images go, within the job storage."""
+    timeout: float
+    """The longest that the job may stay frozen."""
+    hold: bool = False
+    """Stay frozen, for the attempt ends with this checkpoint."""
+    beat: int = 0
+    """Goes up while the server is there. A node that sees it stand still thaws."""
+
+
+@dataclass
+class Instruction:
+    """`AttemptOrder.checkpoint`."""
+
+    stage: Stage = "wait"
+    volume: str = ""
+    """The attempt's subvolume, within the job storage."""
+    key: str = ""
+    """The launcher's key, which restored processes still hold."""
+    copy_limit: int = 0
+    image: Optional[Image] = None
+    round: Optional[RoundOrder] = None
+
+
+@dataclass
+class RoundProgress:
+    name: str
+    done: Optional[Step] = None
+    error: str = ""
+    transient: bool = False
+    size: int = 0
+    copied: int = 0
+    pause: float = 0
+    image: Optional[Image] = None
+
+
+@dataclass
+class Progress:
+    """`AttemptStatus.progress`."""
+
+    done: Stage = "wait"
+    at_limit: bool = False
+    exited: bool = False
+    """The job's command has ended."""
+    setback: Optional[SetbackKind] = None
+    round: Optional[RoundProgress] = None
+
+
+@dataclass
+class Chore:
+    """One thing for the file server to do in one job's directory. Doing it twice does no harm."""
+
+    action: Literal["create", "reserve", "snapshot", "remove", "measure"]
+    directory: str
+    uid: int = 0
+    target: str = ""
+    source: str = ""
+    """Within the job storage."""
+    names: list[str] = field(default_factory=list)
+
+
+@dataclass
+class ChoreResult:
+    error: str = ""
+    size: int = 0
+
+
+@dataclass
+class StorageStatus:
+    """The file server's `NodeStatus.extras["storage"]`. Its chores arrive as `Orders.notices["storage"]`, by id."""
+
+    root: str = ""
+    problem: str = ""
+    results: dict[str, ChoreResult] = field(default_factory=dict)

@@ -1,0 +1,235 @@
+"""One node's part of a checkpointed job, from its start or restore to its end."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import subprocess
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from ....plugins.module_utils import btrfs
+from ....plugins.module_utils.errors import NodemendError
+from ....plugins.module_utils.messages.checkpoints import CheckpointSpec, Image
+from ....plugins.module_utils.recovery.kill import end_processes
+from ....plugins.module_utils.recovery.remove import remove_tree
+from ....plugins.module_utils.units import format_size
+from ..launcher import kit
+from ..launcher.programs.allocation import Allocation, Host
+from . import images, kernel, network
+from .enclosure import Enclosure
+from .engines import engine_named
+from .task import Setback, as_error
+from .view import KIT, OUTPUT_PATH, VAULT, View
+
+DEFAULT_PORT = 7412
+_HEADROOM = 256 << 20
+
+
+@dataclass
+class Plan:
+    """Everything that is known before the job starts on this node."""
+
+    spec: CheckpointSpec
+    view: View
+    cgroup: str | None
+    storage: str
+    """Where the job storage is mounted."""
+    spool: str
+    """A directory on a local disk that only root can reach, for images that do not fit in memory."""
+    command: list[str]
+    environment: dict[str, str]
+    hosts: list[Host] = field(default_factory=lambda: [Host("localhost", "127.0.0.1", 0, 1)])
+    """The attempt's real nodes."""
+    rank: int = 0
+    listener: socket.socket | None = None
+    """The launcher's socket on the host's network, if there are several nodes."""
+    secret: str = ""
+    """The attempt's."""
+    key: str = ""
+    """The launcher's, the same for all attempts."""
+    port: int = DEFAULT_PORT
+    script: str | None = None
+    """If given, the command is its arguments."""
+    output: str | None = None
+    error: str | None = None
+    whole_nodes: bool = False
+    become_user: Callable[[], None] | None = None
+    """Gives a new process the user's identity and limits. By default only the identity."""
+
+
+class EnclosedJob:
+    """Make it and `close` it in a root process with one thread. Every other method blocks, and may run in a `Task`.
+
+    To start or restore: `set_up`, `connect`, `run`. To checkpoint: `prepare`, `freeze`, `dump` and a snapshot of the
+    volume, `thaw`, `store`, `discard`. All nodes finish one step before any begins the next.
+    """
+
+    def __init__(self, plan: Plan, image: Image | None = None) -> None:
+        """With an image, the volume must be a fresh copy of the snapshot that belongs to it."""
+        self.plan, self._image = plan, image
+        kind = engine_named(plan.spec.engine or "criu")
+        table = network.host_table(len(plan.hosts)) if kind.private_network else None
+        self.enclosure = Enclosure(
+            plan.view, plan.cgroup, confined=kind.confined, hosts=table, hostname=network.host_name(plan.rank)
+        )
+        self._hosts, self._network = plan.hosts, None
+        if table:
+            peers = [host.address for host in plan.hosts]
+            self._network = network.Network(self.enclosure, peers, plan.rank, plan.secret, plan.port)
+            self._hosts = [
+                Host(name, address, network.LAUNCHER_PORT, host.tasks)
+                for (name, address), host in zip(table.items(), plan.hosts)
+            ]
+        self.engine = kind(self.enclosure, self._network, plan.spec, plan.rank)
+        self._revived = bool(image and kind.restores_processes)
+
+    def set_up(self) -> None:
+        plan = self.plan
+        self.enclosure.wait_until_built()
+        allocation = Allocation(self._hosts, plan.rank, plan.key)
+        kit.install(self.enclosure.path(KIT), KIT, allocation, plan.view.account.uid, plan.script)
+        if self._network:
+            self._network.build()
+        if self._image:
+            place = self._place(self._image.size, os.path.dirname(self._image.path))
+            try:
+                images.unpack(plan.storage, self._image, place)
+                for name in os.listdir(place):
+                    os.chown(os.path.join(place, name), plan.view.account.uid, -1)
+                self.engine.restore(place)
+            finally:
+                self.discard(place)
+
+    def connect(self) -> None:
+        if self._image:
+            self.engine.connect()
+        if self.plan.rank and not self._revived:
+            self._launch([])
+
+    def run(self) -> None:
+        """The job's end shows on `enclosure.ended`."""
+        if self._revived:
+            self.engine.resume()
+        elif not self.plan.rank:
+            command = self.plan.command
+            if self.plan.script is not None:
+                command = [f"{KIT}/{kit.SCRIPT}", *command]
+            self._launch((self.engine.restart_command if self._image else self.engine.start_command)(command))
+
+    def prepare(self, directory: str) -> str:
+        """Returns the place to dump to. `directory`, root's own in the job storage, is the last resort."""
+        self.engine.announce()
+        return self._place(self.engine.image_size(), directory)
+
+    def freeze(self) -> None:
+        self.engine.freeze()
+        self.flush()
+
+    def dump(self, place: str) -> int:
+        """Returns the size of the images."""
+        self.engine.dump(place)
+        return images.size_of(place)
+
+    def thaw(self) -> None:
+        self.engine.thaw()
+
+    def store(self, place: str, directory: str, on_progress: Callable[[int], object] = lambda _: None) -> Image:
+        self.engine.seal(place)
+        return images.pack(place, self.plan.storage, os.path.join(directory, f"{self.plan.rank}.image"), on_progress)
+
+    def discard(self, place: str) -> None:
+        remove_tree(os.path.dirname(place))
+
+    def wind_up(self, grace: float) -> None:
+        """End what is left of the job, and get its last writes to the file server."""
+        if survivors := end_processes(self.enclosure.members, grace).survivors:
+            raise NodemendError(f"{survivors[0].name} cannot be killed")
+        self.flush()
+
+    def flush(self) -> None:
+        """A snapshot sees what is cached on the file server itself, but not what a client of it holds back."""
+        if not btrfs.is_btrfs(self.plan.view.volume):
+            descriptor = os.open(self.plan.view.volume, os.O_RDONLY)
+            try:
+                kernel.sync_file_system(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def close(self) -> None:
+        """Kills the job."""
+        if self._network:
+            with contextlib.suppress(NodemendError, OSError):
+                self._network.remove()
+        self.enclosure.close()
+
+    def _place(self, size: int, shared: str) -> str:
+        """A new directory for images: in memory, on a local disk or in the job storage, whichever first has room."""
+        needed = size + size // 8 + _HEADROOM
+        shared = os.path.join(self.plan.storage, shared)
+        # Half of the free memory stays with the job, which on a restore has yet to take it.
+        choices = ((self.enclosure.path(VAULT), _available_memory() // 2), (self.plan.spool, 0), (shared, 0))
+        for parent, limit in choices:
+            space = os.statvfs(parent)
+            if (limit or space.f_bavail * space.f_frsize) >= needed:
+                outer = os.path.join(parent, f"images-{os.urandom(6).hex()}")
+                os.mkdir(outer, 0o700)
+                place = os.path.join(outer, "images")
+                os.mkdir(place, 0o700)
+                os.chown(place, self.plan.view.account.uid, -1)
+                return place
+        raise NodemendError(f"there is no room for {format_size(size)} of images in memory, on disk or in {shared}")
+
+    def _environment(self) -> dict[str, str]:
+        plan = self.plan
+        environment = kit.with_launcher(plan.environment, KIT, whole_nodes=plan.whole_nodes)
+        environment.update(self.engine.environment(), TMPDIR="/tmp")
+        if self._image:
+            environment["NODEMEND_RESTARTED"] = "1"
+        if self._network:
+            own, names = self._hosts[plan.rank].name, ",".join(host.name for host in self._hosts)
+            renamed = dict.fromkeys(("HOSTNAME", "NODEMEND_NODE", "SLURMD_NODENAME"), own)
+            renamed.update(dict.fromkeys(("NODEMEND_NODES", "SLURM_JOB_NODELIST", "SLURM_NODELIST"), names))
+            environment.update({name: value for name, value in renamed.items() if name in environment})
+        return environment
+
+    def _launch(self, command: list[str]) -> None:
+        plan, environment = self.plan, self._environment()
+
+        def spawn() -> None:
+            listener = plan.listener
+            if self._network and len(self._hosts) > 1:
+                listener = socket.create_server(("", network.LAUNCHER_PORT), backlog=1024)
+            with self._streams(bool(command)) as (output, error):
+                subprocess.Popen(
+                    kit.daemon_command(KIT, listener.fileno() if listener else None, command),
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=error,
+                    pass_fds=[listener.fileno()] if listener else [],
+                    start_new_session=True,
+                    preexec_fn=plan.become_user or plan.view.account.become,
+                )
+
+        self.enclosure.start(spawn)
+
+    @contextlib.contextmanager
+    def _streams(self, wanted: bool) -> Iterator[tuple[int, int]]:
+        """Enters the job's directory and opens its output, as the user. A restart adds to what was rolled back."""
+        plan = self.plan
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if self._image else os.O_TRUNC)
+        try:
+            with plan.view.account.acting():
+                os.chdir(plan.view.directory)
+                output = os.open((plan.output or OUTPUT_PATH) if wanted else os.devnull, flags, 0o666)
+                error = os.open(plan.error, flags, 0o666) if wanted and plan.error else output
+        except OSError as failure:
+            raise Setback("refused", f"cannot open {as_error(failure)}") from None
+        yield output, error
+
+
+def _available_memory() -> int:
+    with open("/proc/meminfo", "rb") as file:
+        return int(file.read().partition(b"MemAvailable:")[2].split()[0]) * 1024

@@ -1,0 +1,256 @@
+"""Saves and restores unmodified processes with CRIU.
+
+CRIU runs as the job's user, with a few capabilities, none of which overrides file permissions. It can so open
+programs in a root-squashed home, and cannot be led to open for the job a file that the user may not read.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+from collections.abc import Iterator
+from typing import Any
+
+from .....plugins.module_utils import processes
+from .....plugins.module_utils.errors import NodemendError
+from .. import holdings, kernel
+from ..enclosure import ROOT_PID, SYSTEM_PATH
+from ..task import Setback, Task
+from ..view import KIT, TEMPORARY, VAULT
+from .base import Engine
+
+_OPTIONS = (
+    *("--no-default-config", "--unprivileged", "--tcp-established", "--file-locks"),
+    *("--network-lock=skip", "--manage-cgroups=ignore", "--log-file=criu.log"),
+)
+# With CAP_SETUID it would turn itself into root.
+_CAPABILITIES = {
+    "SETGID": 6,
+    "SETPCAP": 8,
+    "NET_ADMIN": 12,
+    "NET_RAW": 13,
+    "IPC_LOCK": 14,
+    "SYS_PTRACE": 19,
+    "SYS_ADMIN": 21,
+    "SYS_NICE": 23,
+    "SYS_RESOURCE": 24,
+    "CHECKPOINT_RESTORE": 40,
+}
+_FACTS, _TEMPORARY_FILES = "nodemend.json", "temporary.tar"
+_TCP_REPAIR = 19
+_COMPLAINT = re.compile(r"Error \([^)]*\): (.*)")
+_TRANSIENT = re.compile("In-flight connection|Unable to interrupt|Unable to (de)?attach")
+
+
+class Criu(Engine):
+    private_network = True
+    restores_processes = True
+
+    @classmethod
+    def check(cls) -> None:
+        for program in ("criu", "ip", "bridge", "nft", "nsenter", "tar"):
+            if not shutil.which(program, path=SYSTEM_PATH):
+                raise NodemendError(f"{program} is not installed")
+
+    def environment(self) -> dict[str, str]:
+        """Keep MPI to TCP and plain shared memory."""
+        return {
+            "OMPI_MCA_pml": "ob1",
+            "OMPI_MCA_btl": "^openib,uct,ofi,usnic,smcuda",
+            "OMPI_MCA_osc": "^ucx",
+            "OMPI_MCA_smsc": "^cma,xpmem,knem",
+            "UCX_TLS": "tcp,self,posix",
+            "FI_PROVIDER": "tcp",
+        }
+
+    def announce(self) -> None:
+        self._probe_kernel()
+
+    def image_size(self) -> int:
+        memory = sum(process.rss for process in self.enclosure.members())
+        return memory + sum(self._usage(path) for path in TEMPORARY)
+
+    def freeze(self) -> None:
+        super().freeze()
+        assert self.network
+        self.network.close()
+
+    def dump(self, images: str) -> None:
+        members = self.enclosure.members()
+        files = self._vet(members)
+        facts = {"files": files, "clocks": self.enclosure.clocks()}
+        temporary = Task(lambda: self._save_temporary_files(images))
+        # CRIU thaws the cgroup while it holds the processes itself, and freezes it again.
+        switch = os.path.join(self.cgroup, "cgroup.freeze")
+        os.chown(switch, self.enclosure.view.account.uid, -1)
+        _write(self._dumping, {})
+        try:
+            with _opened(self.cgroup) as cgroup:
+                self._criu(
+                    *("dump", f"--tree={ROOT_PID}", "--leave-running", f"--freeze-cgroup=/proc/self/fd/{cgroup}"),
+                    *("--ghost-limit=4095M", "--timeout=60"),
+                    images=images,
+                    keep=cgroup,
+                )
+            os.unlink(self._dumping)
+        finally:
+            os.chown(switch, 0, -1)
+            temporary.result()
+        _write(os.path.join(images, _FACTS), facts)
+
+    def thaw(self) -> None:
+        assert self.network
+        try:
+            if os.path.exists(self._dumping):
+                self._end_tcp_repair()
+                os.unlink(self._dumping)
+            self.network.open()
+        finally:
+            super().thaw()
+
+    def seal(self, images: str) -> None:
+        facts = _read(os.path.join(images, _FACTS))
+        facts["files"] = self.enclosure.call_as_user(lambda: holdings.fingerprints(facts["files"]))
+        _write(os.path.join(images, _FACTS), facts)
+
+    def restore(self, images: str) -> None:
+        assert self.network
+        facts = _read(os.path.join(images, _FACTS))
+        self.enclosure.set_clocks(facts["clocks"])
+        self.enclosure.call_as_user(lambda: holdings.verify(facts["files"]))
+        self._probe_kernel()
+        self.network.close()
+        with open(os.path.join(images, _TEMPORARY_FILES), "rb") as archive:
+            _succeed(self.enclosure.run(["tar", "-xpf", "-", "-C", "/"], stdin=archive))
+        try:
+            self._criu("restore", "--restore-detached", "--leave-stopped", images=images, in_cgroup=True)
+        except NodemendError as error:
+            raise Setback("unrestorable", str(error)) from None
+        self.enclosure.reserve_low_pids()
+
+    def connect(self) -> None:
+        assert self.network
+        self.network.open()
+
+    def resume(self) -> None:
+        # Children first, so that no parent finds one stopped.
+        for process in reversed(self.enclosure.members()):
+            processes.send(process, signal.SIGCONT)
+
+    @property
+    def _dumping(self) -> str:
+        return self.enclosure.path(f"{VAULT}/dumping")
+
+    def _probe_kernel(self) -> None:
+        """CRIU does this at its first run. It needs an open network, and takes longer than a small dump."""
+        if not os.path.exists(self.enclosure.path(f"{VAULT}/criu/criu.kdat")):
+            self._criu("cpuinfo", "dump")
+
+    def _vet(self, members: list[processes.Process]) -> dict[str, bool]:
+        """Refuse what CRIU would save without complaint, and could not bring back."""
+        tops = [process for process in members if process.ppid == self.enclosure.pid]
+        if not tops:
+            raise NodemendError("the job has ended")
+        if len(tops) > 1:
+            raise NodemendError(f"{tops[-1].name} has left the job's process tree")
+        if any(self.enclosure.call(lambda: [_lines(f"/proc/sysvipc/{kind}") > 1 for kind in ("shm", "sem", "msg")])):
+            raise NodemendError("the job uses System V shared memory, semaphores or queues; use --engine app")
+        return holdings.outside(holdings.survey(members), (self.enclosure.view.directory, *TEMPORARY))
+
+    def _save_temporary_files(self, images: str) -> None:
+        view = self.enclosure.view
+        mounts = [f"--exclude={path[1:]}" for path in (KIT, view.directory, *view.writable)]
+        tar = ["tar", "-cf", "-", "-C", "/", "--format=posix", "--sparse", "--anchored", "--no-wildcards", *mounts]
+        names = [f"{path[1:]}/{name}" for path in TEMPORARY for name in os.listdir(self.enclosure.path(path))]
+        with open(os.path.join(images, _TEMPORARY_FILES), "wb") as archive, open(os.memfd_create(""), "w+b") as listing:
+            listing.write(b"".join(os.fsencode(name) + b"\0" for name in names))
+            listing.seek(0)
+            _succeed(self.enclosure.run([*tar, "--null", "--files-from=-"], stdin=listing, stdout=archive))
+
+    def _usage(self, path: str) -> int:
+        done = self.enclosure.run(["du", "--summarize", "--one-file-system", "--block-size=1", path])
+        return int(done.stdout.split()[0]) if done.stdout else 0
+
+    def _criu(
+        self, *arguments: str, images: str | None = None, keep: int | None = None, in_cgroup: bool = False
+    ) -> None:
+        work = self.enclosure.path(f"{VAULT}/criu")
+        os.makedirs(work, exist_ok=True)
+        os.chown(work, self.enclosure.view.account.uid, -1)
+        with _opened(work) as own, _opened(images or work) as pictures:
+            done = self.enclosure.run(
+                ["criu", *arguments, *_OPTIONS, f"--work-dir=/proc/self/fd/{own}", f"-D/proc/self/fd/{pictures}"],
+                environment={"XDG_RUNTIME_DIR": f"/proc/self/fd/{own}"},
+                capabilities=_capabilities(),
+                in_cgroup=in_cgroup,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[own, pictures, *([keep] if keep else [])],
+            )
+        if done.returncode:
+            log = done.stderr
+            with contextlib.suppress(FileNotFoundError), open(os.path.join(work, "criu.log"), "rb") as file:
+                log += file.read()
+            complaints = _COMPLAINT.findall(log.decode(errors="replace"))
+            message = f"criu {arguments[0]} failed: {'; '.join(complaints[:2]) or f'status {done.returncode}'}"
+            raise Setback("transient", message) if _TRANSIENT.search(message) else NodemendError(message)
+
+    def _end_tcp_repair(self) -> None:
+        """A CRIU that was killed leaves the job's connections in repair mode, where they carry nothing."""
+        for process in self.enclosure.members():
+            with contextlib.suppress(OSError), _closing(os.pidfd_open(process.pid)) as handle:
+                for number in os.listdir(f"/proc/{process.pid}/fd"):
+                    if os.readlink(f"/proc/{process.pid}/fd/{number}").startswith("socket:"):
+                        with contextlib.suppress(OSError), _borrowed(handle, int(number)) as connection:
+                            if connection.getsockopt(socket.IPPROTO_TCP, _TCP_REPAIR):
+                                connection.setsockopt(socket.IPPROTO_TCP, _TCP_REPAIR, 0)
+
+
+def _borrowed(handle: int, number: int) -> socket.socket:
+    return socket.socket(fileno=kernel.borrow_descriptor(handle, number))
+
+
+def _capabilities() -> int:
+    own = int(processes.content(os.getpid(), "status").partition(b"CapEff:")[2].split()[0], 16)
+    return own & sum(1 << number for number in _CAPABILITIES.values())
+
+
+@contextlib.contextmanager
+def _closing(descriptor: int) -> Iterator[int]:
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _opened(directory: str) -> contextlib.AbstractContextManager[int]:
+    return _closing(os.open(directory, os.O_RDONLY | os.O_DIRECTORY))
+
+
+def _succeed(done: subprocess.CompletedProcess[bytes]) -> None:
+    if done.returncode:
+        raise NodemendError(os.fsdecode(done.stderr).partition("\n")[0] or f"{done.args[0]} was killed")
+
+
+def _lines(path: str) -> int:
+    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+        return len(file.readlines())
+    return 0
+
+
+def _read(path: str) -> Any:
+    with open(path, encoding="ascii") as file:
+        return json.load(file)
+
+
+def _write(path: str, value: object) -> None:
+    with open(path, "w", encoding="ascii") as file:
+        json.dump(value, file)
+
+
+ENGINE = Criu

@@ -1,0 +1,26 @@
+"""The cgroup v2 freezer. Unlike a stop signal, it is invisible to the job."""
+
+from __future__ import annotations
+
+import os
+import select
+
+
+def freeze(cgroup: str) -> None:
+    """Returns when every process has stopped."""
+    _set(cgroup, "1")
+    with open(os.path.join(cgroup, "cgroup.events"), "rb", buffering=0) as events:
+        changes = select.poll()
+        changes.register(events, select.POLLPRI)
+        while b"frozen 1" not in os.pread(events.fileno(), 256, 0):
+            # The kernel announces at most one change in 10 ms.
+            changes.poll(2)
+
+
+def thaw(cgroup: str) -> None:
+    _set(cgroup, "0")
+
+
+def _set(cgroup: str, value: str) -> None:
+    with open(os.path.join(cgroup, "cgroup.freeze"), "w", encoding="ascii") as file:
+        file.write(value)

@@ -1,0 +1,78 @@
+"""The system calls for namespaces and mounts that Python 3.9 lacks."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+
+NAMESPACES = {"time": 0x80, "mnt": 0x20000, "uts": 0x4000000, "ipc": 0x8000000, "pid": 0x20000000, "net": 0x40000000}
+MS_NOSUID, MS_NODEV, MS_BIND, MS_REC, MS_PRIVATE = 0x2, 0x4, 0x1000, 0x4000, 0x40000
+PR_SET_PDEATHSIG, PR_SET_KEEPCAPS, PR_SET_NO_NEW_PRIVS = 1, 8, 38
+
+# Calls added since Linux 5.1 have the same number on every architecture.
+_OPEN_TREE, _MOVE_MOUNT, _PIDFD_GETFD, _MOUNT_SETATTR = 428, 429, 438, 442
+_AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
+_OPEN_TREE_CLONE, _MOVE_MOUNT_BY_DESCRIPTORS = 0x1, 0x44
+_READ_ONLY, _NOSUID = 0x1, 0x2
+_PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE, _CAPABILITY_VERSION = 47, 2, 0x20080522
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _call(function: str, what: str, *arguments: int | bytes | None) -> int:
+    result: int = getattr(_libc, function)(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number), what)
+    return result
+
+
+def unshare(*kinds: str) -> None:
+    _call("unshare", f"a new {'/'.join(kinds)} namespace", sum(NAMESPACES[kind] for kind in kinds))
+
+
+def setns(descriptor: int) -> None:
+    _call("setns", "the job's namespace", descriptor, 0)
+
+
+def prctl(option: int, *values: int) -> None:
+    _call("prctl", "prctl", option, *values, *[0] * (4 - len(values)))
+
+
+def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
+    _call("mount", target, os.fsencode(source), os.fsencode(target), kind.encode(), flags, options.encode())
+
+
+def clone_tree(descriptor: int, *, recursive: bool = False) -> int:
+    """A bind mount that is attached nowhere yet, and so escapes `make_read_only`."""
+    flags = _OPEN_TREE_CLONE | os.O_CLOEXEC | _AT_EMPTY_PATH | (_AT_RECURSIVE if recursive else 0)
+    return _call("syscall", "a bind mount", _OPEN_TREE, descriptor, b"", flags)
+
+
+def attach_tree(tree: int, target: int) -> None:
+    _call("syscall", "a bind mount", _MOVE_MOUNT, tree, b"", target, b"", _MOVE_MOUNT_BY_DESCRIPTORS)
+
+
+def make_read_only(path: str) -> None:
+    """Every mount at or below the path. It asks no file system anything, so a hung one does not block it."""
+    change = struct.pack("4Q", _READ_ONLY | _NOSUID, 0, 0, 0)
+    _call("syscall", path, _MOUNT_SETATTR, _AT_FDCWD, os.fsencode(path), _AT_RECURSIVE, change, len(change))
+
+
+def sync_file_system(descriptor: int) -> None:
+    _call("syncfs", "the job's files", descriptor)
+
+
+def borrow_descriptor(pidfd: int, number: int) -> int:
+    """A duplicate of another process's descriptor."""
+    return _call("syscall", "a descriptor of the job", _PIDFD_GETFD, pidfd, number, 0)
+
+
+def keep_capabilities(mask: int) -> None:
+    """Hold these capabilities, also across exec, under a user id that is not root."""
+    low, high = mask & 0xFFFFFFFF, mask >> 32
+    _call("capset", "capset", struct.pack("Ii", _CAPABILITY_VERSION, 0), struct.pack("6I", *[low] * 3, *[high] * 3))
+    for capability in range(mask.bit_length()):
+        if mask >> capability & 1:
+            prctl(_PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE, capability)

@@ -1,0 +1,60 @@
+"""remote [OPTIONS] HOST COMMAND...: what `mpirun` calls in place of ssh."""
+
+from __future__ import annotations
+
+import hmac
+import json
+import os
+import socket
+import sys
+from collections.abc import Mapping
+
+from . import wire
+from .allocation import Host, read_allocation
+
+FAILED = 255
+
+
+def run_on(host: Host, key: str, command: list[str], environment: Mapping[str, str], *, stdin: bool = True) -> int:
+    """Run a command on one of the job's nodes, on this process's streams. Returns its status."""
+    try:
+        with socket.create_connection((host.address, host.port)) as connection:
+            channel = wire.Channel(connection)
+            nonce = os.urandom(wire.NONCE)
+            connection.sendall(wire.proof(key, "client", host.name, channel.reader.read(wire.NONCE)) + nonce)
+            if not hmac.compare_digest(channel.reader.read(wire.PROOF), wire.proof(key, "daemon", host.name, nonce)):
+                return _fail(f"the launcher on {host.name} is not this job's")
+            channel.send(wire.REQUEST, json.dumps([command, os.getcwd(), dict(environment)]).encode())
+            if stdin:
+                channel.forward(0, wire.STDIN)
+            else:
+                channel.send(wire.STDIN, b"")
+            for kind, data in channel.frames():
+                if kind == wire.EXIT and data:
+                    return data[0]
+                wire.write_all(1 if kind == wire.STDOUT else 2, data)
+    except OSError as error:
+        return _fail(f"cannot run a command on {host.name}: {error.strerror}")
+    return _fail(f"lost the connection to {host.name}")
+
+
+def _fail(message: str) -> int:
+    print(f"nodemend: {message}", file=sys.stderr)
+    return FAILED
+
+
+def main() -> None:
+    words = sys.argv[1:]
+    while words and words[0].startswith("-"):
+        del words[0]
+    if len(words) < 2:
+        sys.exit(_fail(f"usage: {__doc__}"))
+    hosts, _, key = read_allocation()
+    # Open MPI cuts the domain off a host's name.
+    host = next((host for host in hosts if words[0] in (host.name, host.name.partition(".")[0])), None)
+    if not host:
+        sys.exit(_fail(f"{words[0]} is not one of this job's nodes ({', '.join(host.name for host in hosts)})"))
+    # `mpirun` writes the command for the user's kind of shell.
+    shell = os.environ.get("SHELL", "")
+    command = [shell, "-fc"] if shell.endswith("csh") else ["/bin/sh", "-c"]
+    sys.exit(run_on(host, key, [*command, " ".join(words[1:])], os.environ))

@@ -1,0 +1,219 @@
+"""Copies a checkpointed job's files into its subvolume, and its results back. Both are done as the job's user.
+
+The subvolume records what each file looked like when it was copied in. A file in the submit directory that no longer
+looks so was changed by someone else meanwhile, and is neither overwritten nor deleted.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import filecmp
+import json
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .errors import NodemendError
+from .units import format_size
+
+WORK = "work"
+"""The names in a subvolume: what the job sees as its directory, its output, and the record."""
+OUTPUT = "output"
+RECORD = "copied"
+MAX_FILES = 1_000_000
+
+
+class Delivery(NamedTuple):
+    copied: int
+    beside: list[str]
+    """Results that got another name, because the file in their place is newer."""
+
+
+def lay_out(volume: str, uid: int) -> None:
+    """Give a new subvolume its parts. This alone is done by root."""
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(os.path.join(volume, WORK), 0o700)
+    for name in (OUTPUT, RECORD):
+        os.close(os.open(os.path.join(volume, name), os.O_WRONLY | os.O_CREAT, 0o600))
+    for name in (WORK, OUTPUT, RECORD):
+        os.chown(os.path.join(volume, name), uid, -1)
+    os.chmod(volume, 0o711)
+
+
+def measure(source: str, limit: int) -> int:
+    """The bytes that copying would take. Stops at once past the limit."""
+    total = 0
+    for count, (_, status) in enumerate(_walk(source)):
+        total += status.st_size if stat.S_ISREG(status.st_mode) else 0
+        if total > limit or count >= MAX_FILES:
+            what = format_size(limit) if total > limit else f"{MAX_FILES:,} files"
+            raise NodemendError(
+                f"{source} holds more than {what}, the most that is copied for a checkpointed job; "
+                "name a smaller directory with --input"
+            )
+    return total
+
+
+def copy_in(source: str, volume: str, limit: int, *, mirror: bool) -> None:
+    """`mirror` says that the source is where the results will go, so what the job deletes is deleted there too."""
+    measure(source, limit)
+    work = os.path.join(volume, WORK)
+    known, directories = {}, []
+    for name, status in _walk(source):
+        target = os.path.join(work, name)
+        if stat.S_ISDIR(status.st_mode):
+            os.mkdir(target, 0o700)
+            directories.append((target, status))
+        else:
+            try:
+                _copy(os.path.join(source, name), target, status)
+            except FileNotFoundError:
+                continue
+        known[name] = [_look(status)]
+    for target, status in reversed(directories):
+        os.chmod(target, stat.S_IMODE(status.st_mode))
+    _save_record(volume, known if mirror else {})
+
+
+def adopt(volume: str) -> None:
+    """For a job that goes on from another's checkpoint: that job's results may already have come back."""
+    known = _read_record(volume)
+    for name, status in _walk(os.path.join(volume, WORK)):
+        known.setdefault(name, [None]).append(_look(status))
+    _save_record(volume, known)
+
+
+def deliver(volume: str, destination: str, job: int) -> Delivery:
+    """Make the destination what the job would have left there. It can be repeated, and is on disk when it returns."""
+    work, known = os.path.join(volume, WORK), _read_record(volume)
+    copied, beside = 0, []
+    moved = {"": destination}
+    present, made, touched = set(), [], set()
+    os.makedirs(destination, exist_ok=True)
+    for name, status in _walk(work):
+        present.add(name)
+        source = os.path.join(work, name)
+        target = os.path.join(moved[os.path.dirname(name)], os.path.basename(name))
+        looks, there = known.get(name, [None]), _status(target)
+        if stat.S_ISDIR(status.st_mode):
+            if there and not os.path.isdir(target):
+                if _look(there) in looks:
+                    os.unlink(target)
+                else:
+                    target = f"{target}.job-{job}"
+                    beside.append(target)
+            moved[name] = target
+            if looks[0] != _look(status) and not os.path.isdir(target):
+                os.mkdir(target, 0o700)
+                made.append((target, status))
+                touched.add(os.path.dirname(target))
+            continue
+        if _look(status) == looks[0] or (there and _same(source, status, target, there)):
+            continue
+        if there and (stat.S_ISDIR(there.st_mode) or _look(there) not in looks):
+            target = _free_name(f"{target}.job-{job}", source, status)
+            beside.append(target)
+        _replace(source, target, status, job)
+        touched.add(os.path.dirname(target))
+        copied += 1
+    for target, status in reversed(made):
+        os.chmod(target, stat.S_IMODE(status.st_mode))
+    for name in sorted(known.keys() - present, reverse=True):
+        _delete_if_unchanged(os.path.join(destination, name), known[name])
+    for directory in touched:
+        _sync(directory)
+    return Delivery(copied, beside)
+
+
+def _walk(root: str) -> Iterator[tuple[str, os.stat_result]]:
+    """Directories, files and links, each directory before what it holds. Follows no link."""
+    waiting = [""]
+    while waiting:
+        directory = waiting.pop()
+        with os.scandir(os.path.join(root, directory)) as entries:
+            for entry in entries:
+                name, status = os.path.join(directory, entry.name), _status(entry.path)
+                if status and stat.S_IFMT(status.st_mode) in (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK):
+                    yield name, status
+                    if stat.S_ISDIR(status.st_mode):
+                        waiting.append(name)
+
+
+def _status(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _look(status: os.stat_result) -> str:
+    """Enough to tell that a file was changed."""
+    if stat.S_ISDIR(status.st_mode):
+        return "directory"
+    return f"{status.st_mode:o} {status.st_size} {status.st_mtime_ns}"
+
+
+def _same(source: str, status: os.stat_result, target: str, there: os.stat_result) -> bool:
+    if (status.st_mode, status.st_size) != (there.st_mode, there.st_size):
+        return False
+    if stat.S_ISLNK(status.st_mode):
+        return os.readlink(source) == os.readlink(target)
+    return filecmp.cmp(source, target, shallow=False)
+
+
+def _free_name(wanted: str, source: str, status: os.stat_result) -> str:
+    while (there := _status(wanted)) and not _same(source, status, wanted, there):
+        wanted += "+"
+    return wanted
+
+
+def _copy(source: str, target: str, status: os.stat_result) -> None:
+    shutil.copyfile(source, target, follow_symlinks=False)
+    if stat.S_ISREG(status.st_mode):
+        os.chmod(target, stat.S_IMODE(status.st_mode))
+    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
+
+
+def _replace(source: str, target: str, status: os.stat_result, job: int) -> None:
+    draft = os.path.join(os.path.dirname(target), f".nodemend-{job}.part")
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(draft)
+    try:
+        _copy(source, draft, status)
+        if stat.S_ISREG(status.st_mode):
+            _sync(draft)
+        os.replace(draft, target)
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        raise
+
+
+def _delete_if_unchanged(path: str, looks: list[str | None]) -> None:
+    there = _status(path)
+    if there and _look(there) in looks:
+        with contextlib.suppress(OSError):
+            (os.rmdir if stat.S_ISDIR(there.st_mode) else os.unlink)(path)
+
+
+def _sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _read_record(volume: str) -> dict[str, list[str | None]]:
+    """Each name's known looks. The first is how it was copied in; None if it was not."""
+    with open(os.path.join(volume, RECORD), encoding="ascii") as file:
+        record: dict[str, list[str | None]] = json.loads(file.read() or "{}")
+    return record
+
+
+def _save_record(volume: str, known: object) -> None:
+    with open(os.path.join(volume, RECORD), "w", encoding="ascii") as file:
+        json.dump(known, file)
