@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
-from ...plugins.module_utils.discovery import take_sections
+from ...plugins.module_utils.discovery import read_sectioned
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.ranges import expand
 from ...plugins.module_utils.records import build
@@ -77,12 +77,7 @@ class Config:
 
 def read_config(path: str, features: list[ModuleType]) -> Config:
     """The whole file, vetted."""
-    data = read_yaml(path)
-    try:
-        sections = take_sections(data, features)
-        config = build(Config, data)
-    except NodemendError as error:
-        raise NodemendError(f"{path}: {error}") from None
+    config, sections = read_sectioned(Config, path, features)
     config.sections = sections
     return config
 

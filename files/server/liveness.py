@@ -99,7 +99,8 @@ class Liveness:
             names = fold(sorted(self.storm))[:500]
             self._events.add(
                 "storm",
-                f"{len(self.storm)} of {total} nodes fell silent or sick together ({names}); fencing, migration and recovery are paused",
+                f"{len(self.storm)} of {total} nodes fell silent or sick together ({names});"
+                " fencing, migration and recovery are paused",
             )
             self.on_storm()
         elif before and not self.storm:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 import secrets
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 from ...plugins.module_utils.errors import Refused
@@ -62,6 +64,9 @@ class Node:
     """The agent is asking for work."""
     heard: float = 0
     deadline: float = 0
+    agent_deadline: float = 0
+    """Only the agent moves this one; supervisors move `deadline` too."""
+    last_poll: object = None
     last_seen: float | None = None
     version: int = 0
     notices: dict[str, Any] = field(default_factory=dict)
@@ -133,10 +138,9 @@ class Nodes:
         for name in self.hosts.keys() - hosts.keys():
             self._told.pop(name, None)
             self.on_removed(self.hosts.pop(name))
-            self._store.later(
-                ("node", name), lambda name=name: self._store.execute("DELETE FROM nodes WHERE name = ?", (name,))
-            )  # type: ignore[misc]
+            self._store.later(("node", name), partial(self._store.execute, "DELETE FROM nodes WHERE name = ?", (name,)))
             self.polls.wake(name)
+        arrived = hosts.keys() - self.hosts.keys()
         for name, host in hosts.items():
             compute, node = "compute" in host.duties, self.hosts.get(name)
             if node and node.compute != compute:
@@ -148,6 +152,8 @@ class Nodes:
                 node = self.hosts[name] = Node(name, compute, record)
                 self._told[name] = _gist(node)
                 self.on_change(node)
+        if arrived:
+            self.hosts = dict(sorted(self.hosts.items(), key=lambda item: _in_natural_order(item[0])))
 
     def named(self, pattern: str) -> list[Node]:
         """The compute nodes in a pattern such as `n[1-4]`; all must exist."""
@@ -224,6 +230,10 @@ class Nodes:
     def version(self, node: Node) -> str:
         """Names the node's present orders, uniquely over restarts."""
         return f"{self._epoch}.{node.version}"
+
+
+def _in_natural_order(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
 def _gist(node: Node) -> tuple[State, list[str]]:

@@ -8,19 +8,13 @@ import logging
 import os
 import socket
 import sys
-from typing import Callable, NoReturn
+from typing import Callable
 
+from .arguments import Parser
 from .errors import NodemendError
 from .text import printable
 
 _SYSLOG_LEVELS = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4}
-
-
-class Parser(argparse.ArgumentParser):
-    """Refuses a wrong option in one line."""
-
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {printable(message)} (see {self.prog} --help)\n")
 
 
 class _Formatter(logging.Formatter):

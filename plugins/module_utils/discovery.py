@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import importlib
 import os
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from .errors import NodemendError
-from .records import build
+from .records import build, suggest
+from .yaml_file import read_yaml
+
+T = TypeVar("T")
 
 
 def import_all(package: ModuleType) -> list[ModuleType]:
@@ -17,9 +21,16 @@ def import_all(package: ModuleType) -> list[ModuleType]:
     return [importlib.import_module(f"{package.__name__}.{name}") for name in names]
 
 
-def take_sections(data: Any, modules: list[ModuleType]) -> dict[str, Any]:
-    """Remove from `data` the section that each module declares as `SECTIONS = {key: type}`, and build it."""
-    if not isinstance(data, dict):
-        raise NodemendError(f"expected keys and values, got {data!r}")
-    declared = {key: kind for module in modules for key, kind in getattr(module, "SECTIONS", {}).items()}
-    return {key: build(kind, data.pop(key, None) or {}, key) for key, kind in declared.items()}
+def read_sectioned(kind: type[T], path: str, modules: list[ModuleType]) -> tuple[T, dict[str, Any]]:
+    """A config file as `kind`, and apart from it the sections that modules declare as `SECTIONS = {key: type}`."""
+    data = read_yaml(path)
+    declared = {key: section for module in modules for key, section in getattr(module, "SECTIONS", {}).items()}
+    try:
+        data = build(dict[str, Any], data)
+        known = [*(field.name for field in dataclasses.fields(kind) if field.init), *declared]  # type: ignore[arg-type]
+        for key in data.keys() - known:
+            raise NodemendError(f"unknown key {key!r}; {suggest(key, known)}")
+        sections = {key: build(section, data.pop(key, None) or {}, key) for key, section in declared.items()}
+        return build(kind, data), sections
+    except NodemendError as error:
+        raise NodemendError(f"{path}: {error}") from None

@@ -8,12 +8,14 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
+import types
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from .errors import NodemendError
 
 T = TypeVar("T")
+_UNIONS = (Union, getattr(types, "UnionType", Union))
 _WORDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
 
 
@@ -64,7 +66,7 @@ def _convert(kind: Any, data: Any, where: str, strict: bool) -> Any:
             return arguments[1](data)
         except NodemendError as error:
             raise _refuse(where, error) from None
-    if origin is Union:
+    if origin in _UNIONS:
         return None if data is None else _convert(arguments[0], data, where, strict)
     if origin is Literal:
         if data not in arguments:

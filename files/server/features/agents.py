@@ -9,9 +9,9 @@ import time
 from dataclasses import dataclass, field
 
 from ....plugins.module_utils.errors import Refused
+from ....plugins.module_utils.limits import MAX_OUTPUT
 from ....plugins.module_utils.messages import Message
 from ....plugins.module_utils.messages.agent import Event, Orders, Output, Poll, Report
-from ....plugins.module_utils.messages.jobs import MAX_OUTPUT
 from ..api import Call, route
 from ..cluster import Cluster
 from ..nodes import Node
@@ -48,13 +48,15 @@ async def poll(call: Call, body: Poll) -> Orders:
     known = set(body.known)
     attempts.claim(node, known)
     if body.version == nodes.version(node):
-        asked = node.heard
+        mine = node.last_poll = object()
         try:
-            await nodes.polls.wait(node.name, interval)
+            await nodes.polls.wait(node.name, min(interval, body.wait))
         except asyncio.CancelledError:
-            if node.heard == asked:
+            if node.last_poll is mine:
                 nodes.set_polling(node, False)
             raise
+        if body.session != node.session:
+            return Orders("", interval, needs_status=True)
     return Orders(nodes.version(node), interval, attempts.orders(node, known), nodes.notices | node.notices)
 
 
@@ -86,7 +88,7 @@ async def report(call: Call, body: Report) -> dict[str, bool]:
         cluster.nodes.changed(node)
         if rebooted:
             cluster.events.add("booted", "it has booted again", node=node.name)
-            cluster.jobs.attempts.write_off(node, "it rebooted")
+            cluster.jobs.attempts.write_off(node, "it rebooted", {status.job for status in body.attempts})
     if body.leaving:
         node.leaving, node.record.agent_away = True, "its agent was stopped"
         cluster.nodes.changed(node)
@@ -99,8 +101,8 @@ async def alive(call: Call, body: Alive) -> None:
     cluster, node = call.cluster, call.node
     if body.boot_id != node.record.boot_id:
         return
-    _hear(cluster, node)
-    if not node.record.agent_away:
+    _hear(cluster, node, agent=False)
+    if not node.record.agent_away and (not node.polling or time.monotonic() > node.agent_deadline):
         node.record.agent_away = "its agent is not running; its jobs go on"
         cluster.nodes.changed(node)
 
@@ -111,8 +113,11 @@ async def vouch(call: Call, body: Vouch) -> str:
     return call.cluster.credentials.ticket(call.caller.name, body.user, body.uid, body.operator)
 
 
-def _hear(cluster: Cluster, node: Node) -> float:
-    return cluster.liveness.hear(node, closely=any(job.spec.checkpoint for job in cluster.jobs.on(node)))
+def _hear(cluster: Cluster, node: Node, agent: bool = True) -> float:
+    interval = cluster.liveness.hear(node, closely=any(job.spec.checkpoint for job in cluster.jobs.on(node)))
+    if agent:
+        node.agent_deadline = node.deadline
+    return interval
 
 
 def _decode(piece: Output) -> bytes:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ....plugins.module_utils.errors import Refused
+from ....plugins.module_utils.limits import MAX_SECONDS
 from ....plugins.module_utils.messages import NAME, Message
-from ....plugins.module_utils.messages.jobs import LIVE_STATES, MAX_SECONDS, JobState, Submission
+from ....plugins.module_utils.messages.jobs import LIVE_STATES, JobState, Submission
 from ....plugins.module_utils.units import format_duration
 from ..api import Call, route
 from ..queue import views
@@ -48,9 +49,9 @@ class OutputPage(Wait):
 
 @dataclass
 class TimeLimit(Message):
-    """The whole limit, not the extension."""
+    """The whole limit, not the extension; null for none."""
 
-    seconds: float = field(metadata={"gt": 0, "le": MAX_SECONDS})
+    seconds: float | None = field(metadata={"gt": 0, "le": MAX_SECONDS})
 
 
 def named_job(call: Call) -> Job:
@@ -64,7 +65,7 @@ def named_job(call: Call) -> Job:
     job = jobs.find(int(number), call.caller)
     if not task:
         return job
-    sql = "SELECT submissions.id + each.key AS id FROM submissions, json_each(indexes) AS each WHERE submissions.id = ? AND value = ?"
+    sql = "SELECT s.id + each.key AS id FROM submissions AS s, json_each(indexes) AS each WHERE s.id = ? AND value = ?"
     if row := call.cluster.store.one(sql, (job.id, int(index))):
         return jobs.find(row["id"], call.caller)
     raise Refused(404, f"job {number} has no task {index}")
@@ -152,7 +153,7 @@ async def set_time_limit(call: Call, body: TimeLimit) -> None:
         raise Refused(409, f"job {job.id} has ended")
     for each in live:
         call.cluster.jobs.set_time_limit(each, body.seconds)
-    message = f"{call.caller.name} set the time limit to {format_duration(body.seconds)}"
+    message = f"{call.caller.name} set the time limit to {format_duration(body.seconds) if body.seconds else 'none'}"
     call.cluster.events.add("job_extended", message, job=job.id, user=job.user)
 
 

@@ -95,13 +95,15 @@ async def drain(call: Call, body: Draining) -> dict[str, list[str]]:
 
 
 @route("POST", "/v1/nodes/resume", "operator")
-async def resume(call: Call, body: Selection) -> dict[str, list[str]]:
+async def resume(call: Call, body: Selection) -> dict[str, Any]:
     """Lift a drain. A node that has a fault stays gated."""
-    changed = [node for node in call.cluster.nodes.named(body.nodes) if node.record.drain]
+    chosen = call.cluster.nodes.named(body.nodes)
+    changed = [node for node in chosen if node.record.drain]
     for node in changed:
         call.cluster.events.add("resume", f"{call.caller.name} lifted its drain", node=node.name)
         call.cluster.nodes.drain(node, None)
-    return {"changed": [node.name for node in changed]}
+    not_ready = {node.name: node.reason for node in chosen if node.state != "ready"}
+    return {"changed": [node.name for node in changed], "not_ready": not_ready}
 
 
 @route("POST", "/v1/nodes/fence", "operator")

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ....plugins.module_utils.errors import Refused
+from ....plugins.module_utils.limits import MAX_SECONDS
 from ....plugins.module_utils.messages import Message
-from ....plugins.module_utils.messages.jobs import MAX_SECONDS
 from ..api import Call, route
 from ..credentials import digest
 

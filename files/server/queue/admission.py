@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Collection
 
 from ....plugins.module_utils.errors import Refused
@@ -45,6 +46,21 @@ def vet(spec: JobSpec, caller: Caller, config: Config) -> None:
             raise Refused(400, f"queue {spec.queue} allows at most {format_duration(most)}")
         spec.time_limit = spec.time_limit or most
     spec.name = spec.name or (spec.command[0].rpartition("/")[2][:256] if spec.script is None else "script")
+
+
+def shape(spec: JobSpec, config: Config, hosts: Collection[Host]) -> Need:
+    """Settle the spec's nodes and memory, and return its need."""
+    tasks, memory = spec.tasks or 1, spec.memory
+    sizes = {min(tasks, host.capacity.slots // spec.cores_per_task) for host in hosts} - {0} if spec.spread else ()
+    for most in sorted(sizes, reverse=True) or [0]:
+        if most:
+            spec.nodes = math.ceil(tasks / most)
+            spec.tasks_per_node = math.ceil(tasks / spec.nodes)
+        spec.memory = memory or min(spec.memory_per_core * spec.tasks_per_node * spec.cores_per_task, 2**53 - 1)
+        need = need_of(spec, config)
+        if count_suitable(need, hosts, need.nodes) == need.nodes:
+            break
+    return need
 
 
 def need_of(spec: JobSpec, config: Config) -> Need:

@@ -151,11 +151,12 @@ class Attempts:
             )
         self._review(job)
 
-    def write_off(self, node: Node, reason: str) -> None:
-        """Nothing runs on the node any more, for certain."""
+    def write_off(self, node: Node, reason: str, accounted_for: Collection[int] = ()) -> None:
+        """Nothing runs on the node any more, for certain. The node itself will say how the accounted jobs ended."""
         for job in self._jobs.on(node):
-            self._abandon(job, node.name)
-            self.stop(job, Ending("lost", reason=reason, node=node.name))
+            if job.id not in accounted_for:
+                self._abandon(job, node.name)
+                self.stop(job, Ending("lost", reason=reason, node=node.name))
 
     def trouble(self, job: Job) -> str:
         """Why an attempt can neither go on nor be replaced."""

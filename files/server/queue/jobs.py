@@ -81,7 +81,7 @@ class Jobs:
         if key and (earlier := self.archive.submitted_as(caller.name, key)):
             return earlier, []
         admission.vet(spec, caller, self._config)
-        need = admission.need_of(spec, self._config)
+        need = admission.shape(spec, self._config, self.scheduler.hosts.values())
         for pattern in filter(None, (spec.nodelist, spec.exclude)):
             self._nodes.named(pattern)
         for dependency in spec.dependencies:
@@ -130,7 +130,10 @@ class Jobs:
             return set(+self._states[number])
         if number in self.live:
             return {self.live[number].record.state}
-        sql = "SELECT DISTINCT state FROM jobs WHERE id BETWEEN ?1 AND coalesce((SELECT ?1 + size - 1 FROM submissions WHERE id = ?1), ?1)"
+        sql = (
+            "SELECT DISTINCT state FROM jobs"
+            " WHERE id BETWEEN ?1 AND coalesce((SELECT ?1 + size - 1 FROM submissions WHERE id = ?1), ?1)"
+        )
         return {row["state"] for row in self._store.query(sql, (number,))}
 
     def cancel(self, job: Job, reason: str) -> None:
@@ -143,7 +146,7 @@ class Jobs:
         else:
             self.finish(job, "cancelled", reason)
 
-    def set_time_limit(self, job: Job, seconds: float) -> None:
+    def set_time_limit(self, job: Job, seconds: float | None) -> None:
         """Change a live job's limit, also while it runs."""
         job.record.time_limit = seconds
         self.archive.save(job)

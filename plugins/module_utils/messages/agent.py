@@ -113,6 +113,8 @@ class Poll(Message):
     version: str = ""
     known: list[str] = field(default_factory=list)
     """The attempts, as `JOB.ATTEMPT`, whose assignment the agent already has."""
+    wait: float = field(default=60, metadata={"ge": 0})
+    """The longest that the server may hold the poll: the `interval` that the agent last heard."""
 
 
 @dataclass

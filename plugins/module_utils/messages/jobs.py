@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
+from ..limits import MAX_ARRAY, MAX_SECONDS
 from . import NAME, Message
 from .checkpoints import CheckpointSpec
 
@@ -13,9 +14,6 @@ Condition = Literal["after", "afterany", "afterok", "afternotok"]
 MailEvent = Literal["begin", "end", "fail", "recovery", "checkpoint_failed"]
 
 LIVE_STATES = ("pending", "running", "suspended")
-MAX_ARRAY = 100_000
-MAX_OUTPUT = 256 << 20
-MAX_SECONDS = 10 * 365 * 86400
 
 
 @dataclass
@@ -41,11 +39,14 @@ class JobSpec(Message):
     error: Optional[str] = field(default=None, metadata={"min_length": 1, "max_length": 4096})
 
     nodes: int = field(default=1, metadata={"ge": 1, "le": 100_000})
-    tasks_per_node: int = field(default=1, metadata={"ge": 1, "le": 100_000})
+    tasks_per_node: int = field(default=1, metadata={"ge": 1, "le": 10_000_000})
     tasks: Optional[int] = field(default=None, metadata={"ge": 1, "le": 10_000_000})
     """The total, where it is less than nodes times tasks per node."""
+    spread: bool = False
+    """Let the server choose `nodes`: as few as can hold `tasks`."""
     cores_per_task: int = field(default=1, metadata={"ge": 1, "le": 100_000})
     memory: int = field(default=0, metadata={"ge": 0, "lt": 2**53})
+    memory_per_core: int = field(default=0, metadata={"ge": 0, "lt": 2**40})
     gpus: int = field(default=0, metadata={"ge": 0, "le": 1024})
     scratch: int = field(default=0, metadata={"ge": 0, "lt": 2**53})
     exclusive: bool = False

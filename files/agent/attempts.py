@@ -1,0 +1,245 @@
+"""The attempts on this node, as the agent follows them through their supervisors."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+import logging
+import os
+import selectors
+import shutil
+import socket
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import Callable
+
+from ...plugins.module_utils import state_file
+from ...plugins.module_utils.local_socket import at_path
+from ...plugins.module_utils.messages.agent import Assignment, AttemptOrder, AttemptStatus, Outcome
+from ...plugins.module_utils.messages.jobs import JobSpec
+from ...plugins.module_utils.recovery import leftovers
+from .link import LOCAL_JOBS, OUTPUT, PULSE, SOCKET, STANDING, Link, Standing, Word
+from .spawner import Spawner
+
+log = logging.getLogger(__name__)
+PULSE_SECONDS = 2.5
+
+
+@dataclass(eq=False)
+class Attempt:
+    """One attempt. It has no `standing` until its supervisor has spoken, or it has ended without one."""
+
+    job: int
+    number: int
+    directory: str
+    assignment: Assignment | None = None
+    """Unknown for one that an earlier run of the agent started."""
+    order: AttemptOrder | None = None
+    link: Link | None = None
+    supervised: bool = False
+    standing: Standing | None = None
+    settled: threading.Event = field(default_factory=threading.Event)
+    """It has ended, and whose fault that was is decided."""
+
+    @property
+    def name(self) -> str:
+        """`JOB.ATTEMPT`."""
+        return f"{self.job}.{self.number}"
+
+    @property
+    def ended(self) -> bool:
+        """Whether its processes are gone."""
+        return self.standing is not None and self.standing.status.phase == "ended"
+
+
+class Attempts:
+    """`admit` says why the node cannot take a job now. `on_news` must not block."""
+
+    def __init__(
+        self,
+        state_dir: str,
+        places: leftovers.Places,
+        spawner: Spawner | None,
+        admit: Callable[[JobSpec], str | None],
+        on_news: Callable[[Attempt], None],
+    ) -> None:
+        self._root, self._pulse = os.path.join(state_dir, "attempts"), os.path.join(state_dir, PULSE)
+        self._places, self._spawner, self._admit, self._on_news = places, spawner, admit, on_news
+        self._lock = threading.RLock()
+        self._all: dict[str, Attempt] = {}
+        self._selector = selectors.EpollSelector()
+        self._local_ids = itertools.count(LOCAL_JOBS + int(time.time() * 1000))
+        self._busy = threading.Event()
+
+    def recover(self) -> None:
+        """Find the attempts that an earlier run of the agent left, and hear from each."""
+        with contextlib.suppress(OSError):
+            os.makedirs(self._root, mode=0o700, exist_ok=True)
+            os.close(os.open(self._pulse, os.O_CREAT, 0o600))
+        for name in filter(leftovers.ATTEMPT.fullmatch, os.listdir(self._root) if os.path.isdir(self._root) else ()):
+            attempt = self._add(*map(int, name.split(".")))
+            attempt.supervised = True
+            attempt.standing = state_file.load(Standing, os.path.join(attempt.directory, STANDING))
+            if attempt.job >= LOCAL_JOBS:
+                attempt.order = AttemptOrder(attempt.job, attempt.number, "stop")
+                threading.Thread(target=self._discard, args=(attempt,), daemon=True).start()
+            self._call(attempt)
+            if attempt.ended:
+                self._on_news(attempt)
+
+    def all(self) -> list[Attempt]:
+        """Every attempt whose end the server does not have yet, the agent's own jobs included."""
+        with self._lock:
+            return list(self._all.values())
+
+    def live(self) -> frozenset[str]:
+        """The names of those that have not ended. Each is listed before anything is made for it."""
+        return frozenset(attempt.name for attempt in self.all() if not attempt.ended)
+
+    def obey(self, order: AttemptOrder) -> Attempt:
+        """Bring one attempt into line with the server's order."""
+        assignment, order.assignment = order.assignment, None
+        with self._lock:
+            attempt = self._all.get(f"{order.job}.{order.attempt}") or self._add(order.job, order.attempt)
+            attempt.assignment = attempt.assignment or assignment
+            news, attempt.order = attempt.order != order, order
+            if attempt.supervised or attempt.ended:
+                if news and attempt.link:
+                    attempt.link.send(Word(order))
+                return attempt
+        if order.want == "stop":
+            self._end(attempt, "stopped", "")
+        elif attempt.assignment is None:
+            self._end(attempt, "lost", "the node has no record of it")
+        elif order.want == "run" or attempt.assignment.spec.prepares_first:
+            if why := self._admit(attempt.assignment.spec):
+                self._end(attempt, "declined", why)
+            else:
+                self._start(attempt)
+        return attempt
+
+    def start_local(self, spec: JobSpec, user: str, uid: int, node: str) -> Attempt:
+        """Run a job of the agent's own, also as a system user. Wait for `settled`, then `release` it."""
+        attempt = self._add(next(self._local_ids), 1)
+        attempt.assignment = Assignment(attempt.job, 1, user, uid, spec, [node])
+        attempt.order = AttemptOrder(attempt.job, 1, "run", spec.time_limit)
+        self._start(attempt)
+        return attempt
+
+    def stop(self, attempt: Attempt) -> None:
+        """End a job of the agent's own early."""
+        self.obey(AttemptOrder(attempt.job, attempt.number, "stop"))
+
+    def output(self, attempt: Attempt, offset: int, size: int) -> bytes:
+        """A piece of what the attempt has written."""
+        try:
+            with open(os.path.join(attempt.directory, OUTPUT), "rb") as file:
+                return os.pread(file.fileno(), size, offset)
+        except FileNotFoundError:
+            return b""
+
+    def release(self, attempt: Attempt) -> None:
+        """Forget an ended attempt, and let its supervisor go."""
+        with self._lock:
+            if attempt.link:
+                attempt.link.send(Word())
+            # Before the name can be used again: a half-removed directory must not meet a new supervisor.
+            shutil.rmtree(attempt.directory, ignore_errors=True)
+            self._all.pop(attempt.name, None)
+
+    def watch(self) -> None:
+        """Hear the supervisors for ever, and show them that the agent is awake."""
+        next_pulse = 0.0
+        while True:
+            self._busy.wait()
+            if (now := time.monotonic()) >= next_pulse:
+                next_pulse = now + 0.5
+                with contextlib.suppress(OSError):
+                    os.utime(self._pulse, (0, now + PULSE_SECONDS))
+            for key, _ in self._selector.select(0.5):
+                self._hear(*key.data)
+            with self._lock:
+                if not self._selector.get_map():
+                    self._busy.clear()
+
+    def _add(self, job: int, number: int) -> Attempt:
+        attempt = Attempt(job, number, os.path.join(self._root, f"{job}.{number}"))
+        with self._lock:
+            self._all[attempt.name] = attempt
+        return attempt
+
+    def _start(self, attempt: Attempt) -> None:
+        assert attempt.order
+        if self._spawner is None:
+            self._end(attempt, "declined", "this host is not a compute node")
+            return
+        try:
+            os.makedirs(attempt.directory, mode=0o700)
+            with socket.socket(socket.AF_UNIX) as listener:
+                at_path(listener.bind, os.path.join(attempt.directory, SOCKET))
+                listener.listen()
+                self._spawner.spawn(attempt.directory, listener)
+        except OSError as error:
+            self._end(attempt, "declined", f"cannot start a supervisor: {error}")
+            return
+        attempt.supervised = True
+        self._call(attempt, attempt.assignment)
+
+    def _call(self, attempt: Attempt, assignment: Assignment | None = None) -> None:
+        """Connect to the supervisor. If none listens, it is dead."""
+        channel = socket.socket(socket.AF_UNIX)
+        try:
+            at_path(channel.connect, os.path.join(attempt.directory, SOCKET))
+        except OSError:
+            channel.close()
+            if not attempt.ended:
+                threading.Thread(target=self._bury, args=(attempt,), daemon=True).start()
+            return
+        with self._lock:
+            link = attempt.link = Link(channel, 10)
+            self._selector.register(channel, selectors.EVENT_READ, (attempt, link))
+            self._busy.set()
+            if attempt.order:
+                link.send(Word(dataclasses.replace(attempt.order, assignment=assignment)))
+
+    def _hear(self, attempt: Attempt, link: Link) -> None:
+        heard = link.receive(Standing)
+        if heard is None:
+            with self._lock:
+                self._selector.unregister(link.channel)
+                link.channel.close()
+                attempt.link = None
+                released = self._all.get(attempt.name) is not attempt
+            if not released:
+                self._call(attempt)
+        elif heard and not attempt.ended:
+            attempt.standing = heard[-1]
+            self._on_news(attempt)
+
+    def _bury(self, attempt: Attempt) -> None:
+        """The supervisor is gone. Nothing of the job may be left when that is reported."""
+        if last := state_file.load(Standing, os.path.join(attempt.directory, STANDING)):
+            attempt.standing = last
+            self._on_news(attempt)
+            return
+        mine = [left for left in leftovers.observe(self._places) if left.attempt == attempt.name]
+        while leftovers.apply(mine).survivors:
+            time.sleep(5)
+        if os.path.exists(os.path.join(attempt.directory, OUTPUT)):
+            self._end(attempt, "lost", "its supervisor died, or the node rebooted")
+        else:
+            self._end(attempt, "declined", "its supervisor did not start")
+
+    def _end(self, attempt: Attempt, outcome: Outcome, reason: str) -> None:
+        output = os.path.join(attempt.directory, OUTPUT)
+        size = os.path.getsize(output) if os.path.exists(output) else 0
+        attempt.standing = Standing(
+            AttemptStatus(attempt.job, attempt.number, "ended", outcome, None, reason), output_size=size
+        )
+        self._on_news(attempt)
+
+    def _discard(self, attempt: Attempt) -> None:
+        attempt.settled.wait()
+        self.release(attempt)

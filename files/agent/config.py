@@ -1,0 +1,82 @@
+"""The agent's config file."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any, Literal, Optional
+
+from ...plugins.module_utils.checks.catalog import parse_checks
+from ...plugins.module_utils.client import Client, https_address, read_secret
+from ...plugins.module_utils.discovery import read_sectioned
+from ...plugins.module_utils.errors import NodemendError
+from ...plugins.module_utils.messages.agent import Duty
+from ...plugins.module_utils.units import Duration, Size
+
+
+@dataclass
+class Config:
+    """The core's settings; `sections` holds those of the services."""
+
+    name: str
+    server: str
+    ca: str
+    credential: str
+    state_dir: str
+    duties: list[Duty] = field(default_factory=lambda: ["compute"])
+    proxy: Optional[str] = None
+    socket: Optional[str] = None
+    operators: str = "nodemend"
+    single_user: bool = False
+    observe: bool = False
+
+    checks: dict[str, Any] = field(default_factory=dict)
+    checks_dir: Optional[str] = None
+    sweep_interval: Duration = 3
+
+    scheduler: Literal["builtin", "slurm"] = "builtin"
+    slots: Optional[int] = None
+    memory: Optional[Size] = None
+    gpus: Optional[int] = None
+    labels: list[str] = field(default_factory=list)
+    address: str = ""
+    shared_storage: bool = True
+
+    scratch_dir: str = "/var/tmp/nodemend"
+    cgroup: Optional[str] = None
+    pam_service: Optional[str] = None
+    private_ipc: bool = True
+    min_uid: int = 1000
+    prepare_node: Optional[str] = None
+    close_node: Optional[str] = None
+    hook_timeout: Duration = 300
+    kill_grace: Duration = 10
+
+    sections: dict[str, Any] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        https_address(self.server)
+        for name in ("ca", "credential", "state_dir", "scratch_dir", "prepare_node", "close_node"):
+            if not os.path.isabs(getattr(self, name) or "/"):
+                raise NodemendError(f"{name}: {getattr(self, name)!r} is not an absolute path")
+        for name, least, most in (
+            ("slots", 0, 100_000),
+            ("gpus", 0, 1024),
+            ("min_uid", 1, 2**31),
+            ("sweep_interval", 0.1, 86400),
+        ):
+            if getattr(self, name) is not None and not least <= getattr(self, name) <= most:
+                raise NodemendError(f"{name}: {getattr(self, name)} is not between {least} and {most}")
+        parse_checks(self.checks)
+
+    def client(self, patience: float = 0) -> Client:
+        """A new connection to the server, as this host."""
+        return Client(self.server, self.ca, lambda: read_secret(self.credential), patience=patience, proxy=self.proxy)
+
+
+def read_config(path: str, services: list[ModuleType]) -> Config:
+    """The whole file, vetted."""
+    config, sections = read_sectioned(Config, path, services)
+    config.sections = sections
+    return config

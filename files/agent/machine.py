@@ -1,0 +1,43 @@
+"""What this machine is, as far as jobs care."""
+
+from __future__ import annotations
+
+import glob
+import os
+
+from ...plugins.module_utils.messages.agent import Capacity
+from .config import Config
+
+
+def boot_id() -> str:
+    """Differs after every boot."""
+    with open("/proc/sys/kernel/random/boot_id", encoding="ascii") as file:
+        return file.read().strip()
+
+
+def cpus() -> list[int]:
+    """The CPUs in the order of their slots: the threads of a core side by side."""
+
+    def place(cpu: int) -> tuple[int, int]:
+        try:
+            with open(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list", encoding="ascii") as file:
+                return int(file.read().replace("-", ",").split(",")[0]), cpu
+        except FileNotFoundError:
+            return cpu, cpu
+
+    return sorted(os.sched_getaffinity(0), key=place)
+
+
+def capacity(config: Config) -> Capacity:
+    """What the config says, or else what the machine has."""
+    if "compute" not in config.duties:
+        return Capacity(address=config.address or config.name)
+    return Capacity(
+        slots=len(os.sched_getaffinity(0)) if config.slots is None else config.slots,
+        memory=config.memory or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+        gpus=len(glob.glob("/dev/nvidia[0-9]*")) if config.gpus is None else config.gpus,
+        labels=config.labels,
+        scheduler=config.scheduler,
+        shared_storage=config.shared_storage,
+        address=config.address or config.name,
+    )

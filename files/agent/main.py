@@ -1,0 +1,84 @@
+"""The `nodemend-agent` command."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import os
+import select
+import signal
+import sys
+
+from ...plugins.module_utils import cgroups
+from ...plugins.module_utils.client import read_secret, trust
+from ...plugins.module_utils.daemon import claim_directory, notify_ready, run_program
+from ...plugins.module_utils.discovery import import_all
+from ...plugins.module_utils.errors import NodemendError
+from ...plugins.module_utils.recovery.leftovers import Places
+from . import services
+from .agent import Agent
+from .config import Config, read_config
+from .spawner import Spawner
+
+log = logging.getLogger(__name__)
+
+
+def run(args: argparse.Namespace) -> None:
+    """Check this host and take its work until SIGTERM. Jobs go on after that."""
+    found = import_all(services)
+    config = _vetted(read_config(args.config, found))
+    claim_directory(config.state_dir)
+    places, spawner = Places(config.scratch_dir), None
+    if "compute" in config.duties:
+        places = _prepare_places(config)
+        spawner = Spawner(config, places.cgroup)
+    woken, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(alarm)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    agent = Agent(config, places, spawner)
+    agent.attempts.recover()
+    for service in found:
+        service.start(agent)
+    agent.start()
+    log.info("%s is up, as %s", config.name, " and ".join(config.duties))
+    notify_ready()
+    readable, _, _ = select.select([woken, spawner.fileno()] if spawner else [woken], [], [])
+    agent.stop()
+    if woken not in readable:
+        raise NodemendError("the process that starts supervisors has died")
+
+
+def validate(args: argparse.Namespace) -> None:
+    """Check a config file and the files that it names."""
+    _vetted(read_config(args.config, import_all(services)))
+
+
+def _vetted(config: Config) -> Config:
+    trust(config.ca)
+    read_secret(config.credential)
+    return config
+
+
+def _prepare_places(config: Config) -> Places:
+    if os.geteuid() and not config.single_user:
+        raise NodemendError("only root can run jobs as their submitters; start the agent as root, or set single_user")
+    os.makedirs(config.scratch_dir, mode=0o755, exist_ok=True)
+    status = os.stat(config.scratch_dir)
+    if status.st_uid != os.geteuid() or (status.st_mode & 0o022 and not config.single_user):
+        raise NodemendError(
+            f"scratch_dir: {config.scratch_dir} must belong to the agent's user, and be writable by no other"
+        )
+    cgroup = cgroups.locate(config.cgroup) if config.cgroup else None
+    if cgroup:
+        cgroups.take_over(cgroup)
+    return Places(config.scratch_dir, cgroup)
+
+
+def main() -> int:
+    """The entry point."""
+    return run_program("nodemend-agent", "The Nodemend agent.", {"run": run, "validate": validate})
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,76 @@
+"""Forks supervisors. It is split off before the agent has threads, which makes a fork safe and cheap."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import os
+import signal
+import socket
+import threading
+
+from ...plugins.module_utils import cgroups
+from . import machine
+from .config import Config
+from .supervisor.context import Site
+from .supervisor.identity import load_pam
+from .supervisor.life import supervise, warm_up
+
+log = logging.getLogger(__name__)
+
+
+class Spawner:
+    """The agent's end. The other end exits when this one closes."""
+
+    def __init__(self, config: Config, cgroup: str | None) -> None:
+        site = Site(config, cgroup, machine.boot_id(), machine.capacity(config), machine.cpus())
+        if config.pam_service:
+            load_pam()
+        warm_up()
+        self._channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._lock = threading.Lock()
+        # Keeps the collector from touching, and so copying, the pages that all these processes share.
+        gc.freeze()
+        self.pid = os.fork()
+        if not self.pid:
+            try:
+                self._channel.close()
+                _serve(theirs, site)
+            except Exception:
+                log.exception("the spawner or a supervisor failed")
+            finally:
+                os._exit(0)
+        theirs.close()
+
+    def fileno(self) -> int:
+        """Readable once the spawner has died."""
+        return self._channel.fileno()
+
+    def spawn(self, directory: str, listener: socket.socket) -> None:
+        """Start a supervisor, which takes its orders from whoever connects to `listener`."""
+        with self._lock:
+            socket.send_fds(self._channel, [os.fsencode(directory)], [listener.fileno()])
+
+
+def _serve(channel: socket.socket, site: Site) -> None:
+    os.setsid()
+    os.chdir("/")
+    os.closerange(3, channel.fileno())
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    if site.cgroup:
+        cgroups.write(f"{site.cgroup}/{cgroups.SUPERVISORS}", "cgroup.procs", 0)
+    while True:
+        directory, descriptors, _, _ = socket.recv_fds(channel, 4096, 1)
+        if not directory:
+            return
+        with socket.socket(fileno=descriptors[0]) as listener:
+            listener.set_inheritable(False)
+            try:
+                child = os.fork()
+            except OSError as error:
+                log.error("cannot start a supervisor: %s", error)
+                continue
+            if not child:
+                channel.close()
+                supervise(site, os.fsdecode(directory), listener)
+                return

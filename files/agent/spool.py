@@ -1,0 +1,45 @@
+"""Events that the server has not acknowledged. They outlive a restart of the agent, unless the disk is full."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+
+from ...plugins.module_utils import state_file
+from ...plugins.module_utils.messages.agent import Event
+from ...plugins.module_utils.text import printable
+
+MAX_EVENTS = 2000
+
+
+def new_event(kind: str, message: str, job: int | None = None) -> Event:
+    """An event that happens now."""
+    return Event(os.urandom(12).hex(), time.time(), kind, printable(message)[:4096], job)
+
+
+class Spool:
+    """When it is full, the oldest event gives way."""
+
+    def __init__(self, state_dir: str) -> None:
+        self._path = os.path.join(state_dir, "events.json")
+        self._lock = threading.Lock()
+        self.events: list[Event] = state_file.load(list[Event], self._path) or []
+
+    def add(self, event: Event) -> None:
+        """Keep an event for the server."""
+        with self._lock:
+            self._keep([*self.events, event][-MAX_EVENTS:])
+
+    def acknowledge(self, sent: list[Event]) -> None:
+        """The server has these."""
+        keys = {event.key for event in sent}
+        with self._lock:
+            self._keep([event for event in self.events if event.key not in keys])
+
+    def _keep(self, events: list[Event]) -> None:
+        if events != self.events:
+            self.events = events
+            with contextlib.suppress(OSError):
+                state_file.save(self._path, events)

@@ -1,0 +1,1 @@
+"""The process that sees one attempt through on one node, whatever becomes of the agent."""

@@ -1,0 +1,165 @@
+"""What a workload has to work with."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+import signal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Callable, NoReturn
+
+from ....plugins.module_utils import cgroups, processes
+from ....plugins.module_utils.job_paths import output_path
+from ....plugins.module_utils.messages.agent import Assignment, AttemptOrder, Capacity, Outcome
+from ....plugins.module_utils.recovery.leftovers import Leftover, processes_of
+from ....plugins.module_utils.text import printable
+from ..config import Config
+from ..link import LOCAL_JOBS, OUTPUT
+from ..spool import new_event
+from . import identity
+from .environment import job_environment
+from .line import Line
+from .loop import Loop
+from .output import Output
+from .stand_in import StandIn
+
+SCRIPT = ".nodemend-script"
+
+
+@dataclass(frozen=True)
+class Site:
+    """What is the same for all attempts on this node. `cgroup` is a directory."""
+
+    config: Config
+    cgroup: str | None
+    boot_id: str
+    capacity: Capacity
+    cpus: list[int]
+
+
+@dataclass(frozen=True)
+class End:
+    """How the attempt ended here."""
+
+    outcome: Outcome
+    exit_code: int | None = None
+    reason: str = ""
+
+
+class Context:
+    """One attempt on this node."""
+
+    account: pwd.struct_passwd
+    """Known from `Workload.prepare` on."""
+
+    def __init__(self, site: Site, directory: str, loop: Loop, line: Line, assignment: Assignment) -> None:
+        self.site, self.config, self.directory, self.loop, self.line = site, site.config, directory, loop, line
+        self.assignment, self.spec = assignment, assignment.spec
+        self.scratch = os.path.join(site.config.scratch_dir, assignment.name)
+        self.attempt_cgroup = site.cgroup and os.path.join(site.cgroup, assignment.name)
+        self.cgroup = self.attempt_cgroup and os.path.join(self.attempt_cgroup, "job")
+        self.output = Output(loop, os.path.join(directory, OUTPUT))
+        self.end: End | None = None
+        self._stand_in = StandIn(loop, site.config, site.boot_id)
+
+    @property
+    def order(self) -> AttemptOrder:
+        """The server's latest."""
+        return self.line.order
+
+    def finish(self, outcome: Outcome, exit_code: int | None = None, reason: str = "") -> None:
+        """End the attempt. The first call counts; the supervisor then removes what is left."""
+        self.end = self.end or End(outcome, exit_code, printable(reason)[:2000])
+
+    def progress(self, value: dict[str, Any]) -> None:
+        """Tell the server how a checkpoint stands."""
+        self.line.standing.status.progress = value
+        self.line.tell()
+
+    def event(self, kind: str, message: str) -> None:
+        """Add to the job's events."""
+        self.line.standing.events.append(
+            new_event(kind, message, self.assignment.job if self.assignment.job < LOCAL_JOBS else None)
+        )
+
+    def environment(self) -> dict[str, str]:
+        """The variables of the job's command."""
+        return job_environment(self.assignment, self.account, self.scratch, self.site.capacity.gpus)
+
+    def argv(self, script: str | None = None) -> list[str]:
+        """The job's command. A script is handed to its interpreter, since scratch may be mounted noexec."""
+        if self.spec.script is None:
+            return self.spec.command
+        first = self.spec.script.partition("\n")[0]
+        interpreter = first[2:].strip().split(None, 1) if first.startswith("#!") else []
+        return [*(interpreter or ["/bin/sh"]), script or os.path.join(self.scratch, SCRIPT), *self.spec.command]
+
+    def stdio_paths(self) -> tuple[str | None, str | None]:
+        """The files that the user named for output and for errors."""
+        given = self.assignment
+        output, error = (
+            pattern
+            and output_path(
+                pattern, self.spec, given.job, given.user, given.nodes[0], given.array_job, given.array_index
+            )
+            for pattern in (self.spec.output, self.spec.error)
+        )
+        return output, error
+
+    def processes(self) -> Iterator[processes.Process]:
+        """The job's living processes: its cgroup's, or else all below the supervisor."""
+        if self.attempt_cgroup:
+            return processes_of(Leftover(self.assignment.name, cgroup=self.attempt_cgroup))
+        return (process for process in processes.descendants(os.getpid()) if process.pid not in self._stand_in.callers)
+
+    def signal(self, *numbers: int) -> None:
+        """Signal all the job's processes."""
+        for process in self.processes():
+            processes.send(process, *numbers)
+
+    def become_user(self) -> None:
+        """In a child: join the job's cgroup and turn into the submitter."""
+        if self.cgroup:
+            cgroups.write(self.cgroup, "cgroup.procs", 0)
+        identity.become(self.account, self.config, self.spec.umask)
+
+    def fork(self, work: Callable[[], int], on_exit: Callable[[int, str], None], keep: Sequence[int] = ()) -> int:
+        """Run `work` as the user in a session of its own, with only the descriptors in `keep`.
+
+        `on_exit` gets the exit status, or minus the signal, and the text of the exception if `work` raised one.
+        """
+        reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        pid = os.fork()
+        if not pid:
+            self._live_as_child(work, writer, keep)
+        os.close(writer)
+
+        def exited(status: int) -> None:
+            problem = b""
+            with contextlib.suppress(BlockingIOError):
+                problem = os.read(reader, 4096)
+            os.close(reader)
+            on_exit(status, problem.decode(errors="replace"))
+
+        self.loop.on_exit(pid, exited)
+        return pid
+
+    def _live_as_child(self, work: Callable[[], int], complaints: int, keep: Sequence[int]) -> NoReturn:
+        status = 1
+        try:
+            os.setsid()
+            signal.set_wakeup_fd(-1)
+            for number in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, complaints, *keep}:
+                with contextlib.suppress(OSError):
+                    os.close(number)
+            null = os.open(os.devnull, os.O_RDWR)
+            for number in (0, 1, 2):
+                os.dup2(null, number)
+            self.become_user()
+            status = work()
+        except Exception as error:
+            os.write(complaints, str(error).encode(errors="replace")[:2000])
+        finally:
+            os._exit(status)

@@ -1,0 +1,247 @@
+"""An attempt's life on one node: set up, run, clean up, and keep the result until the server has it."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import json
+import logging
+import os
+import signal
+import socket
+import time
+
+from ....plugins.module_utils import cgroups, state_file
+from ....plugins.module_utils.errors import NodemendError
+from ....plugins.module_utils.messages.agent import Assignment, AttemptOrder, AttemptStatus, Phase
+from ....plugins.module_utils.messages.jobs import JobSpec
+from ....plugins.module_utils.records import build, to_json
+from ....plugins.module_utils.recovery.kill import end_processes
+from ....plugins.module_utils.recovery.private_ipc import enter_private_ipc
+from ....plugins.module_utils.recovery.remove import remove_tree
+from ....plugins.module_utils.units import format_size
+from ..link import STANDING, Standing, Word
+from .choose import choose
+from .context import SCRIPT, Context, End, Site
+from .hooks import run_hook
+from .identity import account_for
+from .line import Line
+from .loop import Loop
+from .workload import Workload
+
+log = logging.getLogger(__name__)
+LEFTOVER_GRACE = 1.0
+FULL_DISK_PATIENCE = 60
+_PR_SET_CHILD_SUBREAPER = 36
+_prctl = ctypes.CDLL(None).prctl
+
+
+def warm_up() -> None:
+    """Fill the caches that every supervisor would otherwise fill for itself."""
+    sample = Word(AttemptOrder(1, 1, "run", assignment=Assignment(1, 1, "", 0, JobSpec("/"), [])))
+    build(Word, json.loads(to_json(sample)))
+
+
+def supervise(site: Site, directory: str, listener: socket.socket) -> None:
+    """The whole of a supervisor."""
+    os.setsid()
+    loop = Loop()
+    line = Line(loop, listener)
+    first = line.first_order()
+    if first and first.assignment:
+        line.standing = Standing(AttemptStatus(first.job, first.attempt), os.getpid())
+        _Life(Context(site, directory, loop, line, first.assignment)).live()
+
+
+class _Life:
+    def __init__(self, context: Context) -> None:
+        self._context, self._standing = context, context.line.standing
+        self._workload: Workload | None = None
+        self._prepared = False
+        self._started = 0.0
+        self._warned_for: float | None = None
+        self._limited_at: float | None = None
+        self._told: tuple[object, ...] = ()
+
+    def live(self) -> None:
+        context = self._context
+        context.line.on_order = self._obey
+        context.loop.on_tick.append(self._tell)
+        signal.signal(
+            signal.SIGTERM,
+            lambda *_: context.finish("lost", reason="its supervisor was told to stop, as at a shutdown"),
+        )
+        try:
+            self._set_up()
+            self._obey()
+            context.loop.run_until(lambda: context.end)
+        except Exception as error:
+            if not isinstance(error, (NodemendError, OSError)):
+                log.exception("attempt %s failed", context.assignment.name)
+            context.finish("lost" if self._started else "declined", reason=str(error))
+        assert context.end
+        self._clean_up(context.end)
+        self._hand_over(context.end)
+
+    def _set_up(self) -> None:
+        context = self._context
+        try:
+            context.account = account_for(context.assignment, context.config)
+        except NodemendError as error:
+            context.finish("refused", reason=str(error))
+            return
+        context.output.open()
+        self._make_scratch()
+        self._make_cgroup()
+        self._prepared = True
+        if problem := run_hook(context, "prepare_node"):
+            raise NodemendError(problem)
+        # From here on, so that a daemon which the hook started is not taken for the job's.
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        if context.config.private_ipc and not context.config.single_user:
+            enter_private_ipc()
+        self._workload = choose(context)
+        self._standing.status.contact = self._workload.prepare()
+        self._enter("prepared")
+
+    def _make_scratch(self) -> None:
+        context = self._context
+        uid, gid = context.account.pw_uid, -1 if context.config.single_user else context.account.pw_gid
+        os.mkdir(context.scratch, 0o700)
+        if context.spec.script is not None:
+            with open(os.open(os.path.join(context.scratch, SCRIPT), os.O_WRONLY | os.O_CREAT, 0o700), "wb") as file:
+                file.write(os.fsencode(context.spec.script))
+                os.fchown(file.fileno(), uid, gid)
+        os.chown(context.scratch, uid, gid)
+
+    def _make_cgroup(self) -> None:
+        context, site = self._context, self._context.site
+        if context.attempt_cgroup and context.cgroup:
+            os.mkdir(context.attempt_cgroup)
+            os.mkdir(context.cgroup)
+            # A node that offers more slots than it has CPUs cannot give each slot one.
+            slots = context.assignment.slots if site.capacity.slots <= len(site.cpus) else []
+            cgroups.limit(context.attempt_cgroup, context.spec.memory, [site.cpus[slot] for slot in slots])
+
+    def _enter(self, phase: Phase) -> None:
+        """A plain job's progress can wait for the next tick: most short jobs then cost a single report."""
+        self._standing.status.phase = phase
+        if self._context.spec.prepares_first:
+            self._tell()
+
+    def _tell(self) -> None:
+        standing = self._standing
+        standing.output_size = self._context.output.size
+        if self._told != (gist := (standing.status.phase, standing.output_size, len(standing.events))):
+            self._told = gist
+            self._context.line.tell()
+
+    def _obey(self) -> None:
+        context, order = self._context, self._context.order
+        if order.want == "stop":
+            context.finish("stopped")
+        if context.end or not self._workload or self._standing.status.phase == "preparing":
+            return
+        if self._started:
+            self._workload.on_order(order)
+        elif order.want == "run":
+            self._workload.start(order)
+            self._started = time.monotonic()
+            context.loop.on_tick.append(self._keep_time)
+            self._enter("running")
+
+    def _keep_time(self) -> None:
+        context, workload = self._context, self._workload
+        if context.end or not workload:
+            return
+        workload.tick()
+        limit, spec = context.order.time_limit, context.spec
+        if limit is None or context.assignment.rank:
+            return
+        left = limit - (time.monotonic() - self._started)
+        if spec.warning_signal and left <= spec.warning_time and self._warned_for != limit:
+            self._warned_for = limit
+            workload.warn(spec.warning_signal)
+        if left <= 0 and self._limited_at != limit:
+            self._limited_at = limit
+            workload.at_limit()
+
+    def _clean_up(self, end: End) -> None:
+        context = self._context
+        left = list(context.processes()) if self._prepared else []
+        names = ", ".join(sorted({process.name for process in left})[:5])
+        leaked = f"{len(left)} process{'es' * (len(left) > 1)} ({names})" if left and end.outcome == "exited" else ""
+        spared = bool(leaked) and context.config.observe
+        if left and not spared:
+            self._end_processes(LEFTOVER_GRACE if end.outcome == "exited" else context.config.kill_grace)
+        try:
+            if self._workload:
+                self._workload.close()
+            if self._prepared and (problem := run_hook(context, "close_node")):
+                raise NodemendError(problem)
+        except Exception as error:
+            context.event("close_failed", str(error))
+        context.output.drain()
+        if spared:
+            context.event("would_clean", f"the job left {leaked}, which would be killed")
+        elif not self._standing.survivors:
+            self._remove_places(leaked)
+
+    def _end_processes(self, grace: float) -> None:
+        """The loop goes on during the grace period, so that what the job says as it dies is kept."""
+        context = self._context
+        context.signal(signal.SIGTERM, signal.SIGCONT)
+        give_up = time.monotonic() + grace
+        while any(context.processes()) and time.monotonic() < give_up:
+            context.loop.run_until(lambda: False, 0.02)
+        if context.cgroup:
+            with contextlib.suppress(OSError):
+                cgroups.write(context.cgroup, "cgroup.kill", 1)
+        while survivors := end_processes(context.processes, 0).survivors:
+            self._standing.survivors = [list(process.identity) for process in survivors]
+            context.line.tell()
+            # A job that will start again must first be gone for certain.
+            if context.end and context.end.outcome not in ("lost", "suspended"):
+                return
+            context.loop.run_until(lambda: False, 1)
+        self._standing.survivors = []
+        context.loop.run_until(
+            lambda: self._workload is None or self._workload.pid is None or self._workload.status is not None, 0.1
+        )
+
+    def _remove_places(self, leaked: str) -> None:
+        context = self._context
+        freed = remove_tree(context.scratch)
+        for directory in filter(None, (context.cgroup, context.attempt_cgroup)):
+            with contextlib.suppress(OSError):
+                os.rmdir(directory)
+        if leaked:
+            context.event(
+                "cleaned", f"removed {leaked} and {format_size(freed.bytes)} of scratch files that the job left"
+            )
+
+    def _hand_over(self, end: End) -> None:
+        """Stay until the server has the result: while the agent is away, only this process speaks for the node."""
+        context, status = self._context, self._standing.status
+        if not context.loop.run_until(context.output.flush, FULL_DISK_PATIENCE):
+            context.event("output_lost", "the end of the job's output was lost, because the node's disk stayed full")
+        if context.output.cut:
+            context.event("output_cut", "the job wrote more output than the server keeps; use --output FILE")
+        status.phase, status.outcome, status.exit_code, status.reason = "ended", end.outcome, end.exit_code, end.reason
+        if end.outcome in ("timeout", "stopped") and end.exit_code is None and self._workload:
+            status.exit_code = self._workload.status
+        self._standing.output_size = context.output.size
+        self._save()
+        self._tell()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        durable = False
+        while not context.loop.run_until(lambda: context.line.released, 1) and os.path.isdir(context.directory):
+            # The server is slow or away, so the result is now worth the price of outliving a power cut.
+            durable = durable or self._save(durable=True)
+
+    def _save(self, durable: bool = False) -> bool:
+        try:
+            state_file.save(os.path.join(self._context.directory, STANDING), self._standing, durable=durable)
+        except OSError:
+            return False
+        return True

@@ -1,0 +1,88 @@
+"""Collects a job's output in a file from which the agent uploads it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+from ....plugins.module_utils.limits import MAX_OUTPUT
+from .loop import Loop
+
+_CUT = (
+    f"\nnodemend: output past {MAX_OUTPUT >> 20} MiB is not kept; submit with --output FILE to keep it all\n".encode()
+)
+
+
+class Output:
+    """While the disk is full the job's writes block, so that nothing is lost."""
+
+    def __init__(self, loop: Loop, path: str) -> None:
+        self._loop, self._path = loop, path
+        self._file: int | None = None
+        self._pipes: set[int] = set()
+        self._backlog = b""
+        self._offered = 0
+        self._paused = False
+        self.size = 0
+        loop.on_tick.append(self.flush)
+
+    @property
+    def cut(self) -> bool:
+        """Whether the job wrote more than is kept."""
+        return self._offered > MAX_OUTPUT
+
+    def open(self) -> None:
+        """The file's existence tells a later agent that the job may have started."""
+        self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+
+    def pipe(self, uid: int) -> int:
+        """A descriptor for the job; close it once the job has it. The user owns it, for `> /dev/stdout`."""
+        reader, writer = os.pipe()
+        os.fchown(writer, uid, -1)
+        os.set_blocking(reader, False)
+        self._pipes.add(reader)
+        self._watch(reader)
+        return writer
+
+    def write(self, data: bytes) -> None:
+        """Add to the output."""
+        if not self.cut:
+            self._backlog += data[: MAX_OUTPUT - self._offered]
+            self._offered += len(data)
+            self._backlog += _CUT if self.cut else b""
+            self.flush()
+
+    def flush(self) -> bool:
+        """Say whether all is on the disk."""
+        if self._backlog and self._file is not None:
+            with contextlib.suppress(OSError):
+                written = os.write(self._file, self._backlog)
+                self.size, self._backlog = self.size + written, self._backlog[written:]
+            if self._paused != bool(self._backlog):
+                self._paused = not self._paused
+                for reader in self._pipes:
+                    self._loop.unwatch(reader) if self._paused else self._watch(reader)
+        return not self._backlog
+
+    def drain(self) -> None:
+        """Take what the pipes still hold, and close them."""
+        for reader in list(self._pipes):
+            self._read(reader)
+            self._close(reader)
+
+    def _watch(self, reader: int) -> None:
+        if not self._paused:
+            self._loop.watch(reader, lambda: self._read(reader))
+
+    def _read(self, reader: int) -> None:
+        with contextlib.suppress(BlockingIOError):
+            if data := os.read(reader, 1 << 20):
+                self.write(data)
+            else:
+                self._close(reader)
+
+    def _close(self, reader: int) -> None:
+        if reader in self._pipes:
+            self._pipes.remove(reader)
+            self._loop.unwatch(reader)
+            os.close(reader)

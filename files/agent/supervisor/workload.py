@@ -1,0 +1,115 @@
+"""A plain job on one node. Other kinds of job build on this."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+from typing import Any
+
+from ....plugins.module_utils import cgroups
+from ....plugins.module_utils.errors import NodemendError
+from ....plugins.module_utils.messages.agent import AttemptOrder
+from ....plugins.module_utils.units import format_duration, format_size
+from .context import Context
+
+
+class Workload:
+    """The supervisor calls these from its loop. An exception from `prepare` or `start` declines the job."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.pid: int | None = None
+        self.status: int | None = None
+        """The command's exit status as a shell would give it, once it has exited."""
+
+    def prepare(self) -> dict[str, Any]:
+        """Get ready, and return what the attempt's other nodes must know of this one."""
+        return {}
+
+    def start(self, order: AttemptOrder) -> None:
+        """All nodes are ready. The first runs the command."""
+        if self.context.assignment.rank == 0:
+            self.launch(self.context.argv(), self.context.environment(), self.context.spec.directory)
+
+    def on_order(self, order: AttemptOrder) -> None:
+        """The order has changed after the start, and is not to stop."""
+
+    def tick(self) -> None:
+        """Five times a second, from the start to the end."""
+
+    def warn(self, number: int) -> None:
+        """The time limit is near, and the user asked for this signal."""
+        if not self.context.spec.warn_script_only:
+            self.context.signal(number)
+        elif self.pid and self.status is None:
+            os.kill(self.pid, number)
+
+    def at_limit(self) -> None:
+        """The time limit is reached. Called once for each limit."""
+        limit = format_duration(self.context.order.time_limit or 0)
+        self.context.finish("timeout", reason=f"it reached its time limit of {limit}")
+
+    def close(self) -> None:
+        """The job's processes are gone, and its scratch directory is still there. Also called if `prepare` failed."""
+
+    def launch(self, argv: list[str], environment: dict[str, str], directory: str) -> None:
+        """Start the job's command. `exited` follows."""
+        context = self.context
+        pipe = context.output.pipe(context.account.pw_uid)
+
+        def work() -> int:
+            _enter(directory)
+            self._redirect(pipe)
+            return _execute(argv, environment)
+
+        try:
+            self.pid = context.fork(work, self._reaped, keep=[pipe])
+        finally:
+            os.close(pipe)
+
+    def exited(self, status: int, reason: str) -> None:
+        """The command has exited."""
+        self.context.finish("exited", status, reason)
+
+    def _redirect(self, pipe: int) -> None:
+        """Opens the user's files as the user. A later attempt adds to what the earlier ones wrote."""
+        output, error = self.context.stdio_paths()
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if self.context.assignment.restarts else os.O_TRUNC)
+        try:
+            os.dup2(os.open(output, flags, 0o666) if output else pipe, 1)
+            os.dup2(os.open(error, flags, 0o666) if error and error != output else 1, 2)
+        except OSError as problem:
+            raise NodemendError(f"cannot write {problem.filename}: {problem.strerror}") from None
+
+    def _reaped(self, status: int, problem: str) -> None:
+        if problem:
+            self.context.finish("refused", reason=problem)
+            return
+        self.status = status if status >= 0 else 128 - status
+        self.exited(self.status, self.cause_of(status))
+
+    def cause_of(self, status: int) -> str:
+        """What the exit status alone does not say."""
+        cgroup, memory = self.context.attempt_cgroup, self.context.spec.memory
+        if status and cgroup and memory and cgroups.counter(cgroup, "memory.events", "oom"):
+            return f"the kernel killed it for passing its memory limit of {format_size(memory)}"
+        if status < 0:
+            with contextlib.suppress(ValueError):
+                return f"it was killed by {signal.Signals(-status).name}"
+        return ""
+
+
+def _enter(directory: str) -> None:
+    try:
+        os.chdir(directory)
+    except OSError as error:
+        raise NodemendError(f"cannot enter {directory}: {error.strerror}") from None
+
+
+def _execute(argv: list[str], environment: dict[str, str]) -> int:
+    try:
+        os.execvpe(argv[0], argv, environment)
+    except (OSError, ValueError) as error:
+        os.write(2, os.fsencode(f"nodemend: cannot run {argv[0]}: {getattr(error, 'strerror', error)}\n"))
+        return 127 if isinstance(error, FileNotFoundError) else 126

@@ -1,0 +1,176 @@
+"""The agent's two conversations with the server: the poll for orders, and reports."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import dataclasses
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator
+from typing import Callable
+
+from ...plugins.module_utils.client import backoff
+from ...plugins.module_utils.errors import NodemendError
+from ...plugins.module_utils.messages.agent import AttemptStatus, NodeStatus, Orders, Output, Poll, Report
+from ...plugins.module_utils.records import build
+from . import machine
+from .attempts import Attempt, Attempts
+from .config import Config
+from .link import LOCAL_JOBS
+from .spool import Spool
+
+log = logging.getLogger(__name__)
+OUTPUT_PER_REPORT = 1 << 20
+INTERVALS_PER_STATUS = 6
+LONGEST_PAUSE = 8
+
+
+@dataclasses.dataclass
+class _Told:
+    """What the server has acknowledged of one attempt."""
+
+    status: AttemptStatus | None = None
+    output: int = 0
+    events: int = 0
+
+
+class Uplink:
+    """Whatever the server has not acknowledged is said again, so nothing is lost while it is away."""
+
+    def __init__(
+        self,
+        config: Config,
+        attempts: Attempts,
+        spool: Spool,
+        status: Callable[[], NodeStatus],
+        on_orders: Callable[[Orders], None],
+    ) -> None:
+        self._attempts, self._spool, self._status, self._on_orders = attempts, spool, status, on_orders
+        self._polls, self._reports = config.client(), config.client()
+        self._session, self._sequence, self._boot_id = os.urandom(8).hex(), 0, machine.boot_id()
+        self._told: dict[Attempt, _Told] = {}
+        self._news, self._status_due = threading.Event(), threading.Event()
+        self._reporting = threading.Lock()
+        self._interval, self._status_sent, self._trouble = 10.0, 0.0, ""
+
+    def nudge(self) -> None:
+        """An attempt has news, or there is an event."""
+        self._news.set()
+
+    def status_changed(self) -> None:
+        """The node's status has changed."""
+        self._status_due.set()
+        self._news.set()
+
+    def poll_for_ever(self) -> None:
+        """Ask for orders and hand them on. This is also the node's heartbeat."""
+        version, pauses = "", backoff(LONGEST_PAUSE)
+        while True:
+            known = [attempt.name for attempt in self._attempts.all() if attempt.job < LOCAL_JOBS]
+            try:
+                # A poll over a link that has dropped must fail well before the server gives the node up.
+                answer = self._polls.post(
+                    "/v1/agent/poll",
+                    Poll(self._session, version, known, self._interval),
+                    timeout=self._interval + min(10, self._interval),
+                )
+                orders = build(Orders, answer, strict=False)
+                self._interval = orders.interval
+                if orders.needs_status:
+                    self._status_due.set()
+                    self._report()
+                    continue
+            except NodemendError as error:
+                self._pause(error, pauses)
+                continue
+            if self._trouble:
+                log.info("in touch with the server again")
+                self._trouble = ""
+                self._news.set()
+            version, pauses = orders.version, backoff(min(LONGEST_PAUSE, orders.interval))
+            self._on_orders(orders)
+            if time.monotonic() - self._status_sent > INTERVALS_PER_STATUS * max(orders.interval, 10):
+                self.status_changed()
+
+    def report_for_ever(self) -> None:
+        """Report each change at once. Between changes the connection is closed, which spares the server's memory."""
+        pauses = backoff(LONGEST_PAUSE)
+        while True:
+            if not self._news.wait(5):
+                with self._reporting:
+                    self._reports.close()
+                self._news.wait()
+            self._news.clear()
+            try:
+                self._report()
+                pauses = backoff(LONGEST_PAUSE)
+            except NodemendError as error:
+                self._pause(error, pauses)
+                self._news.set()
+
+    def leave(self) -> None:
+        """Tell the server, if that is quick, that the silence to come is on purpose."""
+        farewell = threading.Thread(target=self._say_farewell, daemon=True)
+        farewell.start()
+        farewell.join(2)
+
+    def _say_farewell(self) -> None:
+        with contextlib.suppress(NodemendError):
+            self._report(leaving=True)
+
+    def _pause(self, error: NodemendError, pauses: Iterator[float]) -> None:
+        if str(error) != self._trouble:
+            self._trouble = str(error)
+            log.warning("%s; jobs go on, and reports wait", error)
+        time.sleep(next(pauses))
+
+    def _report(self, leaving: bool = False) -> None:
+        with self._reporting:
+            with_status = self._status_due.is_set() or not self._sequence
+            self._status_due.clear()
+            spooled = self._spool.events[:500]
+            report = Report(self._session, self._sequence + 1, self._boot_id, events=list(spooled), leaving=leaving)
+            report.status = self._status() if with_status else None
+            told = {attempt: self._add(report, attempt) for attempt in self._attempts.all() if attempt.job < LOCAL_JOBS}
+            if not (report.status or report.attempts or report.outputs or report.events or leaving):
+                return
+            self._sequence += 1
+            accepted = False
+            try:
+                accepted = self._reports.post("/v1/agent/report", report)["accepted"]
+            finally:
+                if not accepted:
+                    self._status_due.set()
+            if not accepted:
+                self._news.set()
+                return
+            self._status_sent = time.monotonic() if with_status else self._status_sent
+            self._spool.acknowledge(spooled)
+            self._told = told
+            for attempt, now in told.items():
+                if now.status and now.status.phase == "ended":
+                    self._attempts.release(attempt)
+            if report.outputs or self._spool.events:
+                self._news.set()
+
+    def _add(self, report: Report, attempt: Attempt) -> _Told:
+        """Put the attempt's news in the report. Its end waits until all its output has gone."""
+        before, settled, standing = self._told.get(attempt, _Told()), attempt.settled.is_set(), attempt.standing
+        if standing is None:
+            return before
+        room = OUTPUT_PER_REPORT - sum(len(piece.base64) for piece in report.outputs)
+        wanted = min(room, standing.output_size - before.output)
+        data = self._attempts.output(attempt, before.output, wanted) if wanted > 0 else b""
+        if data:
+            report.outputs.append(Output(attempt.job, attempt.number, before.output, base64.b64encode(data).decode()))
+        sent = standing.output_size if len(data) < wanted else before.output + len(data)
+        status = standing.status
+        if status.phase == "ended" and not (settled and sent >= standing.output_size):
+            status = before.status or AttemptStatus(attempt.job, attempt.number, "running")
+        if status != before.status or report.status:
+            report.attempts.append(status)
+        report.events += standing.events[before.events :]
+        return _Told(status, sent, len(standing.events))
