@@ -2,10 +2,43 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 VENV := .venv/installed
 
-.PHONY: venv lint
+.PHONY: venv
 venv: $(VENV)
 
 $(VENV): pyproject.toml
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --editable '.[dev]'
 	touch $@
+
+.PHONY: up down demo lab lab-down lint test test-slow
+
+up: $(VENV)
+	ansible-playbook -i inventories/local nodemend.hpc.site
+
+down: $(VENV)
+	ansible-playbook -i inventories/local nodemend.hpc.uninstall -e nodemend_remove_data=true -e nodemend_end_jobs=true
+
+demo: $(VENV)
+	python tests/demo.py
+
+lab: $(VENV)
+	.ci/install lab
+	tests/lab/lab up
+	ansible-playbook -i inventories/lab nodemend.hpc.site
+
+lab-down:
+	tests/lab/lab down
+
+lint: $(VENV)
+	ruff check . tests/lab/lab
+	ruff format --check .
+	mypy
+	ansible-lint
+
+test: lint
+	pytest -n 2 -m "not lab and not slow"
+	pytest -m "lab and not slow"
+
+test-slow: $(VENV)
+	.ci/install vm
+	pytest -m slow

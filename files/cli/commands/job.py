@@ -1,0 +1,59 @@
+"""Show one job, with its attempts.
+
+examples:
+  nodemend job 17
+  nodemend job 17_3 --json
+"""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+
+from ....plugins.module_utils.ranges import fold
+from ....plugins.module_utils.units import format_duration, format_size
+from .. import show
+from ..server import connect, job_id
+from .jobs import label, run_time
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("job", type=job_id, metavar="ID")
+    show.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    job = connect().get(f"/v1/jobs/{args.job}")
+    if args.json:
+        return show.as_json(job)
+    show.record(
+        {
+            "job": label(job),
+            **{name: job[name] for name in ("name", "user", "state", "reason")},
+            "exit code": job["exit_code"],
+            "command": shlex.join(job["command"]),
+            **{name: job[name] for name in ("directory", "output", "queue", "labels")},
+            "nodes": fold(job["nodes"]) or job["node_count"],
+            "slots per node": job["tasks_per_node"] * job["cores_per_task"],
+            "memory per node": format_size(job["memory"]) if job["memory"] else None,
+            "GPUs per node": job["gpus"] or None,
+            "priority": job["priority"] or None,
+            "time limit": job["time_limit"] and format_duration(job["time_limit"]),
+            **{name: show.moment(job[name]) for name in ("submitted", "started", "ended")},
+            "time": run_time(job),
+        }
+    )
+    if job["history"]:
+        print()
+    rows = [
+        (
+            each["number"],
+            fold(each["nodes"]),
+            show.moment(each["started"]),
+            each["outcome"] or "running",
+            each["exit_code"],
+            each["reason"],
+        )
+        for each in job["history"]
+    ]
+    return show.table(("ATTEMPT", "NODES", "STARTED", "OUTCOME", "EXIT", "REASON"), rows)

@@ -1,0 +1,60 @@
+"""Queue a job, and print its id.
+
+The job starts in the current directory with your environment. A script's #SBATCH lines count as options.
+
+examples:
+  nodemend submit job.sh input.dat
+  nodemend submit --wait --time 10m -- make test
+  nodemend submit --nodes 2 --tasks-per-node 16 -- mpirun ./solver
+  nodemend submit --array 1-100%8 --mem 4G sweep.sh
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+from typing import Any
+
+from ....plugins.module_utils.errors import NodemendError
+from ....plugins.module_utils.text import printable
+from .. import job_options, show
+from ..server import connect
+from .wait import wait_for
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [OPTIONS] (SCRIPT [ARGUMENT...] | -- COMMAND...)"
+    parser.add_argument("-W", "--wait", action="store_true", help="wait for the job, and exit with its status")
+    job_options.add_job_options(parser)
+    parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def run(args: argparse.Namespace) -> int:
+    spec = _spec(args)
+    client = connect(patience=20)
+    answer = client.post("/v1/jobs", {"spec": spec, "key": os.urandom(16).hex()}, timeout=120)
+    print(answer["id"], flush=True)
+    for message in answer["notes"]:
+        show.note(message)
+    return wait_for(client, answer["id"]) if args.wait else 0
+
+
+def _spec(args: argparse.Namespace) -> dict[str, Any]:
+    if args.words in ([], ["--"]):
+        raise NodemendError("name a script, or a command after --")
+    first, *rest = args.words
+    defaults: dict[str, Any] = {"command": rest, "umask": os.umask(0o077)}
+    os.umask(defaults["umask"])
+    if first == "--":
+        defaults["name"] = printable(os.path.basename(rest[0]))[:256]
+    else:
+        from ..job_script import read_script
+
+        script = read_script(first)
+        for message in script.notes:
+            show.note(message)
+        args = job_options.overlay(script.options, args)
+        defaults.update(script=script.text, name=printable(os.path.basename(first))[:256])
+        if script.for_slurm:
+            defaults["output"] = "slurm-%A_%a.out" if args.array else "slurm-%j.out"
+    return {**defaults, **job_options.to_spec(args, os.environ)}
