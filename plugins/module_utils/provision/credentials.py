@@ -16,10 +16,15 @@ def make(path: str, owner: str | None) -> str:
     return _digest(secret.encode())
 
 
+def digest_of(path: str) -> str | None:
+    secret = files.read(path)
+    return _digest(secret) if secret else None
+
+
 def digests(config_dir: str) -> dict[str, str]:
     """By daemon, for those that have a credential."""
-    found = {name: files.read(os.path.join(config_dir, f"{name}.credential")) for name in ("agent", "runner")}
-    return {name: _digest(secret) for name, secret in found.items() if secret}
+    found = {name: digest_of(os.path.join(config_dir, f"{name}.credential")) for name in ("agent", "runner")}
+    return {name: digest for name, digest in found.items() if digest}
 
 
 def _digest(secret: bytes) -> str:

@@ -95,8 +95,10 @@ class Daemon:
 
 class SystemdDaemon(Daemon):
     def is_running(self) -> bool:
-        shown = systemctl("show", "--property=ActiveState,UnitFileState", self.unit).stdout.split()
-        return set(shown) == {"ActiveState=active", "UnitFileState=enabled"}
+        """An agent that waits for its machine to enrol counts too."""
+        shown = systemctl("show", "--property=ActiveState,UnitFileState,ConditionResult", self.unit).stdout.split()
+        waits = "ConditionResult=no" in shown and "\nCondition" in systemctl("cat", self.unit).stdout
+        return "UnitFileState=enabled" in shown and ("ActiveState=active" in shown or waits)
 
     def is_installed(self) -> bool:
         return os.path.exists(os.path.join(UNITS, self.unit))

@@ -7,7 +7,9 @@ nodemend_scheduler: builtin
 nodemend_operators_group: nodemend
 nodemend_operators: []
 nodemend_record_baseline: false
-nodemend_repair_access: true
+nodemend_enrols: false
+nodemend_shared_storage: "{{ not nodemend_enrols | bool }}"
+nodemend_repair_access: "{{ not nodemend_enrols | bool }}"
 nodemend_repair_user: "{{ 'root' if ansible_user | default('') == 'root' else 'nodemend-repair' }}"
 nodemend_repair_vars: {}
 nodemend_agent_settings: {}

@@ -62,10 +62,16 @@ argument_specs:
         type: list
         elements: str
         default: []
-      nodemend_repair_access:
-        description: Let the repair runner in by SSH. Turn it off for a node that the server cannot reach.
+      nodemend_enrols:
+        description: Make this host an image for cloud machines. It gets no credential, and its agent waits for nodemend enrol.
         type: bool
-        default: true
+        default: false
+      nodemend_shared_storage:
+        description: Whether the node sees the users' directories. On unless nodemend_enrols.
+        type: bool
+      nodemend_repair_access:
+        description: Let the repair runner in by SSH. Turn it off for a node that the server cannot reach. On unless nodemend_enrols.
+        type: bool
       nodemend_repair_user:
         description: >-
           Whom the runner logs in as. By default root if Ansible logs in as root, else nodemend-repair, which the role creates

@@ -9,7 +9,7 @@
   when: __nodemend_systemd and 'nodemend-test' not in __nodemend_host.users
 
 - name: Record the hardware that the checks will expect
-  when: nodemend_record_baseline | bool or not __nodemend_host.baseline
+  when: nodemend_record_baseline | bool or not (__nodemend_host.baseline or __nodemend_is_image)
   block:
     - name: Count the hardware
       nodemend.hpc.health_info:

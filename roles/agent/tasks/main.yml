@@ -5,6 +5,13 @@
     tasks_from: admit
   vars:
     __nodemend_caller: {daemon: agent, name: "{{ inventory_hostname }}", duties: "{{ __nodemend_duties }}", owner: ""}
+  when: not __nodemend_is_image
+
+- name: Leave an image without a credential
+  nodemend.hpc.file_set:
+    files:
+      - {path: "{{ __nodemend_agent_settings.credential }}", content: "", mode: "0600"}
+  when: __nodemend_is_image
 
 - name: Prove that the host reaches the server
   nodemend.hpc.connection_info:
@@ -12,7 +19,7 @@
     authority: "{{ __nodemend_authority.certificate }}"
     credential: "{{ nodemend_config_dir }}/agent.credential"
     proxy: "{{ nodemend_proxy or omit }}"
-  when: not ansible_check_mode
+  when: not (ansible_check_mode or __nodemend_is_image)
 
 - name: Prepare a compute node
   ansible.builtin.include_tasks: compute.yml

@@ -1,6 +1,7 @@
 ---
 __nodemend_agent_state: "{{ nodemend_state_dir }}/agent"
 __nodemend_computes: "{{ 'compute' in __nodemend_duties }}"
+__nodemend_is_image: "{{ nodemend_enrols | bool }}"
 __nodemend_jobs_unit: "{{ __nodemend_computes and __nodemend_systemd and __nodemend_host.cgroup2 }}"
 __nodemend_pam: "{{ __nodemend_computes and __nodemend_systemd and __nodemend_host.pam }}"
 
@@ -30,6 +31,7 @@ __nodemend_agent_settings:
   operators: "{{ nodemend_operators_group }}"
   single_user: "{{ nodemend_single_user | bool }}"
   cgroup: "{{ '/system.slice/nodemend-jobs.service' if __nodemend_jobs_unit else none }}"
+  shared_storage: "{{ nodemend_shared_storage | bool }}"
   pam_service: "{{ 'nodemend' if __nodemend_pam else none }}"
 # Roles that ran earlier add their sections as facts named __nodemend_agent_from_ROLE. The user's variables come last.
 __nodemend_agent_layers: >-
