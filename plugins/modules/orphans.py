@@ -71,6 +71,11 @@ strays:
   returned: always
   type: list
   elements: dict
+running_jobs:
+  description: The jobs that have processes on the host and are not known to have ended.
+  returned: always
+  type: list
+  elements: str
 shared_memory:
   description: The files in C(/dev/shm) and the System V segments that were removed.
   returned: always
@@ -142,6 +147,7 @@ def run(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         "survivors": [describe(process) for process in done.survivors],
         "spared": [{**describe(item.process), "reason": reason} for item, reason in plan.spared],
         "strays": [describe(item.process) for item in plan.strays],
+        "running_jobs": sorted(plan.running),
         "shared_memory": done.shared_memory,
         "diff": {"before": {"processes": killed}, "after": {"processes": []}},
     }

@@ -38,6 +38,8 @@ class Plan:
     doomed: list[Seen] = field(default_factory=list)
     spared: list[tuple[Seen, str]] = field(default_factory=list)
     strays: list[Seen] = field(default_factory=list)
+    running: set[str] = field(default_factory=set)
+    """The jobs that have processes here and are not known to have ended."""
 
 
 class Done(NamedTuple):
@@ -80,6 +82,7 @@ def plan(
         verdict = state(item.job) if declared is None else "ended" if item.job.id in declared else "live"
         if verdict != "ended":
             busy.add(item.uid)
+            result.running.add(item.job.id)
         if verdict == "live":
             continue
         if reason := _doubt(item, verdict, declared is not None):
