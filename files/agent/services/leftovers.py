@@ -1,0 +1,55 @@
+"""Removes what ended attempts left, with no word from the server.
+
+A supervisor cleans up after its own attempt. This is for what it could not: a process that outlived KILL for a
+while, files below a mount, or everything after a crash.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
+
+from ....plugins.module_utils.recovery import leftovers
+from ....plugins.module_utils.units import format_size
+
+if TYPE_CHECKING:
+    from ..agent import Agent
+
+SWEEPS = 3
+
+
+def start(agent: Agent) -> None:
+    """Look every few sweeps, which costs two listings. What stays as it was is not told again."""
+
+    def sweep_for_ever() -> None:
+        told: dict[str, str] = {}
+        while True:
+            time.sleep(agent.config.sweep_interval * SWEEPS)
+            before, told = told, {}
+            for leftover in leftovers.find(agent.places, agent.attempts.live):
+                kind, message = _fix(leftover, agent.config.observe)
+                told[leftover.attempt] = kind
+                if kind and kind != before.get(leftover.attempt):
+                    agent.event(kind, message)
+
+    if agent.monitor:
+        agent.run(sweep_for_ever)
+
+
+def _fix(leftover: leftovers.Leftover, observe: bool) -> tuple[str, str]:
+    """The kind and the text of the event, if there is anything to tell."""
+    name = f"attempt {leftover.attempt}"
+    if observe:
+        count = sum(1 for _ in leftovers.processes_of(leftover))
+        message = f"observe mode: would end {count} processes and remove the files that {name} left"
+        return ("would_clean", message) if count or leftover.scratch else ("", "")
+    done = leftovers.apply([leftover])
+    if done.survivors:
+        pids = ", ".join(str(process.pid) for process in done.survivors[:20])
+        return "not_cleaned", f"{name} left PID {pids}, which outlived KILL"
+    if done.freed.errors:
+        return "not_cleaned", f"{name} left files that cannot be removed: {done.freed.errors[0]}"[:1000]
+    if done.ended or done.freed.files:
+        size = format_size(done.freed.bytes)
+        return "cleaned", f"removed what {name} left: {len(done.ended)} processes, {done.freed.files} files, {size}"
+    return "", ""

@@ -1,0 +1,88 @@
+"""Delivers one notice, by webhook or by mail."""
+
+from __future__ import annotations
+
+import asyncio
+import email.utils
+import html
+import smtplib
+import socket
+import ssl
+from dataclasses import dataclass
+from email.message import EmailMessage
+
+import aiohttp
+
+from .settings import Notify
+
+TIMEOUT = 15
+
+
+@dataclass
+class Notice:
+    """Only `text` may hold what a user or a node wrote. `key` lets a receiver tell a repeat."""
+
+    key: str
+    subject: str
+    text: str
+    to: str = ""
+
+
+class Undelivered(Exception):
+    """`final` means that trying again is of no use."""
+
+    def __init__(self, reason: object, *, final: bool = False) -> None:
+        super().__init__(str(reason) or type(reason).__name__)
+        self.final = final
+
+
+async def post(settings: Notify, notice: Notice) -> None:
+    """Send it as Slack's incoming webhooks expect. No error names the URL, which is a secret."""
+    if not settings.webhook:
+        raise Undelivered("no webhook is set any more", final=True)
+    # Escaped and plain, so that a check's message cannot be a link or a mention.
+    body = {"text": html.escape(f"{notice.subject}\n{notice.text}", quote=False), "mrkdwn": False, "id": notice.key}
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT), trust_env=True) as session,
+            session.post(settings.webhook, json=body, allow_redirects=False) as response,
+        ):
+            if response.status >= 300:
+                raise Undelivered(f"it answered {response.status}")
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise Undelivered(getattr(error, "strerror", None) or type(error).__name__) from None
+
+
+async def mail(settings: Notify, notice: Notice) -> None:
+    """Hand it to the mail server."""
+    try:
+        await asyncio.to_thread(_send_mail, settings, notice)
+    except smtplib.SMTPRecipientsRefused as error:
+        code, words = next(iter(error.recipients.values()))
+        raise Undelivered(f"{code} {words.decode(errors='replace')}", final=code >= 500) from None
+    except (OSError, UnicodeError) as error:
+        raise Undelivered(error) from None
+
+
+def _send_mail(settings: Notify, notice: Notice) -> None:
+    smtp = settings.smtp
+    if smtp is None:
+        raise Undelivered("no mail server is set any more", final=True)
+    host = socket.gethostname()
+    message = EmailMessage()
+    message["From"] = settings.mail_from or f"nodemend@{settings.mail_domain or host}"
+    message["To"], message["Subject"] = notice.to, notice.subject
+    message["Date"], message["Message-ID"] = email.utils.formatdate(), f"<{notice.key}@{host}>"
+    message["Auto-Submitted"] = "auto-generated"
+    message.set_content(notice.text, cte="quoted-printable")
+    if smtp.security == "tls":
+        context = ssl.create_default_context()
+        connection: smtplib.SMTP = smtplib.SMTP_SSL(smtp.host, smtp.port or 0, host, timeout=TIMEOUT, context=context)
+    else:
+        connection = smtplib.SMTP(smtp.host, smtp.port or 0, host, TIMEOUT)
+    with connection:
+        if smtp.security == "starttls":
+            connection.starttls(context=ssl.create_default_context())
+        if smtp.user:
+            connection.login(smtp.user, smtp.password)
+        connection.send_message(message)
