@@ -42,7 +42,9 @@ class Visitors:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self.forget_after: dict[str, float] = dict(map(tuple, cluster.store.query("SELECT name, forget_after FROM enrolled")))
+        self.forget_after: dict[str, float] = dict(
+            map(tuple, cluster.store.query("SELECT name, forget_after FROM enrolled"))
+        )
         self._down_since: dict[str, float] = {}
 
     def forget_vanished(self) -> None:
@@ -119,5 +121,7 @@ async def enrol(call: Call, body: Enrolment) -> None:
     store.execute("UPDATE invitations SET places = places - 1 WHERE id = ?", (invitation["id"],))
     store.execute("REPLACE INTO enrolled VALUES (?, ?, ?)", (body.name, body.sha256, invitation["forget_after"]))
     cluster.part(Visitors).forget_after[body.name] = invitation["forget_after"]
-    cluster.events.add("enrolled", f"it joined on invitation {invitation['id']} of {invitation['user']}", node=body.name)
+    cluster.events.add(
+        "enrolled", f"it joined on invitation {invitation['id']} of {invitation['user']}", node=body.name
+    )
     cluster.reload_hosts()
