@@ -44,6 +44,8 @@ class Check:
     KIND: ClassVar[str]
     SWEEPS: ClassVar[int] = 1
     """Without an `interval` it runs once in this many sweeps, and in each sweep while it fails."""
+    FAMILY_SWEEPS: ClassVar[int] = 1
+    """How often a family looks for its members."""
     BEFORE_JOB: ClassVar[bool] = False
     AFTER_JOB: ClassVar[bool] = False
 

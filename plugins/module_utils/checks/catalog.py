@@ -7,15 +7,51 @@ import re
 from ..errors import NodemendError
 from ..records import build, suggest
 from .base import Check
+from .kinds.clock import Clock
+from .kinds.command import Command
+from .kinds.cpu import Cpu
 from .kinds.disk import Disk
+from .kinds.disk_latency import DiskLatency
+from .kinds.ecc import Ecc
+from .kinds.file import File
+from .kinds.gpu import Gpu
 from .kinds.hardware import Hardware
+from .kinds.infiniband import InfiniBand
+from .kinds.ipmi import Ipmi
 from .kinds.leftovers import Leftovers
+from .kinds.logs import Journal, KernelLog
 from .kinds.memory import Memory
 from .kinds.mount import MountCheck
+from .kinds.network import Network
+from .kinds.process import ProcessRule
 from .kinds.script import Script
+from .kinds.service import Service
+from .kinds.shm import SharedMemory
+from .kinds.sockets import Socket
+from .kinds.stuck import Stuck
 
-BUILT_IN: tuple[type[Check], ...] = (Memory, Disk, MountCheck, Leftovers, Hardware, Script)
-ON_REQUEST: tuple[type[Check], ...] = ()
+BUILT_IN: tuple[type[Check], ...] = (
+    Memory,
+    Cpu,
+    Disk,
+    DiskLatency,
+    MountCheck,
+    Leftovers,
+    Stuck,
+    SharedMemory,
+    Service,
+    KernelLog,
+    Journal,
+    Network,
+    InfiniBand,
+    Hardware,
+    Ecc,
+    Gpu,
+    Clock,
+    Ipmi,
+    Script,
+)
+ON_REQUEST: tuple[type[Check], ...] = (File, Command, Socket, ProcessRule)
 KINDS = {kind.KIND: kind for kind in (*BUILT_IN, *ON_REQUEST)}
 MAX_CHECKS = 1000
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:/@-]{0,127}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 
 from .. import processes
@@ -50,6 +50,13 @@ def entries(directory: str) -> list[str]:
         return []
 
 
+def _command_line(process: Process) -> str:
+    # Reading the memory of a process that is stuck on storage can hang the reader too.
+    if process.kernel or process.state == "D":
+        return process.name
+    return read_optional(f"/proc/{process.pid}/cmdline")[:4096].replace("\0", " ").strip() or process.name
+
+
 class Host:
     """`root` is put before /proc, /sys and /etc, so that a recorded tree can stand in for hardware."""
 
@@ -76,18 +83,44 @@ class Host:
         """When a job last ended, on the monotonic clock."""
         self.clock_skew: float | None = None
         """Seconds ahead of the server, once it has answered."""
+        self.look_again: Callable[[Container[str]], None] = lambda kinds: None
+        """Has the next sweep run the checks of these kinds."""
+        self._commands: dict[tuple[int, int, str, int], str] = {}
+        self._commands_until = 0.0
         self._scan: list[Process] | None = None
+        self._lines: dict[tuple[str, str], list[Process]] | None = None
         self._scanning = threading.Lock()
 
     def new_sweep(self) -> None:
         """Forget what was read for the last one."""
-        self._scan = None
+        self._scan = self._lines = None
 
     def processes(self) -> list[Process]:
         """Every process, scanned once a sweep."""
         with self._scanning:
             scan = self._scan = self._scan or processes.scan()
         return scan
+
+    def programs(self) -> dict[tuple[str, str], list[Process]]:
+        """The living processes by name and command line. A line is read again if its process has run, or is old."""
+        if (lines := self._lines) is None:
+            known, now = self._commands, time.monotonic()
+            if now > self._commands_until:
+                known, self._commands_until = {}, now + 60
+            lines, commands = {}, {}
+            for process in self.processes():
+                key = (process.pid, process.start, process.name, process.cpu)
+                if (command := known.get(key)) is None:
+                    command = _command_line(process)
+                if not process.dead:
+                    commands[key] = command
+                    lines.setdefault((process.name, command), []).append(process)
+            self._lines, self._commands = lines, commands
+        return lines
+
+    def boot_id(self) -> str:
+        """Changes at each boot."""
+        return read_text("/proc/sys/kernel/random/boot_id")
 
     def memory(self, *keys: str) -> list[int]:
         """These lines of /proc/meminfo, in bytes."""

@@ -10,13 +10,14 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from .. import state_file
 from ..errors import NodemendError
 from ..messages.health import CheckResult, Fault, Health
 from ..messages.jobs import JobSpec
+from ..text import printable
 from ..units import format_duration
 from .base import Check, Outcome
 from .gate import Gate, on_clear, on_fail, on_pass
@@ -81,6 +82,7 @@ class Monitor:
         for key, slot in self._slots.items():
             slot.check.name = key
         self.host.configured = frozenset(self._slots)
+        self.host.look_again = self._look_again
         self._lock = threading.Lock()
         self._finished = threading.Condition(self._lock)
         self._wake = threading.Event()
@@ -185,6 +187,12 @@ class Monitor:
                 self._slots[name].due = 0
         self._wake.set()
 
+    def _look_again(self, kinds: Container[str]) -> None:
+        with self._lock:
+            for slot in self._slots.values():
+                if slot.check.KIND in kinds and not self.host.standalone:
+                    slot.due = 0
+
     def _new_slot(self, name: str, check: Check, family: str | None = None) -> _Slot:
         gate = self._remembered.pop(name, None) or Gate()
         return _Slot(name, check, dataclasses.replace(gate, proven=False) if check.gate else Gate(), family)
@@ -281,7 +289,10 @@ class Monitor:
 
     def _reschedule(self, slot: _Slot, started: float) -> None:
         troubled = slot.gate.failures or slot.gate.fault
-        period = slot.check.interval or self._interval * (1 if troubled else slot.check.SWEEPS)
+        if slot.check.is_family():
+            period = self._interval * slot.check.FAMILY_SWEEPS
+        else:
+            period = slot.check.interval or self._interval * (1 if troubled else slot.check.SWEEPS)
         if self.host.standalone:
             slot.due = math.inf
         elif slot.due or slot.overdue:
@@ -355,5 +366,4 @@ def _gist(gate: Gate) -> object:
 
 
 def _one_line(text: str) -> str:
-    text = text[:MAX_MESSAGE]
-    return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)
+    return printable(text[:MAX_MESSAGE])[:MAX_MESSAGE]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated
 
 from ..errors import NodemendError
+from ..ranges import expand
 
 _POSIX_CLASSES = {
     "alnum": "a-zA-Z0-9",
@@ -22,7 +23,6 @@ _POSIX_CLASSES = {
     "upper": "A-Z",
     "xdigit": "0-9a-fA-F",
 }
-MAX_RANGE = 1_000_000
 
 
 def compile_regex(value: object) -> re.Pattern[str]:
@@ -33,18 +33,6 @@ def compile_regex(value: object) -> re.Pattern[str]:
         return re.compile(re.sub(r"\[:([a-z]+):\]", lambda match: _POSIX_CLASSES[match[1]], value))
     except (re.error, KeyError, OverflowError) as error:
         raise NodemendError(f"{value!r} is not a regular expression: {error}") from None
-
-
-def _in_range(text: str) -> Callable[[str], object]:
-    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
-
-    if any(abs(int(last) - int(first)) > MAX_RANGE for first, last in re.findall(r"(\d{1,18})-(\d{1,18})[],]", text)):
-        raise NodemendError(f"{text!r} spans more than {MAX_RANGE:,} hosts")
-    try:
-        names = NodeSet(text, resolver=RESOLVER_NOGROUP)
-    except NodeSetException as error:
-        raise NodemendError(f"{text!r} is not a range of hosts: {error}") from None
-    return lambda name: name in names
 
 
 class Matcher:
@@ -61,7 +49,7 @@ class Matcher:
         if len(body) > 1 and body[0] == body[-1] == "/":
             self.finds = compile_regex(body[1:-1]).search
         elif body.startswith("{") and body.endswith("}"):
-            self.finds = _in_range(body[1:-1])
+            self.finds = frozenset(expand(body[1:-1])).__contains__
         else:
             self.finds = re.compile(fnmatch.translate(body.replace("[^", "[!"))).match
 

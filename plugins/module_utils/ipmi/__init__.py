@@ -1,0 +1,1 @@
+"""Talks to a BMC, in band or over the LAN."""
