@@ -12,9 +12,13 @@
     checksum_algorithm: sha256
   loop: "{{ source_build_patches }}"
   register: __source_build_patches
-  failed_when: __source_build_patches.stat.checksum is undefined
   delegate_to: localhost
   become: false
+
+- name: Check that the patches are there
+  ansible.builtin.fail:
+    msg: "{{ item }} is not a readable file on the controller"
+  loop: "{{ __source_build_patches.results | selectattr('stat.checksum', 'undefined') | map(attribute='item') }}"
 
 - name: Work out the recipe
   ansible.builtin.set_fact:

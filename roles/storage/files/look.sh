@@ -13,5 +13,6 @@ cat <<JSON
 {"unit": "$(quoted "$unit")", "what": "$(quoted "$what")", "type": "$(stat --file-system --format=%T "$nearest")",
  "exists": $(holds test -e "$root"), "empty": $(holds test -z "$(ls -A "$root" 2>/dev/null)"),
  "mounted": $(holds mountpoint -q "$root"), "marked": $(holds test -f "$root/$2"), "writable": $(holds test -w "$root"),
+ "on_system_disk": $(holds test "$(findmnt --noheadings --output TARGET --target "$nearest")" = /),
  "kernel_has_btrfs": $(holds sh -c 'grep -qw btrfs /proc/filesystems || modprobe --dry-run btrfs')}
 JSON

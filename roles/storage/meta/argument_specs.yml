@@ -4,7 +4,7 @@ argument_specs:
     short_description: Provide job storage on BTRFS, and share it over NFS
     description:
       - Run it on the file server, the compute nodes and the login hosts. The storage has the same path on all.
-      - The file server uses O(storage_device) if that is set, else the BTRFS that O(storage_root) lies on, else an image.
+      - The file server uses O(storage_device) if that is set, else a data BTRFS that O(storage_root) lies on, else an image.
     options:
       storage_root:
         description: Where job storage is, on every host.

@@ -1,0 +1,8 @@
+---
+- name: Apply one role
+  hosts: all
+  gather_facts: false
+  tasks:
+    - name: Apply {{ role }}
+      ansible.builtin.include_role:
+        name: nodemend.hpc.{{ role }}
