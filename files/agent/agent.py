@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import threading
+from collections.abc import Iterable, Sequence
 from typing import Any, Callable
 
 from ...plugins.module_utils import processes
@@ -116,6 +117,10 @@ class Agent:
             self.foreign_jobs = jobs
             self._uplink.status_changed()
 
+    def note_survivors(self, identities: Iterable[Sequence[int]]) -> None:
+        """Gate the node while these processes, each a PID and a start time, outlive SIGKILL."""
+        self._survivors.update(map(tuple, identities))
+
     def health(self) -> Health:
         """The checks' present verdict."""
         return self.monitor.health() if self.monitor else Health(swept=True)
@@ -165,7 +170,7 @@ class Agent:
     def _hear(self, attempt: Attempt) -> None:
         assert attempt.standing
         status = attempt.standing.status
-        self._survivors.update(map(tuple, attempt.standing.survivors))
+        self.note_survivors(attempt.standing.survivors)
         if attempt.ended:
             users = attempt.job < LOCAL_JOBS
             failed = status.outcome == "exited" and status.exit_code != 0

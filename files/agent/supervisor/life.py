@@ -115,13 +115,18 @@ class _Life:
         os.chown(context.scratch, uid, gid)
 
     def _make_cgroup(self) -> None:
-        context, site = self._context, self._context.site
+        context = self._context
         if context.attempt_cgroup and context.cgroup:
             os.mkdir(context.attempt_cgroup)
             os.mkdir(context.cgroup)
-            # A node that offers more slots than it has CPUs cannot give each slot one.
-            slots = context.assignment.slots if site.capacity.slots <= len(site.cpus) else []
-            cgroups.limit(context.attempt_cgroup, context.spec.memory, [site.cpus[slot] for slot in slots])
+            cgroups.limit(context.attempt_cgroup, context.spec.memory, self._cpus())
+
+    def _cpus(self) -> list[int]:
+        site, slots = self._context.site, self._context.assignment.slots
+        if self._context.spec.slurm_job:
+            return slots
+        # A node that offers more slots than it has CPUs cannot give each slot one.
+        return [site.cpus[slot] for slot in slots] if site.capacity.slots <= len(site.cpus) else []
 
     def _enter(self, phase: Phase) -> None:
         """A plain job's progress can wait for the next tick: most short jobs then cost a single report."""

@@ -84,6 +84,8 @@ def _live(call: Call, job: Job) -> list[Job]:
 @route("POST", "/v1/jobs", "user")
 async def submit(call: Call, body: Submission) -> dict[str, Any]:
     """Queue a job or an array."""
+    if body.spec.slurm_job:
+        raise Refused(400, "spec.slurm_job: only `nodemend run`, inside a job of Slurm's, sets this")
     number, notes = call.cluster.jobs.submit(body.spec, call.caller, body.key)
     return {"id": number, "notes": notes}
 

@@ -6,6 +6,7 @@ import asyncio
 import math
 import time
 from collections import Counter, defaultdict, deque
+from collections.abc import Callable
 
 from ....plugins.module_utils.errors import Refused
 from ....plugins.module_utils.messages.agent import Capacity
@@ -43,6 +44,9 @@ class Jobs:
         self.on_submit: Listeners[[Job]] = Listeners()
         self.on_end: Listeners[[Job]] = Listeners()
         """The job has reached its last state."""
+        self.keepers: list[Callable[[int], bool]] = []
+        """Each says whether an ended job is still needed, as it is while its results have not come back."""
+        self.on_forgotten: Listeners[[range]] = Listeners()
         self._held: dict[int, str] = {}
         self._admitted: set[int] = set()
         self._dependents: defaultdict[int, set[int]] = defaultdict(set)
@@ -87,7 +91,7 @@ class Jobs:
         for dependency in spec.dependencies:
             self.find(dependency.job, caller)
         hosts = self.scheduler.hosts
-        if admission.count_suitable(need, hosts.values(), need.nodes) < need.nodes:
+        if not spec.slurm_job and admission.count_suitable(need, hosts.values(), need.nodes) < need.nodes:
             unreported = sum(
                 node.name not in hosts and (need.only is None or node.name in need.only) for node in self._nodes
             )
@@ -293,6 +297,8 @@ class Jobs:
             if standing == "open":
                 self._dependents[wanted.job].add(job.id)
                 held = held or f"waiting for job {wanted.job} ({wanted.condition})"
+        if spec.slurm_job:
+            held = f"waiting for Slurm to run its job {spec.slurm_job}"
         if held := held or (self.guardian.waits_for(job) if spec.checkpoint else None):
             self._withdraw(job)
             self._held[job.id] = held

@@ -74,6 +74,8 @@ class JobSpec(Message):
     upload: Optional[str] = field(default=None, metadata={"pattern": "^[0-9a-f]{64}$"})
     """The SHA-256 of inputs sent to the server, for nodes with no shared file system."""
     checkpoint: Optional[CheckpointSpec] = None
+    slurm_job: Optional[int] = field(default=None, metadata={"ge": 1, "lt": 2**32})
+    """Slurm's job that this one runs inside. Slurm decides where and when it runs."""
 
     @property
     def prepares_first(self) -> bool:
