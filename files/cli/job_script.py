@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import re
 import shlex
 import sys
+from collections.abc import Iterator
 from typing import NamedTuple, NoReturn
 
 from ...plugins.module_utils.errors import NodemendError
@@ -113,8 +115,17 @@ def parse_script(content: bytes, path: str) -> Script:
 
 def _apply(parser: argparse.ArgumentParser, line: str, options: argparse.Namespace, where: str) -> None:
     try:
-        _, unknown = parser.parse_known_args(shlex.split(line, comments=True), options)
+        _, unknown = parser.parse_known_args(list(_words(line)), options)
         if unknown:
             raise NodemendError(f"{unknown[0]!a} is not supported; change or remove the line")
     except (NodemendError, ValueError) as error:
         raise NodemendError(f"{where}: {error}") from None
+
+
+def _words(line: str) -> Iterator[str]:
+    """As in a shell, `#` starts a comment only where a word could start."""
+    rest = io.StringIO(line)
+    lexer = shlex.shlex(rest, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    while not line[rest.tell() :].lstrip().startswith("#") and (word := lexer.get_token()) is not None:
+        yield word
