@@ -1,0 +1,69 @@
+"""Ends what Slurm's jobs leave behind. It works apart from the epilog, which must not wait for a stubborn process."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING, Callable
+
+from ....plugins.module_utils.processes import Process
+from ....plugins.module_utils.recovery import orphans
+from ....plugins.module_utils.recovery.job_states import Job, JobStates, State
+
+if TYPE_CHECKING:
+    from ..agent import Agent
+
+GRACE = 2.0
+
+
+class Cleanup:
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._changed = threading.Condition()
+        self._due: set[str] = set()
+        self._under_way: set[str] = set()
+
+    def after(self, job: int) -> None:
+        """Slurm has said that the job has ended here."""
+        with self._changed:
+            self._due.add(str(job))
+            self._changed.notify_all()
+
+    def wait(self, job: int, patience: float) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: str(job) not in self._due | self._under_way, patience)
+
+    def clean_for_ever(self) -> None:
+        """One look at the processes serves all the jobs that ended before it."""
+        self._clean(self._ended_unheard())
+        while True:
+            with self._changed:
+                self._under_way = set()
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._due)
+                self._under_way, self._due = self._due, set()
+            self._clean(lambda job: "ended" if job.id in self._under_way else "live")
+
+    def _ended_unheard(self) -> Callable[[Job], State]:
+        """For jobs that ended while no agent ran. If Slurm cannot be asked, nothing counts as ended."""
+        states = JobStates()
+        return lambda job: "live" if job.id in self._agent.foreign_jobs else states.of(job)
+
+    def _clean(self, state: Callable[[Job], State]) -> None:
+        observing = self._agent.config.observe
+        seen = orphans.observe()
+        planned = orphans.plan(seen, lambda job: state(job) if job.scheduler == "slurm" else "live")
+        done = orphans.apply(planned, seen, GRACE, dry_run=observing)
+        self._agent.note_survivors(process.identity for process in done.survivors)
+        if done.ended:
+            jobs = ", ".join(sorted({item.job.id for item in planned.doomed if item.job}))
+            what = ", ".join([*map(_name, done.ended[:10]), *done.shared_memory[:10]])
+            more = f" and {len(done.ended) - 10} more processes" if len(done.ended) > 10 else ""
+            verb = "would remove" if observing else "removed"
+            self._agent.event("cleaned", f"{verb} what Slurm's job {jobs} left: {what}{more}")
+        for item, why in planned.spared[:10]:
+            if item.job and item.job.id in self._under_way:
+                self._agent.event("spared", f"{_name(item.process)} outlives Slurm's job {item.job.id}, but {why}")
+
+
+def _name(process: Process) -> str:
+    return f"{process.name} (PID {process.pid})"

@@ -1,0 +1,45 @@
+"""What to tell Slurm, given what it shows of the node and why the node should take no jobs. Pure.
+
+Slurm keeps one reason per node. Ours carry a mark, so the reason itself says whose the drain is, over any restart.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Literal, NamedTuple
+
+from ....plugins.module_utils.text import printable
+from .control import SlurmNode
+
+MARK = "nodemend:"
+MAX_REASON = 300
+_OUT_OF_SERVICE = {"DOWN", "DRAIN", "FAIL", "FUTURE"}
+_REBOOTING = {"REBOOT", "REBOOT_REQUESTED", "REBOOT_ISSUED"}
+
+
+class Step(NamedTuple):
+    """`wait` means that the node must be looked at again, though nothing is to be done now."""
+
+    action: Literal["drain", "resume", "wait", "rest"]
+    reason: str = ""
+
+
+def plan(node: SlurmNode, why: str) -> Step:
+    """With no `why`, the node is fit for jobs."""
+    closed = bool(node.flags & _OUT_OF_SERVICE)
+    if closed and not node.reason.startswith(MARK):
+        # Draining would replace the admin's reason with ours, and we would later lift it.
+        return Step("wait" if why else "rest")
+    if why:
+        # scontrol takes quotes off the ends of a reason.
+        reason = f"{MARK} {printable(why)}"[:MAX_REASON].rstrip("\"' ")
+        return Step("wait") if "DRAIN" in node.flags and _gist(reason) == _gist(node.reason) else Step("drain", reason)
+    if not closed:
+        return Step("rest")
+    # Resuming would cancel the reboot.
+    return Step("wait" if node.flags & _REBOOTING else "resume")
+
+
+def _gist(reason: str) -> str:
+    """Figures move at every sweep, which is not worth a call to the controller."""
+    return re.sub(r"[\d.\s]+", "", reason)[: MAX_REASON // 2]

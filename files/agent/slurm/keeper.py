@@ -1,0 +1,119 @@
+"""Keeps Slurm's view of the node in line with the agent's verdict, and the agent's view of Slurm's jobs true."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from typing import TYPE_CHECKING
+
+from ....plugins.module_utils.errors import NodemendError
+from ....plugins.module_utils.messages.jobs import JobSpec
+from . import gate
+from .control import Slurm
+
+if TYPE_CHECKING:
+    from ..agent import Agent
+
+log = logging.getLogger(__name__)
+ANY_JOB = JobSpec("/")
+UNKNOWN = "unknown"
+"""Stands for Slurm's jobs until it has said which there are, so that disruptive repairs wait."""
+WHILE_CLOSED, WHILE_BUSY = 5, 600
+"""Seconds between questions to the controller. An idle node that is fit asks none."""
+
+
+class Keeper:
+    def __init__(self, agent: Agent, slurm: Slurm) -> None:
+        self._agent, self._slurm = agent, slurm
+        self._wake, self._swept = threading.Event(), threading.Event()
+        self._telling, self._listing = threading.Lock(), threading.Lock()
+        self._jobs: set[int] = set()
+        self._meanwhile: dict[int, bool] = {}
+        self._listed = False
+        self._refusal = self._trouble = ""
+        self._settled = False
+        """Slurm has been seen to hold no drain of ours, and there is no cause for one."""
+        self._publish()
+
+    def nudge(self, *_: object) -> None:
+        """The verdict may have changed."""
+        if self._agent.health().swept:
+            self._swept.set()
+        if self.why_closed() or not self._settled:
+            self._wake.set()
+
+    def why_closed(self) -> str:
+        """All that should keep Slurm's jobs away."""
+        faults = [] if self._agent.config.observe else self._agent.health().faults
+        reasons = [self._agent.notices.get("slurm", {}).get("closed"), *(f"{f.name}: {f.message}" for f in faults)]
+        return "; ".join(filter(None, reasons)) or self._refusal
+
+    def wait_for_sweep(self, patience: float) -> None:
+        """Right after a start, there is no verdict yet."""
+        if not self._agent.health().swept:
+            self._swept.wait(patience)
+
+    def look_before_job(self) -> str:
+        """Run the checks that come before a job. One failure closes the node, until they pass again."""
+        monitor = self._agent.monitor
+        if monitor and not self._agent.config.observe:
+            self._refusal = monitor.before_job(ANY_JOB) or ""
+        return self.why_closed()
+
+    def note_job(self, job: int, here: bool) -> None:
+        with self._listing:
+            (self._jobs.add if here else self._jobs.discard)(job)
+            self._meanwhile[job] = here
+            self._publish()
+
+    def tell_slurm(self) -> None:
+        """Drain or resume the node if that is due. Raises NodemendError."""
+        with self._telling:
+            self._settled = False
+            node = self._slurm.show_node()
+            why = self.why_closed()
+            step = gate.plan(node, why)
+            if step.action == "drain":
+                self._slurm.drain(step.reason)
+                if "DRAIN" not in node.flags:
+                    self._agent.event("slurm_drained", f"drained in Slurm: {why}")
+            elif step.action == "resume" and self._has_whole_verdict():
+                self._slurm.resume()
+                self._agent.event("slurm_resumed", "resumed in Slurm")
+                self._settled = True
+            elif step.action == "rest":
+                self._settled = True
+
+    def keep_for_ever(self) -> None:
+        while True:
+            self._wake.clear()
+            try:
+                if self._refusal:
+                    self.look_before_job()
+                self.tell_slurm()
+                self._list_jobs()
+                self._trouble = ""
+            except NodemendError as error:
+                if str(error) != self._trouble:
+                    log.warning("cannot reach Slurm, and will keep trying: %s", error)
+                self._trouble = str(error)
+            urgent = self._trouble or not self._settled
+            while not self._wake.wait(WHILE_CLOSED if urgent else WHILE_BUSY) and not (urgent or self._jobs):
+                pass
+
+    def _has_whole_verdict(self) -> bool:
+        """After a start, the drain may be for a fault not yet found again, or for a hold that only the server knows."""
+        return self._agent.health().swept and "slurm" in self._agent.notices
+
+    def _list_jobs(self) -> None:
+        """Catches what the hooks missed. What they report while Slurm is being asked is the newer word."""
+        with self._listing:
+            self._meanwhile = {}
+        jobs = self._slurm.jobs()
+        with self._listing:
+            self._jobs = {job for job in {*jobs, *self._meanwhile} if self._meanwhile.get(job, True)}
+            self._listed = True
+            self._publish()
+
+    def _publish(self) -> None:
+        self._agent.set_foreign_jobs([*map(str, sorted(self._jobs)), *([] if self._listed else [UNKNOWN])])

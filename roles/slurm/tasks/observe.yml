@@ -1,0 +1,17 @@
+---
+- name: Look for slurm.conf
+  ansible.builtin.stat:
+    path: "{{ slurm_conf }}"
+    follow: true
+    get_checksum: false
+  register: __slurm_conf
+
+- name: Read the running configuration
+  ansible.builtin.command:
+    argv: ["{{ slurm_bin_dir }}/scontrol", show, config]
+  environment: "{{ __slurm_environment }}"
+  register: __slurm_config
+  when: __slurm_is_node or __slurm_conf.stat.exists
+  check_mode: false
+  changed_when: false
+  failed_when: false

@@ -1,0 +1,16 @@
+---
+__slurm_hooks:
+  Prolog: /usr/local/sbin/nodemend-prolog
+  Epilog: /usr/local/sbin/nodemend-epilog
+__slurm_is_node: "{{ nodemend_scheduler | default('builtin') == 'slurm' and 'nodemend_compute' in group_names }}"
+# With no file here, Slurm's commands find their configuration by themselves, as on a configless node.
+__slurm_environment: "{{ {'SLURM_CONF': slurm_conf} if __slurm_conf.stat.exists else {} }}"
+__slurm_version: "{{ __slurm_config.stdout | regex_findall('(?m)^SLURM_VERSION += (\\S+)') | first }}"
+
+# These describe the hook `item`, which is Prolog or Epilog.
+__slurm_running: "{{ __slurm_config.stdout | regex_findall('(?m)^' ~ item ~ '(?:\\[\\d+\\])? += (/\\S+)') }}"
+__slurm_site_scripts: "{{ __slurm_running | reject('eq', __slurm_hooks[item]) | list }}"
+# A site that runs a directory of scripts, such as prolog.d/*, needs only one more file in it.
+__slurm_drop_in: >-
+  {{ __slurm_site_scripts | select('match', '[^*?[]*/[^*?[/]*\\*[^*?[/]*$') | first | default('')
+     | replace('*', 'nodemend') }}

@@ -1,0 +1,45 @@
+import pytest
+from ansible_collections.nodemend.hpc.files.agent.slurm.control import SlurmNode, parse_node
+from ansible_collections.nodemend.hpc.files.agent.slurm.gate import MARK, plan
+from hypothesis import given
+from hypothesis import strategies as st
+
+OURS = f"{MARK} disk: 12 MiB free"
+
+
+def node(state, reason=""):
+    return SlurmNode(frozenset(state.split("+")), reason)
+
+
+@pytest.mark.parametrize(
+    ("state", "reason", "why", "action"),
+    [
+        ("IDLE", "", "", "rest"),
+        ("MIXED", "", "disk: 12 MiB free", "drain"),
+        ("MIXED+DRAIN", OURS, "disk: 9.5 MiB free", "wait"),
+        ("MIXED+DRAIN", OURS, "mount: /home is missing", "drain"),
+        ("IDLE+DRAIN", OURS, "", "resume"),
+        ("DOWN+DRAIN", OURS, "", "resume"),
+        ("IDLE+DRAIN+REBOOT_REQUESTED", OURS, "", "wait"),
+        ("IDLE+DRAIN", "new fans", "", "rest"),
+        ("IDLE+DRAIN", "new fans", "disk: full", "wait"),
+        ("DOWN", "Not responding", "disk: full", "wait"),
+    ],
+)
+def test_what_slurm_is_told(state, reason, why, action):
+    assert plan(node(state, reason), why).action == action
+
+
+@given(st.sampled_from(["IDLE+DRAIN", "DOWN", "ALLOCATED+FAIL"]), st.text(), st.text())
+def test_an_admins_drain_is_neither_replaced_nor_lifted(state, reason, why):
+    if not reason.startswith(MARK):
+        assert plan(node(state, reason), why).action in ("wait", "rest")
+
+
+@given(st.text(min_size=1))
+def test_any_reason_is_one_line_that_we_know_again_as_ours(why):
+    reason = plan(node("IDLE"), why).reason
+    shown = f"NodeName=n1\n   State=IDLE+DRAIN Weight=1\n   Reason={reason} [root@2027-01-02T08:54:47]\n   Comment=x\n"
+    assert reason.isprintable()
+    assert plan(parse_node(shown), why).action == "wait"
+    assert plan(parse_node(shown), "").action == "resume"
