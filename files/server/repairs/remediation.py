@@ -39,7 +39,7 @@ class Remediation:
         """A playbook that lifts a held fault has succeeded."""
         self.poll: object = None
         """The runner's latest request, the only one that may be given work."""
-        self._runner_missed = False
+        self.runner_missed = False
         self._next_review = self._next_expiry = 0.0
         self._held = {node.name for node in cluster.nodes if HOLD in node.record.holds}
         for name in self.logbook.incidents.keys() - cluster.nodes.hosts.keys():
@@ -50,21 +50,21 @@ class Remediation:
         cluster.nodes.on_removed.add(lambda node: self._forget(node.name))
         cluster.on_tick.add(self._tick)
 
+    def describe(self, incident: Incident) -> dict[str, Any]:
+        """An open incident, with what happens next and why."""
+        return {
+            "node": incident.node,
+            "fault": incident.fault.name,
+            "cause": incident.fault.message,
+            "since": incident.opened,
+            "tries": incident.tries,
+            "held": bool(incident.held),
+            "status": self._decide(incident, time.time()).reason,
+        }
+
     def incidents(self) -> list[dict[str, Any]]:
-        """Each open incident, with what happens next and why."""
-        now = time.time()
-        return [
-            {
-                "node": each.node,
-                "fault": each.fault.name,
-                "cause": each.fault.message,
-                "since": each.opened,
-                "tries": each.tries,
-                "held": bool(each.held),
-                "status": self._decide(each, now).reason,
-            }
-            for each in self.logbook.all_incidents()
-        ]
+        """All that are open."""
+        return list(map(self.describe, self.logbook.all_incidents()))
 
     def retry(self, node: Node) -> bool:
         """Start the node's ladders again from their first step. False if it has no fault."""
@@ -86,7 +86,7 @@ class Remediation:
     def dispatch(self) -> list[RepairOrder]:
         """Start what is due, as far as there is room."""
         now = self._runner_seen = time.time()
-        self._runner_missed = False
+        self.runner_missed = False
         incidents = self.logbook.all_incidents()
         self._weigh(incidents, now)
         room, orders = self._room(), list[RepairOrder]()
@@ -227,8 +227,8 @@ class Remediation:
             self._hold(name, draining.get(name, ""))
         if due and self._room():
             self.due.wake(None)
-            if now - self._runner_seen > RUNNER_PATIENCE and not self._runner_missed:
-                self._runner_missed = True
+            if now - self._runner_seen > RUNNER_PATIENCE and not self.runner_missed:
+                self.runner_missed = True
                 self._cluster.events.add("alert", "repairs are due, but nodemend-runner is not asking for them")
 
     def _decide(self, incident: Incident, now: float) -> Decision:

@@ -1,0 +1,140 @@
+"""A loopback cluster with a real repair runner, and doubles for tests that need many nodes or exact timing."""
+
+import contextlib
+import itertools
+import json
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import yaml
+from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
+
+from tests.waiting import wait_for
+
+QUICK = {"delay": 0, "cooldown": 0}
+
+
+def add_runner(cluster, policy, playbooks):
+    """Start a runner. `playbooks` maps a name to its tasks, which run on this machine."""
+    home = cluster.root / "repairs"
+    for name in ("inventory", "playbooks"):
+        (home / name).mkdir(parents=True)
+    for node in cluster.nodes:
+        variables = {
+            "ansible_connection": "local",
+            "ansible_become": False,
+            "ansible_pipelining": True,
+            "ansible_python_interpreter": sys.executable,
+            "nodemend_scratch_dir": str(cluster.root / node / "scratch"),
+            "nodemend_agent_state_dir": str(cluster.root / node / "state"),
+        }
+        (home / "inventory" / f"{node}.yml").write_text(json.dumps({"all": {"hosts": {node: variables}}}))
+    for name, tasks in playbooks.items():
+        play = {"hosts": "all", "gather_facts": False, "tasks": tasks}
+        (home / "playbooks" / f"{name}.yml").write_text(yaml.safe_dump([play]))
+    cluster.grant({"@runner": ["runner"]})
+    settings = {
+        "server": cluster.url,
+        "ca": cluster.ca,
+        "credential": str(cluster.root / "@runner" / "credential"),
+        "state_dir": str(home / "state"),
+        "inventory": str(home / "inventory"),
+        "playbooks_dir": str(home / "playbooks"),
+        "policy": policy,
+    }
+    cluster.configure("runner", settings)
+    cluster.start("runner")
+
+
+def repairs(cluster):
+    return cluster.api.get("/v1/repairs")[::-1]
+
+
+def wait_for_status(cluster, node, words):
+    """Until the server says this of the node's only open fault."""
+
+    def said():
+        (status,) = [each["status"] for each in cluster.api.get("/v1/incidents") if each["node"] == node] or [""]
+        assert words in status
+        return True
+
+    wait_for(said, f"{node} to be {words!r}")
+
+
+def let_the_server_review():
+    """For showing that something does not happen: the server looks at its incidents twice a second."""
+    time.sleep(1.1)
+
+
+class AgentDouble:
+    """Speaks for a node with no slots. It is heard only when it speaks."""
+
+    def __init__(self, cluster, name):
+        self.client, self.sequence = cluster.as_host(name), itertools.count()
+
+    def report(self, *faults, foreign_jobs=(), swept=True, observing=False, leaving=False):
+        found = [{"name": name, "kind": name.partition(":")[0], "message": f"{name} is broken"} for name in faults]
+        status = {"capacity": {}, "health": {"swept": swept, "faults": found}, "foreign_jobs": list(foreign_jobs)}
+        report = {"session": "double", "sequence": next(self.sequence), "boot_id": "boot", "leaving": leaving}
+        self.client.post("/v1/agent/report", {**report, "status": {**status, "observing": observing}})
+
+
+def agent_doubles(cluster, count):
+    names = [f"d{number}" for number in range(count)]
+    cluster.grant({name: ["compute"] for name in names})
+    doubles = [AgentDouble(cluster, name) for name in names]
+    for double in doubles:
+        double.report()
+    return doubles
+
+
+class RunnerDouble:
+    """Takes orders and plays nothing."""
+
+    def __init__(self, cluster):
+        cluster.grant({"@runner": ["runner"]})
+        self.client, self.known = cluster.as_host("@runner"), []
+        self.client.patience = 0
+
+    def take(self):
+        orders = wait_for(lambda: self.poll(20), "an order")
+        self.known += [order["id"] for order in orders]
+        return orders
+
+    def poll(self, seconds=1.1):
+        with contextlib.suppress(NodemendError):
+            return self.client.post("/v1/runner/poll", {"known": self.known}, timeout=seconds)
+        return []
+
+    def finish(self, order, status="ok"):
+        self.client.post("/v1/runner/result", {"id": order["id"], "status": status})
+        self.known.remove(order["id"])
+
+
+@contextlib.contextmanager
+def webhook_double():
+    """A receiver on loopback, with `url`, `received`, and `refusals` still to make."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if server.refusals:
+                server.refusals -= 1
+                self.send_response(503)
+            else:
+                server.received.append(body)
+                self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url, server.received, server.refusals = f"http://127.0.0.1:{server.server_port}/secret", [], 0
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
