@@ -19,8 +19,9 @@ from .errors import NodemendError
 from .units import format_size
 
 WORK = "work"
-"""The names in a subvolume: what the job sees as its directory, its output, and the record."""
+"""The names in a subvolume: what the job sees as its directory, its output, its engine's files, and the record."""
 OUTPUT = "output"
+STATE = "state"
 RECORD = "copied"
 MAX_FILES = 1_000_000
 
@@ -33,11 +34,12 @@ class Delivery(NamedTuple):
 
 def lay_out(volume: str, uid: int) -> None:
     """Give a new subvolume its parts. This alone is done by root."""
-    with contextlib.suppress(FileExistsError):
-        os.mkdir(os.path.join(volume, WORK), 0o700)
+    for name in (WORK, STATE):
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(os.path.join(volume, name), 0o700)
     for name in (OUTPUT, RECORD):
         os.close(os.open(os.path.join(volume, name), os.O_WRONLY | os.O_CREAT, 0o600))
-    for name in (WORK, OUTPUT, RECORD):
+    for name in (WORK, STATE, OUTPUT, RECORD):
         os.chown(os.path.join(volume, name), uid, -1)
     os.chmod(volume, 0o711)
 

@@ -1,4 +1,4 @@
-"""The blcr role on a kernel that has modules. It builds a double of BLCR: two tiny modules, and commands that use CRIU."""
+"""The blcr role in the VM. It builds a double of BLCR: two tiny kernel modules, and commands that use CRIU."""
 
 from tests.lab.builds.helpers import HERE, apply, changes, source_double
 

@@ -11,7 +11,7 @@ from tests.waiting import wait_for
 
 @pytest.fixture
 def pair(vm, tmp_path, monkeypatch):
-    """`pair(group)` makes the inventory: `vm` serves /srv/nodemend from its spare disk, `client` mounts it at /mnt/jobs."""
+    """`pair(group)`: `vm` serves /srv/nodemend from its spare disk, and `client` mounts it at /mnt/jobs."""
     connection = yaml.safe_load(vm.inventory.read_text())["all"]["hosts"]["vm"]
     server = {**connection, "storage_device": "/dev/vdb", "storage_root": "/srv/nodemend"}
     client = {**connection, "storage_root": "/mnt/jobs"}

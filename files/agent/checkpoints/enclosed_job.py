@@ -20,6 +20,7 @@ from ..launcher.programs.allocation import Allocation, Host
 from . import images, kernel, network
 from .enclosure import Enclosure
 from .engines import engine_named
+from .host_pids import HostPidEnclosure
 from .task import Setback, as_error
 from .view import KIT, OUTPUT_PATH, VAULT, View
 
@@ -71,7 +72,7 @@ class EnclosedJob:
         self.plan, self._image = plan, image
         kind = engine_named(plan.spec.engine or "criu")
         table = network.host_table(len(plan.hosts)) if kind.private_network else None
-        self.enclosure = Enclosure(
+        self.enclosure = (Enclosure if kind.own_pids else HostPidEnclosure)(
             plan.view, plan.cgroup, confined=kind.confined, hosts=table, hostname=network.host_name(plan.rank)
         )
         self._hosts, self._network = plan.hosts, None
@@ -88,6 +89,7 @@ class EnclosedJob:
     def set_up(self) -> None:
         plan = self.plan
         self.enclosure.wait_until_built()
+        self.engine.prepare_node()
         allocation = Allocation(self._hosts, plan.rank, plan.key)
         kit.install(self.enclosure.path(KIT), KIT, allocation, plan.view.account.uid, plan.script)
         if self._network:

@@ -55,7 +55,8 @@ class Enclosure:
         self._built, built = os.pipe()
         self.ended, ended = os.pipe()
         """Readable when the job's first process has ended."""
-        with _children_in(None):
+        self._ending = ended
+        with self._birthplace():
             self.pid = os.fork()
             if not self.pid:
                 self._hold(built, ended, confined, hosts, hostname)
@@ -63,11 +64,14 @@ class Enclosure:
         os.close(ended)
         self._holder = processes.read(self.pid)
 
+    def _birthplace(self) -> contextlib.AbstractContextManager[None]:
+        return _children_in(None)
+
     def _hold(self, built: int, ended: int, confined: bool, hosts: dict[str, str] | None, hostname: str) -> NoReturn:
         """Be PID 1: build the view, then reap, and tell how the job ended."""
         try:
             reset_signals()
-            _close_all_but(built, ended)
+            close_all_but(built, ended)
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
             enter(self.view, confined=confined, hosts=hosts)
             if hosts:
@@ -76,7 +80,7 @@ class Enclosure:
             # Only now, because a change of user id clears it. Had the parent died, the write below would fail.
             kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
             os.write(built, _READY)
-            _close_all_but(ended)
+            close_all_but(ended)
             while signal.sigwait([signal.SIGCHLD]):
                 with contextlib.suppress(ChildProcessError):
                     while (child := os.waitpid(-1, os.WNOHANG))[0]:
@@ -227,7 +231,7 @@ def _set_last_pid(pid: int) -> None:
         file.write(str(pid))
 
 
-def _close_all_but(*kept: int) -> None:
+def close_all_but(*kept: int) -> None:
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         if descriptor > 2 and descriptor not in kept:
             with contextlib.suppress(OSError):

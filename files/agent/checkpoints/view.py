@@ -8,7 +8,7 @@ import os
 from dataclasses import dataclass, field
 
 from ....plugins.module_utils.errors import NodemendError
-from ....plugins.module_utils.job_files import OUTPUT, WORK
+from ....plugins.module_utils.job_files import OUTPUT, STATE, WORK
 from ..launcher.kit import KIT_NAME, own_directory
 from . import kernel
 from .account import Account
@@ -17,6 +17,8 @@ TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
 """Private to the job on each node."""
 KIT = f"/tmp/{KIT_NAME}"
 OUTPUT_PATH = f"{KIT}/output"
+STATE_PATH = f"{KIT}/state"
+"""For an engine that saves the job as its user: shared by the nodes and rolled back, but no result."""
 VAULT = f"{KIT}/vault"
 """Memory that only root can reach, and that goes with the enclosure."""
 _NO_DEVICES = kernel.MS_NOSUID | kernel.MS_NODEV
@@ -57,6 +59,7 @@ def enter(view: View, *, confined: bool, hosts: dict[str, str] | None) -> None:
     binds = {path: _Bind(source, confined, recursive=True) for path, source in exceptions.items()}
     binds[directory] = _Bind(_open(os.path.join(view.volume, WORK)), confined)
     output = _Bind(_open(os.path.join(view.volume, OUTPUT)), confined)
+    state = _Bind(_open(os.path.join(view.volume, STATE)), confined)
     private = {}
     for path, source in (("/tmp", temporary), ("/var/tmp", own_directory(view.scratch, "var-tmp"))):
         os.fchmod(source, 0o1777)
@@ -76,6 +79,8 @@ def enter(view: View, *, confined: bool, hosts: dict[str, str] | None) -> None:
     os.mkdir(VAULT)
     kernel.mount("tmpfs", VAULT, "tmpfs", _NO_DEVICES, "mode=700,size=100%")
     output.attach(os.open(OUTPUT_PATH, os.O_RDONLY | os.O_CREAT))
+    os.mkdir(STATE_PATH)
+    state.attach(_open(STATE_PATH))
     _replace_name_services(name_files)
     for path in sorted(binds, key=len):
         with account.acting():

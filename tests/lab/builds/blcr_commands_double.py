@@ -39,7 +39,9 @@ def save(pid, file, then):
         sys.exit("Checkpoint failed: support missing from application")
     while (STEERING / "hang").exists():
         time.sleep(0.05)
-    [memory] = [path for path in Path(f"/proc/{pid}/fd").iterdir() if os.path.realpath(path).startswith("/memfd:memory")]
+    [memory] = [
+        path for path in Path(f"/proc/{pid}/fd").iterdir() if os.path.realpath(path).startswith("/memfd:memory")
+    ]
     image = [words(pid, "cmdline"), os.readlink(f"/proc/{pid}/cwd"), environment, memory.read_text()]
     Path(file).parent.mkdir(parents=True, exist_ok=True)
     Path(file).write_text(json.dumps(image))
@@ -107,7 +109,7 @@ class Ranks:
 
 class RemoteRanks:
     def __init__(self, host):
-        command = [os.environ["OMPI_MCA_plm_rsh_agent"], host, str(HERE / "orted")]
+        command = [parameter("plm_rsh_agent"), host, str(HERE / "orted")]
         self.daemon = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
     def __getattr__(self, method):

@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
+from .....plugins.module_utils import processes
 from .....plugins.module_utils.errors import NodemendError
 from .....plugins.module_utils.messages.checkpoints import CheckpointSpec
 from .. import freezer
 from ..enclosure import Enclosure
 from ..network import Network
+from ..view import KIT
 
 
 @dataclass
@@ -31,12 +33,17 @@ class Engine:
     private_network: ClassVar[bool] = False
     confined: ClassVar[bool] = True
     """The rest of the file system is read-only to the job. Needs Linux 5.12."""
+    own_pids: ClassVar[bool] = True
+    """The job has a PID namespace."""
     restores_processes: ClassVar[bool] = False
     """`restore` brings back every process, the launcher too, so that nothing is started."""
 
     @classmethod
     def check(cls) -> None:
         """Raise if this host lacks what the engine needs."""
+
+    def prepare_node(self) -> None:
+        """Before each start or restore."""
 
     def environment(self) -> dict[str, str]:
         """Variables that the job must have."""
@@ -79,6 +86,11 @@ class Engine:
 
     def resume(self) -> None:
         """With `restores_processes`: let them run."""
+
+    def job_processes(self) -> list[processes.Process]:
+        """The enclosure's members other than the launcher, parents first."""
+        launcher = f"{KIT}/daemon\0".encode()
+        return [each for each in self.enclosure.members() if launcher not in processes.content(each.pid, "cmdline")]
 
     @property
     def cgroup(self) -> str:
