@@ -79,10 +79,10 @@ def copy_in(source: str, volume: str, limit: int, *, mirror: bool) -> None:
     _save_record(volume, known if mirror else {})
 
 
-def adopt(volume: str) -> None:
-    """For a job that goes on from another's checkpoint: that job's results may already have come back."""
+def adopt(volume: str, delivered: str) -> None:
+    """Results have gone back from the subvolume `delivered`. They are the job's own, to overwrite with later ones."""
     known = _read_record(volume)
-    for name, status in _walk(os.path.join(volume, WORK)):
+    for name, status in _walk(os.path.join(delivered, WORK)):
         known.setdefault(name, [None]).append(_look(status))
     _save_record(volume, known)
 
@@ -112,7 +112,8 @@ def deliver(volume: str, destination: str, job: int) -> Delivery:
                 made.append((target, status))
                 touched.add(os.path.dirname(target))
             continue
-        if _look(status) == looks[0] or (there and _same(source, status, target, there)):
+        untouched = _look(status) == looks[0] and not (there and _look(there) in looks[1:])
+        if untouched or (there and _same(source, status, target, there)):
             continue
         if there and (stat.S_ISDIR(there.st_mode) or _look(there) not in looks):
             target = _free_name(f"{target}.job-{job}", source, status)
@@ -127,6 +128,11 @@ def deliver(volume: str, destination: str, job: int) -> Delivery:
     for directory in touched:
         _sync(directory)
     return Delivery(copied, beside)
+
+
+def explain_renaming(beside: list[str]) -> str:
+    more = f" and {len(beside) - 3} more" if len(beside) > 3 else ""
+    return f"newer files were kept, and the job's are beside them: {', '.join(beside[:3])}{more}"
 
 
 def _walk(root: str) -> Iterator[tuple[str, os.stat_result]]:

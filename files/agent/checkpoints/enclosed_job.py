@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from ....plugins.module_utils import btrfs
 from ....plugins.module_utils.errors import NodemendError
-from ....plugins.module_utils.messages.checkpoints import CheckpointSpec, Image
+from ....plugins.module_utils.messages.checkpoints import DEFAULT_PORT, CheckpointSpec, Image
 from ....plugins.module_utils.recovery.kill import end_processes
 from ....plugins.module_utils.recovery.remove import remove_tree
 from ....plugins.module_utils.units import format_size
@@ -24,7 +24,7 @@ from .host_pids import HostPidEnclosure
 from .task import Setback, as_error
 from .view import KIT, OUTPUT_PATH, VAULT, View
 
-DEFAULT_PORT = 7412
+SCRIPT_PATH = f"{KIT}/{kit.SCRIPT}"
 _HEADROOM = 256 << 20
 
 
@@ -52,7 +52,7 @@ class Plan:
     """The launcher's, the same for all attempts."""
     port: int = DEFAULT_PORT
     script: str | None = None
-    """If given, the command is its arguments."""
+    """Text for the job to find at `SCRIPT_PATH`."""
     output: str | None = None
     error: str | None = None
     whole_nodes: bool = False
@@ -115,15 +115,13 @@ class EnclosedJob:
         if self._revived:
             self.engine.resume()
         elif not self.plan.rank:
-            command = self.plan.command
-            if self.plan.script is not None:
-                command = [f"{KIT}/{kit.SCRIPT}", *command]
-            self._launch((self.engine.restart_command if self._image else self.engine.start_command)(command))
+            self._launch((self.engine.restart_command if self._image else self.engine.start_command)(self.plan.command))
 
-    def prepare(self, directory: str) -> str:
-        """Returns the place to dump to. `directory`, root's own in the job storage, is the last resort."""
+    def prepare(self, directory: str) -> tuple[str, int]:
+        """Returns the place to dump to, and a guess at the size. The last resort is `directory` in the job storage."""
         self.engine.announce()
-        return self._place(self.engine.image_size(), directory)
+        size = self.engine.image_size()
+        return self._place(size, directory), size
 
     def freeze(self) -> None:
         self.engine.freeze()
@@ -186,7 +184,7 @@ class EnclosedJob:
     def _environment(self) -> dict[str, str]:
         plan = self.plan
         environment = kit.with_launcher(plan.environment, KIT, whole_nodes=plan.whole_nodes)
-        environment.update(self.engine.environment(), TMPDIR="/tmp")
+        environment.update(self.engine.environment(), TMPDIR="/tmp", NODEMEND_SCRATCH="/tmp")
         if self._image:
             environment["NODEMEND_RESTARTED"] = "1"
         if self._network:
@@ -226,7 +224,11 @@ class EnclosedJob:
             with plan.view.account.acting():
                 os.chdir(plan.view.directory)
                 output = os.open((plan.output or OUTPUT_PATH) if wanted else os.devnull, flags, 0o666)
-                error = os.open(plan.error, flags, 0o666) if wanted and plan.error else output
+                error = (
+                    os.open(plan.error or os.devnull, flags, 0o666)
+                    if wanted and plan.error not in (None, plan.output)
+                    else output
+                )
         except OSError as failure:
             raise Setback("refused", f"cannot open {as_error(failure)}") from None
         yield output, error

@@ -6,18 +6,22 @@ import contextlib
 import os
 import pwd
 import select
+import signal
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from typing import cast
 
 from ....plugins.module_utils import job_files
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.checkpoints import CheckpointSpec, EngineName, Image
+from . import freezer
 from .account import Account
 from .enclosed_job import EnclosedJob, Plan
 from .enclosure import SYSTEM_PATH
 from .engines import engine_named
+from .task import as_error
 from .view import View
 
 PATIENCE = 60
@@ -60,7 +64,7 @@ def prove(engine: EngineName, cgroup: str | None, parent: str) -> None:
 
         with running(None) as job:
             _wait_for(os.path.join(work, "started"), job)
-            place = job.prepare("")
+            place, _ = job.prepare("")
             job.freeze()
             job.dump(place)
             job.thaw()
@@ -77,3 +81,23 @@ def _wait_for(path: str, job: EnclosedJob) -> None:
     while not os.path.exists(path):
         if select.select([job.enclosure.ended], [], [], 0.01)[0] or time.monotonic() > deadline:
             raise NodemendError("a job did not start in its enclosure")
+
+
+def main() -> None:
+    """`proof ENGINE DIRECTORY [CGROUP]`: a program of its own, since the agent has threads. It makes the cgroup."""
+    engine, parent, cgroup = cast(EngineName, sys.argv[1]), sys.argv[2], next(iter(sys.argv[3:]), None)
+    signal.alarm(5 * PATIENCE)
+    try:
+        if cgroup:
+            os.makedirs(cgroup, exist_ok=True)
+            freezer.thaw(cgroup)
+        prove(engine, cgroup, parent)
+    except (NodemendError, OSError) as error:
+        sys.exit(str(as_error(error)))
+    finally:
+        with contextlib.suppress(OSError):
+            os.rmdir(cgroup or "")
+
+
+if __name__ == "__main__":
+    main()

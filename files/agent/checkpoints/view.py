@@ -28,7 +28,7 @@ _NO_DEVICES = kernel.MS_NOSUID | kernel.MS_NODEV
 class View:
     account: Account
     directory: str
-    """The submit directory."""
+    """The submit directory. It and `writable` come from `resolve`."""
     volume: str
     """The attempt's subvolume."""
     scratch: str
@@ -91,6 +91,13 @@ def enter(view: View, *, confined: bool, hosts: dict[str, str] | None) -> None:
         binds[path].attach(target)
 
 
+def resolve(path: str) -> str:
+    """Called as the user: the path without links, as a View wants it. Raises if a job cannot have it."""
+    real, descriptor = _open_writable(path)
+    os.close(descriptor)
+    return real
+
+
 class _Bind:
     """A bind mount whose source is chosen before the view hides it or makes it read-only."""
 
@@ -128,8 +135,10 @@ def _name_files(account: Account, hosts: dict[str, str]) -> dict[str, str]:
     """A connection to sssd or nscd could not be saved, so the job gets plain files that know its user and nodes."""
     groups = []
     for gid in account.groups:
+        name = f"group{gid}"
         with contextlib.suppress(KeyError):
-            groups.append(f"{grp.getgrgid(gid).gr_name}:x:{gid}:{account.name}\n")
+            name = grp.getgrgid(gid).gr_name
+        groups.append(f"{name}:x:{gid}:{account.name}\n")
     user = f"{account.name}:x:{account.uid}:{account.gid}::{account.home}:{account.shell}\n"
     return {
         "passwd": f"root:x:0:0::/root:/bin/sh\n{user}",

@@ -68,8 +68,6 @@ def with_launcher(environment: Mapping[str, str], kit: str, *, whole_nodes: bool
         "PRTE_MCA_prte_default_hostfile": hosts,
         "OMPI_MCA_plm_rsh_agent": remote,
         "OMPI_MCA_orte_default_hostfile": hosts,
-        # The job has Slurm's variables, and no Slurm.
-        **{f"{prefix}_MCA_{part}": "^slurm" for prefix in ("PRTE", "OMPI") for part in ("plm", "ras", "ess")},
         "HYDRA_RMK": "user",
         "HYDRA_LAUNCHER": "rsh",
         "HYDRA_LAUNCHER_EXEC": remote,

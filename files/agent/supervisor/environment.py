@@ -11,6 +11,7 @@ from ....plugins.module_utils.ranges import fold
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 # These would describe the job or the login from which this one was submitted.
 _STALE = ("SLURM_", "NODEMEND_JOB_", "NODEMEND_ARRAY_", "XDG_RUNTIME_DIR", "XDG_SESSION_", "DBUS_SESSION_")
+_FROM_SLURM = ("SLURM", "CUDA_", "ROCR_")
 # Slurm's variables would send MPI launchers looking for Slurm itself.
 _NO_SLURM = {f"{prefix}_MCA_{part}": "^slurm" for prefix in ("OMPI", "PRTE") for part in ("ras", "plm", "ess")}
 
@@ -44,6 +45,9 @@ def job_environment(assignment: Assignment, account: pwd.struct_passwd, scratch:
     if node_gpus:
         devices = ",".join(map(str, assignment.gpus))
         variables.update(CUDA_DEVICE_ORDER="PCI_BUS_ID", CUDA_VISIBLE_DEVICES=devices, ROCR_VISIBLE_DEVICES=devices)
+    if spec.slurm_job:
+        # The real Slurm has described the allocation.
+        variables.update({name: value for name, value in spec.environment.items() if name.startswith(_FROM_SLURM)})
     return {name: str(value) for name, value in variables.items()}
 
 

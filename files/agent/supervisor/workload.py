@@ -11,7 +11,7 @@ from ....plugins.module_utils import cgroups
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.agent import AttemptOrder
 from ....plugins.module_utils.units import format_duration, format_size
-from .context import Context
+from .context import Context, End
 
 
 class Workload:
@@ -49,6 +49,9 @@ class Workload:
         """The time limit is reached. Called once for each limit."""
         limit = format_duration(self.context.order.time_limit or 0)
         self.context.finish("timeout", reason=f"it reached its time limit of {limit}")
+
+    def ending(self, end: End) -> None:
+        """The attempt is over, and the supervisor is about to end whatever is left of the job."""
 
     def close(self) -> None:
         """The job's processes are gone, and its scratch directory is still there. Also called if `prepare` failed."""

@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import shlex
 
+from ....plugins.module_utils.checkpoint_request import describe_progress
 from ....plugins.module_utils.ranges import fold
 from ....plugins.module_utils.units import format_duration, format_size
 from .. import show
@@ -41,8 +42,26 @@ def run(args: argparse.Namespace) -> int:
             "time limit": job["time_limit"] and format_duration(job["time_limit"]),
             **{name: show.moment(job[name]) for name in ("submitted", "started", "ended")},
             "time": run_time(job),
+            "engine": job.get("engine"),
+            "checkpointing": job.get("checkpointing") and describe_progress(job["checkpointing"]),
+            "last checkpoint failed": job.get("checkpoint_error"),
         }
     )
+    if job["checkpoints"]:
+        print()
+        show.table(
+            ("CHECKPOINT", "TAKEN", "SIZE", "STORED", "PAUSE"),
+            (
+                (
+                    each["number"],
+                    show.moment(each["time"]),
+                    format_size(each["size"]),
+                    format_size(each["stored"]),
+                    format_duration(each["pause"]),
+                )
+                for each in job["checkpoints"]
+            ),
+        )
     if job["history"]:
         print()
     rows = [

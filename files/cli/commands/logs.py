@@ -48,7 +48,9 @@ def run(args: argparse.Namespace) -> int:
         write(data)
         attempt, offset = page["attempt"], page["offset"] + len(data)
         if page["file"] and attempt:
-            copied = _copy(page["file"], copied, write, must_exist=page["ended"] and not offset)
+            # A checkpointed job's file moves with its subvolume.
+            path = client.get(f"/v1/jobs/{args.job}")["output"]
+            copied = _copy(path, copied, write, must_exist=page["ended"] and not offset)
         if not data and (page["ended"] or not args.follow):
             return 0
         if args.follow:

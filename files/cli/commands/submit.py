@@ -7,6 +7,8 @@ examples:
   nodemend submit --wait --time 10m -- make test
   nodemend submit --nodes 2 --tasks-per-node 16 -- mpirun ./solver
   nodemend submit --array 1-100%8 --mem 4G sweep.sh
+  nodemend submit --nodes 4 --checkpoint-every 30m job.sh
+  nodemend submit --from-checkpoint 17 --time 2d
 """
 
 from __future__ import annotations
@@ -17,7 +19,7 @@ from typing import Any
 
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.text import printable
-from .. import job_options, show
+from .. import checkpoint_options, job_options, show
 from ..server import connect
 from .wait import wait_for
 
@@ -26,12 +28,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [OPTIONS] (SCRIPT [ARGUMENT...] | -- COMMAND...)"
     parser.add_argument("-W", "--wait", action="store_true", help="wait for the job, and exit with its status")
     job_options.add_job_options(parser)
+    checkpoint_options.add_options(parser)
     parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
 def run(args: argparse.Namespace) -> int:
     spec = _spec(args)
     client = connect(patience=20)
+    if wish := checkpoint_options.spec_from(args):
+        spec["checkpoint"] = wish
+        checkpoint_options.check_size(client, spec)
     answer = client.post("/v1/jobs", {"spec": spec, "key": os.urandom(16).hex()}, timeout=120)
     print(answer["id"], flush=True)
     for message in answer["notes"]:
@@ -41,6 +47,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _spec(args: argparse.Namespace) -> dict[str, Any]:
     if args.words in ([], ["--"]):
+        if args.from_checkpoint:
+            return job_options.to_spec(args, os.environ)
         raise NodemendError("name a script, or a command after --")
     first, *rest = args.words
     defaults: dict[str, Any] = {"command": rest, "umask": os.umask(0o077)}

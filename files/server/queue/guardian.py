@@ -15,6 +15,10 @@ from .verdict import Verdict
 class Guardian:
     """Asked only about jobs with `spec.checkpoint`. The checkpoint feature puts its own in this one's place."""
 
+    def complete(self, spec: JobSpec, caller: Caller) -> JobSpec:
+        """The spec to vet in place of the submitted one, for a job that goes on from another."""
+        return spec
+
     def accept(self, spec: JobSpec, caller: Caller) -> list[str]:
         """Refuse a submission, or return what its user should be told. It may complete the spec."""
         raise Refused(400, "this server cannot checkpoint jobs")
@@ -33,6 +37,10 @@ class Guardian:
 
     def restarts_unfenced(self, job: Job) -> bool:
         """Whether all that the attempt can write is its own, so that the next may start while it still lives."""
+        return False
+
+    def can_suspend(self, job: Job) -> bool:
+        """Whether `suspend` may work, and would lose none of the job's work."""
         return False
 
     def suspend(self, job: Job, reason: str) -> None:

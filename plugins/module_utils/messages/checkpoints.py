@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, Optional
+from typing import Literal, Optional, get_args
 
 from . import Message
 
 EngineName = Literal["criu", "app", "blcr"]
 MIN_INTERVAL = 1.0
-DEFAULT_COPY_LIMIT = 10 << 30
+DEFAULT_PORT = 7412
+SNAPSHOT = "files"
+UNTESTED = "its self-test has not ended"
 
 
 @dataclass
@@ -51,6 +53,8 @@ Stage = Literal["wait", "set_up", "connect", "run", "wind_up", "deliver"]
 """What every node of an attempt is to do. The server moves on only when all have done it."""
 Step = Literal["prepare", "freeze", "dump", "store"]
 """The same, within one checkpoint."""
+STAGES: tuple[Stage, ...] = get_args(Stage)
+STEPS: tuple[Step, ...] = get_args(Step)
 SetbackKind = Literal["refused", "mismatch", "damaged", "unrestorable", "transient"]
 """refused: the job's own fault. mismatch: this node differs. transient: it may work in a moment."""
 
@@ -91,7 +95,11 @@ class Instruction:
     """The launcher's key, which restored processes still hold."""
     copy_limit: int = 0
     image: Optional[Image] = None
+    delivered: str = ""
+    """An earlier subvolume from which results have already gone back."""
     round: Optional[RoundOrder] = None
+    gently: bool = False
+    """If it is told to stop, the job gets time to end by itself."""
 
 
 @dataclass
@@ -101,6 +109,7 @@ class RoundProgress:
     error: str = ""
     transient: bool = False
     size: int = 0
+    """A guess until the dump is done."""
     copied: int = 0
     pause: float = 0
     image: Optional[Image] = None
@@ -112,8 +121,8 @@ class Progress:
 
     done: Stage = "wait"
     at_limit: bool = False
-    exited: bool = False
-    """The job's command has ended."""
+    exit_code: Optional[int] = None
+    """Of the job's command, once it has ended."""
     setback: Optional[SetbackKind] = None
     round: Optional[RoundProgress] = None
 
@@ -134,7 +143,8 @@ class Chore:
 @dataclass
 class ChoreResult:
     error: str = ""
-    size: int = 0
+    source_missing: bool = False
+    sizes: list[int] = field(default_factory=list)
 
 
 @dataclass

@@ -1,0 +1,95 @@
+"""Proves that this node can checkpoint, and tells the server what a job that moves here would find."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from ....plugins.module_utils.errors import NodemendError
+from ....plugins.module_utils.messages.checkpoints import DEFAULT_PORT, UNTESTED, Abilities
+from .. import checkpoints
+
+if TYPE_CHECKING:
+    from ..agent import Agent
+
+_LOOK_EVERY = 5
+_RETRY_AFTER = 600
+# A running program has chosen its code by these. The other flags describe the kernel, microcode or hypervisor.
+_INSTRUCTIONS = (
+    *("sse", "ssse", "pni", "avx", "amx", "fma", "f16c", "bmi", "abm", "adx", "aes", "vaes", "sha", "gfni", "xop"),
+    *("pclmul", "vpclmul", "popcnt", "movbe", "rdrand", "rdseed", "rtm", "xsave", "cx16", "fsgsbase", "apx"),
+    *("asimd", "sve", "sme", "atomics", "bf16", "i8mm", "crc32", "pmull", "fp16", "fphp", "lrcpc", "paca"),
+)
+
+
+@dataclass
+class Settings:
+    """`engine` is the one for unmodified programs; `app` is always there. `port` is UDP, between compute nodes."""
+
+    engine: Literal["criu", "blcr", "none"] = "criu"
+    port: int = DEFAULT_PORT
+
+    def __post_init__(self) -> None:
+        if not 0 < self.port < 65536:
+            raise NodemendError(f"port: {self.port} is not between 1 and 65535")
+
+
+SECTIONS = {"checkpoints": Settings}
+
+
+def start(agent: Agent) -> None:
+    config = agent.config
+    if "compute" not in config.duties or config.single_user or not config.sections["storage"].root:
+        return
+    engines = dict.fromkeys(sorted({config.sections["checkpoints"].engine, "app"} - {"none"}, reverse=True), UNTESTED)
+    cpu = _instruction_sets()
+
+    def publish() -> None:
+        rdma = bool(glob.glob("/sys/class/infiniband/*"))
+        agent.set_extra("checkpoints", Abilities(dict(engines), os.uname().machine, cpu, _libraries(), rdma))
+
+    def keep_proving() -> None:
+        proved_with, proved_at = None, 0.0
+        while True:
+            changed = proved_with != _libraries()
+            if changed or time.monotonic() > proved_at + _RETRY_AFTER:
+                proved_with, proved_at = _libraries(), time.monotonic()
+                for engine, before in engines.items():
+                    engines[engine] = _prove(engine, agent.places.cgroup) if changed or before else ""
+                    if engines[engine] and engines[engine] != before:
+                        agent.event("cannot_checkpoint", f"the engine {engine} does not work: {engines[engine]}")
+                    publish()
+            time.sleep(_LOOK_EVERY)
+
+    publish()
+    agent.run(keep_proving)
+
+
+def _prove(engine: str, cgroup: str | None) -> str:
+    command = [sys.executable, "-I", "-m", f"{checkpoints.__name__}.proof", engine, "/var/tmp"]
+    try:
+        done = subprocess.run(
+            [*command, *([f"{cgroup}/proof"] if cgroup else [])], capture_output=True, errors="replace", check=False
+        )
+    except OSError as error:
+        return f"its self-test could not start: {error.strerror}"
+    return (done.stderr.splitlines() or ["its self-test hung"])[-1][:500] if done.returncode else ""
+
+
+def _libraries() -> str:
+    """Every installation of a shared library rewrites the loader's cache."""
+    with contextlib.suppress(OSError):
+        return str(os.stat("/etc/ld.so.cache").st_mtime_ns)
+    return ""
+
+
+def _instruction_sets() -> list[str]:
+    with open("/proc/cpuinfo", encoding="ascii", errors="replace") as file:
+        line = next((line for line in file if line.startswith(("flags", "Features"))), ":")
+    return sorted(flag for flag in line.partition(":")[2].split() if flag.startswith(_INSTRUCTIONS))

@@ -1,0 +1,90 @@
+"""On the file server: makes, snapshots and removes the subvolumes of jobs, as the server asks."""
+
+from __future__ import annotations
+
+import collections
+import os
+import threading
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ....plugins.module_utils.errors import NodemendError
+from ....plugins.module_utils.messages.checkpoints import Chore, ChoreResult, StorageStatus
+from ....plugins.module_utils.records import build
+
+if TYPE_CHECKING:
+    from ..agent import Agent
+
+
+@dataclass
+class Settings:
+    """Where the job storage is, on every host that has it."""
+
+    root: str = ""
+
+    def __post_init__(self) -> None:
+        if self.root and not os.path.isabs(self.root):
+            raise NodemendError(f"root: {self.root!r} is not an absolute path")
+
+
+SECTIONS = {"storage": Settings}
+
+
+def start(agent: Agent) -> None:
+    root = agent.config.sections["storage"].root
+    if "storage" in agent.config.duties and root:
+        service = _Service(agent, root)
+        agent.on_notices.append(service.take)
+        agent.run(service.watch)
+
+
+class _Service:
+    """One job's chores are done in order, so a removal never overtakes what it removes. No job waits for another."""
+
+    def __init__(self, agent: Agent, root: str) -> None:
+        from ..checkpoints.volumes import Volumes
+
+        self._agent, self._volumes = agent, Volumes(root)
+        self._lock = threading.Lock()
+        self._results: dict[str, ChoreResult | None] = {}
+        self._queues: dict[str, collections.deque[tuple[str, Chore]]] = {}
+        self._problem = self._volumes.problem()
+        self._publish()
+
+    def watch(self) -> None:
+        while True:
+            time.sleep(2)
+            problem = self._volumes.problem()
+            with self._lock:
+                self._problem = problem
+                self._publish()
+
+    def take(self, notices: dict[str, Any]) -> None:
+        chores = notices.get("storage", {})
+        with self._lock:
+            for key in chores:
+                if key not in self._results:
+                    chore = build(Chore, chores[key], strict=False)
+                    if chore.directory not in self._queues:
+                        self._queues[chore.directory] = collections.deque()
+                        threading.Thread(target=self._work, args=[chore.directory], daemon=True).start()
+                    self._queues[chore.directory].append((key, chore))
+            self._results = {key: self._results.get(key) for key in chores}
+
+    def _work(self, directory: str) -> None:
+        while True:
+            with self._lock:
+                if not self._queues[directory]:
+                    del self._queues[directory]
+                    return
+                key, chore = self._queues[directory].popleft()
+            result = self._volumes.do(chore)
+            with self._lock:
+                if key in self._results:
+                    self._results[key] = result
+                    self._publish()
+
+    def _publish(self) -> None:
+        results = {key: result for key, result in self._results.items() if result}
+        self._agent.set_extra("storage", StorageStatus(self._volumes.root, self._problem, results))

@@ -1,0 +1,87 @@
+"""The options that make a job a checkpointed one."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from typing import TYPE_CHECKING, Any
+
+from ...plugins.module_utils.arguments import checked
+from ...plugins.module_utils.errors import NodemendError
+from ...plugins.module_utils.units import parse_duration
+from . import spellings
+
+if TYPE_CHECKING:
+    from ...plugins.module_utils.client import Client
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """Each is None unless given."""
+    add = parser.add_argument_group(
+        "checkpoints", "The job works on a copy of this directory; results come back."
+    ).add_argument
+    add("--checkpoint-every", type=checked(_interval), metavar="TIME", help="like 30m; the job survives a dead node")
+    add("--checkpoint-at-limit", action="store_true", default=None, help="save the job when it reaches its time limit")
+    add("--checkpointable", action="store_true", default=None, help="save it only on demand, or to move or suspend it")
+    add("--from-checkpoint", type=checked(spellings.count), metavar="ID", help="go on from that job's last checkpoint")
+    add("--input", metavar="DIR", help="copy this in place of the current directory")
+    add("--writable", action="append", metavar="DIR", help="let it write here too; this is not rolled back")
+    add("--engine", choices=("criu", "app", "blcr"), help="app is for programs that write their own restart files")
+    add("--restart", metavar="COMMAND", help="app: the shell command that resumes the job (default: its own command)")
+    add(
+        "--checkpoint-signal",
+        type=checked(_signal),
+        metavar="SIG@SECONDS",
+        help="app: what makes the program write restart files, and how long that takes, like USR1@10",
+    )
+
+
+def spec_from(args: argparse.Namespace) -> dict[str, Any] | None:
+    """The fields of a CheckpointSpec, or None for a job without checkpoints."""
+    spec = {
+        "every": args.checkpoint_every,
+        "at_limit": args.checkpoint_at_limit,
+        "from_job": args.from_checkpoint,
+        "engine": args.engine,
+        "restart": args.restart,
+        **(args.checkpoint_signal or {}),
+    }
+    spec = {name: value for name, value in spec.items() if value is not None}
+    if not spec and not args.checkpointable:
+        if args.writable:
+            raise NodemendError("--writable is for checkpointed jobs; others may write wherever you can")
+        return None
+    spec["writable"] = [_directory(path, "--writable") for path in args.writable or ()]
+    return {**spec, "input": _directory(args.input, "--input")} if args.input else spec
+
+
+def check_size(client: Client, spec: dict[str, Any]) -> None:
+    """Refuse now a directory that a node would refuse to copy."""
+    from ...plugins.module_utils import job_files
+
+    wish = spec["checkpoint"]
+    source = wish.get("input") or spec["directory"]
+    storage = client.get("/v1/storage")
+    if storage["root"] and "from_job" not in wish and os.path.isdir(source):
+        try:
+            job_files.measure(source, storage["max_copy"])
+        except OSError as error:
+            raise NodemendError(f"cannot copy {error.filename} for the job: {error.strerror}") from None
+
+
+def _interval(text: str) -> float:
+    seconds = parse_duration(text)
+    if not 1 <= seconds <= 10**9:
+        raise NodemendError(f"{text!r} is not between 1s and 30 years")
+    return seconds
+
+
+def _signal(text: str) -> dict[str, object]:
+    parsed = spellings.warning(text)
+    return {"signal": parsed["warning_signal"], **({"signal_wait": parsed["warning_time"]} if "@" in text else {})}
+
+
+def _directory(path: str, option: str) -> str:
+    if not os.path.isdir(path):
+        raise NodemendError(f"{option}: {path} is not a directory")
+    return os.path.abspath(path)

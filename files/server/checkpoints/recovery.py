@@ -1,0 +1,68 @@
+"""Which checkpoint a job goes on from, and as what job. Pure."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ....plugins.module_utils.errors import Refused
+from ....plugins.module_utils.messages.checkpoints import CheckpointSpec
+from ....plugins.module_utils.messages.jobs import JobSpec
+from ..queue.verdict import Verdict
+from .ledger import Ledger
+
+RESTORE_TRIES = 3
+RESTART_WINDOW = 120
+"""A restart command that fails within this many seconds is taken to have found no usable restart files."""
+
+
+def continuation(old: JobSpec, new: JobSpec) -> JobSpec:
+    """The old job's command, files and shape, with the new submission's word on when and where it runs."""
+    was, wish = old.checkpoint, new.checkpoint
+    assert was and wish
+    if new.command or new.script is not None or new.array or wish.input or wish.writable:
+        raise Refused(400, "with --from-checkpoint the job keeps its command and its files, so name none")
+    if wish.engine not in (None, was.engine):
+        raise Refused(400, f"job {wish.from_job} was checkpointed with {was.engine}, not {wish.engine}")
+    for name in ("nodes", "tasks_per_node"):
+        if getattr(new, name) not in (1, getattr(old, name)):
+            raise Refused(400, f"job {wish.from_job} can go on only as {old.nodes} nodes of {old.tasks_per_node} tasks")
+    kept = ("name", "time_limit", "priority", "queue", "exclude", "labels", "memory", "mail", "mail_to", "retries")
+    return replace(
+        old,
+        **{name: getattr(new, name) or getattr(old, name) for name in kept},
+        nodelist=new.nodelist,
+        dependencies=new.dependencies,
+        array=[],
+        array_limit=None,
+        spread=False,
+        checkpoint=replace(
+            was,
+            from_job=wish.from_job,
+            **{name: getattr(wish, name) or getattr(was, name) for name in ("every", "at_limit", "restart", "signal")},
+        ),
+    )
+
+
+def restart_failed(wish: CheckpointSpec, ledger: Ledger, exit_code: int | None, now: float) -> bool:
+    """For engines that restart by a command: whether this exit says that the checkpoint was of no use."""
+    soon = now - ledger.running_since < RESTART_WINDOW
+    return bool(wish.engine != "criu" and exit_code and ledger.restoring and soon)
+
+
+def after_bad_restore(wish: CheckpointSpec, ledger: Ledger, kind: str, reason: str) -> Verdict | None:
+    """Strike the checkpoint if it is beyond use, and say what follows. None if it deserves another try."""
+    assert ledger.restoring
+    bad = ledger.restoring
+    before = [each for each in ledger.checkpoints if each.number < bad.number]
+    said = f"checkpoint {bad.number} cannot be used: {reason}"
+    if kind == "unrestorable":
+        for each in ledger.checkpoints:
+            each.failed_restores += each.path == bad.path
+        if all(each.failed_restores < RESTORE_TRIES for each in ledger.checkpoints):
+            return None
+    if not before and (kind == "unrestorable" or wish.from_job):
+        # The cause may lie with the nodes or the restart command, so a person decides, and the checkpoint stays.
+        return Verdict("failed", said)
+    ledger.checkpoints = before
+    following = f"it goes on from checkpoint {before[-1].number}" if before else "it starts from the beginning"
+    return Verdict("pending", f"{said}; {following}")

@@ -1,0 +1,43 @@
+"""Asks the server for a checkpoint, and follows it to its end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from .client import Client
+from .errors import NodemendError
+from .units import format_duration, format_size
+
+_STEPS = {"prepare": "preparing", "freeze": "freezing", "dump": "saving"}
+
+
+def take_checkpoint(
+    client: Client, job: object, on_progress: Callable[[str], object] = lambda _: None
+) -> dict[str, Any]:
+    """Returns the checkpoint once it is durable."""
+    since = client.post(f"/v1/jobs/{job}/checkpoint")["since"]
+    while True:
+        answer = client.get(f"/v1/jobs/{job}/checkpoint", since=since, wait=1)
+        if answer["error"]:
+            raise NodemendError(f"job {job} was not checkpointed: {answer['error']}")
+        if answer["checkpoint"]:
+            checkpoint: dict[str, Any] = answer["checkpoint"]
+            return checkpoint
+        on_progress(describe_progress(answer["progress"]))
+
+
+def describe_progress(progress: dict[str, Any] | None) -> str:
+    if not progress:
+        return "waiting for the job to run"
+    size = format_size(progress["size"])
+    return _STEPS.get(progress["step"]) or f"storing: {format_size(progress['copied'])} of {size}"
+
+
+def describe_checkpoint(checkpoint: dict[str, Any]) -> str:
+    sizes = (
+        f"{format_size(checkpoint['size'])} ({format_size(checkpoint['stored'])} stored), "
+        if checkpoint["size"]
+        else ""
+    )
+    return f"checkpoint {checkpoint['number']}: {sizes}paused for {format_duration(checkpoint['pause'])}"
