@@ -26,6 +26,11 @@
       ansible.builtin.include_tasks: tasks/checkpointing.yml
       when: __nodemend_systemd
 
+    - name: Hook into Slurm
+      ansible.builtin.include_role:
+        name: nodemend.hpc.slurm
+      when: __nodemend_hooks_slurm
+
     - name: Provision the agents
       ansible.builtin.include_role:
         name: nodemend.hpc.agent

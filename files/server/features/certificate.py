@@ -29,5 +29,5 @@ def setup(cluster: Cluster) -> None:
 async def _watch(cluster: Cluster, expires: float) -> None:
     while True:
         if message := warning(expires, time.time()):
-            cluster.events.add("certificate", message)
+            cluster.events.add("alert", message)
         await asyncio.sleep(DAY)

@@ -25,3 +25,21 @@ nodemend_socket: "{{ nodemend_config_dir }}/agent.sock"
 
 nodemend_slots: 4
 nodemend_sweep_interval: 1s
+# The state of this machine's own services, mounts and devices is no business of three make-believe nodes.
+nodemend_checks:
+  disk: {path: "{{ nodemend_scratch_dir }}", min_free: 100M}
+  clock: false
+  cpu: false
+  ecc: false
+  gpu: false
+  hardware: false
+  infiniband: false
+  io: false
+  ipmi: false
+  journal: false
+  kernel_log: false
+  mount: false
+  network: false
+  processes: false
+  service: false
+  shm: false

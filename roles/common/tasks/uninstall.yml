@@ -31,6 +31,12 @@
              | map(attribute='inventory_hostname') }}
       when: __nodemend_is_server and __nodemend_staying | length > 0
 
+    - name: Unhook from Slurm
+      ansible.builtin.include_role:
+        name: nodemend.hpc.slurm
+        tasks_from: uninstall
+      when: __nodemend_hooks_slurm
+
     - name: Stop the daemons and remove their files
       nodemend.hpc.uninstall:
 

@@ -3,6 +3,7 @@ __nodemend_server: "{{ groups.nodemend_server | default([]) | first | default(in
 __nodemend_server_vars: "{{ hostvars[__nodemend_server] }}"
 __nodemend_is_server: "{{ 'nodemend_server' in group_names }}"
 __nodemend_systemd: "{{ not nodemend_single_user | bool }}"
+__nodemend_hooks_slurm: "{{ nodemend_scheduler | default('builtin') == 'slurm' or slurm_edit_conf | default(false) | bool }}"
 __nodemend_duties: "{{ group_names | select('match', 'nodemend_(compute|login|storage)$') | map('replace', 'nodemend_', '') }}"
 __nodemend_server_url: >-
   https://{{ '[%s]' % nodemend_server_address if ':' in nodemend_server_address else nodemend_server_address }}:{{ nodemend_port }}
