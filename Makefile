@@ -10,13 +10,14 @@ $(VENV): pyproject.toml
 	.venv/bin/pip install --quiet --editable '.[dev]'
 	touch $@
 
-.PHONY: up down demo lab lab-down lint test test-slow
+.PHONY: up down demo lab lab-down lint test test-slow bench
 
 up: $(VENV)
 	ansible-playbook -i inventories/local nodemend.hpc.site
 
 down: $(VENV)
 	ansible-playbook -i inventories/local nodemend.hpc.uninstall -e nodemend_remove_data=true -e nodemend_end_jobs=true
+	rm -rf .cluster
 
 demo: $(VENV)
 	python tests/demo.py
@@ -42,3 +43,7 @@ test: lint
 test-slow: $(VENV)
 	.ci/install vm
 	pytest -m slow
+
+bench: $(VENV)
+	.ci/install lab
+	set -e; for script in tests/bench/bench_*.py; do python -m tests.bench.$$(basename $$script .py); done

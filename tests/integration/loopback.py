@@ -52,8 +52,8 @@ def free_port():
 class Loopback:
     """`server` and `agent` are laid over the configs, `per_node` over one agent's. n1 is the login host too."""
 
-    def __init__(self, root, nodes=("n1", "n2"), server=None, agent=None, per_node=None):
-        self.root, self.nodes, self.daemons = root, nodes, {}
+    def __init__(self, root, nodes=("n1", "n2"), server=None, agent=None, per_node=None, quiet=False):
+        self.root, self.nodes, self.quiet, self.daemons = root, nodes, quiet, {}
         self.work = root / "work"
         self.work.mkdir(parents=True)
         write_certificate(root)
@@ -108,7 +108,7 @@ class Loopback:
         mine = [process for name in self.duties for process in self.forks_of(name)]
         for process in [*processes.below(processes.scan(), [process.pid for process in mine]), *mine]:
             processes.send(process, signal.SIGKILL)
-        for log in sorted(self.root.glob("*.log")):
+        for log in [] if self.quiet else sorted(self.root.glob("*.log")):
             print(f"--- {log.name}\n{log.read_text()[-4000:]}")
 
     def forks_of(self, name):
