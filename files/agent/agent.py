@@ -163,6 +163,9 @@ class Agent:
             attempt = self.attempts.obey(order)
             if given:
                 _tell(self.on_attempt, attempt)
+        for attempt in self.attempts.all():
+            if attempt.name in orders.superseded:
+                self.attempts.stop(attempt)
         if orders.notices != self.notices:
             self.notices = orders.notices
             _tell(self.on_notices, orders.notices)

@@ -129,8 +129,9 @@ class Attempts:
         return attempt
 
     def stop(self, attempt: Attempt) -> None:
-        """End a job of the agent's own early."""
-        self.obey(AttemptOrder(attempt.job, attempt.number, "stop"))
+        """End an attempt, if it has not ended."""
+        if not attempt.ended:
+            self.obey(AttemptOrder(attempt.job, attempt.number, "stop"))
 
     def output(self, attempt: Attempt, offset: int, size: int) -> bytes:
         """A piece of what the attempt has written."""

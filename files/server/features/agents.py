@@ -57,7 +57,10 @@ async def poll(call: Call, body: Poll) -> Orders:
             raise
         if body.session != node.session:
             return Orders("", interval, needs_status=True)
-    return Orders(nodes.version(node), interval, attempts.orders(node, known), nodes.notices | node.notices)
+    notices = nodes.notices | node.notices
+    return Orders(
+        nodes.version(node), interval, attempts.orders(node, known), notices, attempts.superseded(node, known)
+    )
 
 
 @route("POST", "/v1/agent/report", "host")

@@ -76,6 +76,11 @@ class Archive:
         row = self._store.one("SELECT id FROM submissions WHERE user = ? AND key = ?", (user, key))
         return row["id"] if row else None
 
+    def latest_attempt(self, job: int) -> int:
+        """The number of the job's latest attempt; 0 if it has had none, or there is no such job."""
+        row = self._store.one("SELECT json_extract(record, '$.serial') AS serial FROM jobs WHERE id = ?", (job,))
+        return (row and row["serial"]) or 0
+
     def select(self, where: str, parameters: Sequence[object] = (), *, whole: bool = False) -> list[Job]:
         """Copies of the jobs that match. Their specs lack the bulky parts unless `whole`."""
         return self.inflate(

@@ -75,7 +75,7 @@ class Attempts:
         self._jobs.push(job)
 
     def orders(self, node: Node, known: Collection[str]) -> list[AttemptOrder]:
-        """What the node's attempts should be doing. One that has been superseded is told to stop."""
+        """What the node's attempts should be doing."""
         orders = []
         for job in self._jobs.on(node):
             attempt = _attempt(job)
@@ -93,11 +93,15 @@ class Attempts:
             ):
                 order.assignment = _assignment(job, node)
             orders.append(order)
-        for number, serial in filter(None, map(_parse, known)):
-            # A job that this database has never heard of is left alone: the database may be an old backup.
-            if not self.current(node, number, serial) and self._was_given(number, serial):
-                orders.append(AttemptOrder(number, serial, "stop"))
         return orders
+
+    def superseded(self, node: Node, known: Collection[str]) -> list[str]:
+        """An attempt that this database has never heard of is left alone: the database may be an old backup."""
+        return [
+            f"{number}.{serial}"
+            for number, serial in filter(None, map(_parse, known))
+            if not self.current(node, number, serial) and serial <= self._jobs.archive.latest_attempt(number)
+        ]
 
     def claim(self, node: Node, known: Collection[str]) -> None:
         """A poll that names an attempt shows that the node has it. For a plain job that is all it takes to start."""
@@ -202,10 +206,6 @@ class Attempts:
         self._jobs.archive.save(job)
         self._jobs.push(job)
         self.on_run(job)
-
-    def _was_given(self, number: int, serial: int) -> bool:
-        job = self._jobs.live.get(number) or next(iter(self._jobs.archive.select("id = ?", (number,))), None)
-        return job is not None and serial <= job.record.serial
 
     def _leave(self, job: Job, name: str) -> None:
         self.by_node[name].pop(job.id, None)

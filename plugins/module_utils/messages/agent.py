@@ -169,5 +169,7 @@ class Orders(Message):
     attempts: list[AttemptOrder] = field(default_factory=list)
     notices: dict[str, Any] = field(default_factory=dict)
     """What the server's features tell the agent's services, by feature."""
+    superseded: list[str] = field(default_factory=list)
+    """Known attempts that count no more. Any that still runs must be stopped."""
     needs_status: bool = False
     """The server has no status from this session; the orders are empty and mean nothing until it has."""
