@@ -173,6 +173,8 @@ class _Life:
 
     def _clean_up(self, end: End) -> None:
         context = self._context
+        if self._workload:
+            self._workload.ending(end)
         left = list(context.processes()) if self._prepared else []
         names = ", ".join(sorted({process.name for process in left})[:5])
         leaked = f"{len(left)} process{'es' * (len(left) > 1)} ({names})" if left and end.outcome == "exited" else ""

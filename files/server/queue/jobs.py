@@ -84,6 +84,7 @@ class Jobs:
         assert caller.uid is not None
         if key and (earlier := self.archive.submitted_as(caller.name, key)):
             return earlier, []
+        spec = self.guardian.complete(spec, caller) if spec.checkpoint else spec
         admission.vet(spec, caller, self._config)
         need = admission.shape(spec, self._config, self.scheduler.hosts.values())
         for pattern in filter(None, (spec.nodelist, spec.exclude)):
@@ -340,7 +341,7 @@ class Jobs:
     def _preempt(self) -> None:
         running = sorted(self.attempts.checkpointed.values(), key=lambda job: (job.spec.priority, -job.id))
         for want in self.scheduler.waiting()[:4] if running else ():
-            lower = [job.id for job in running if job.spec.priority < want.priority]
+            lower = [job.id for job in running if job.spec.priority < want.priority and self.guardian.can_suspend(job)]
             if victims := self.scheduler.victims(want, lower, self.attempts.stopping) if lower else []:
                 for victim in victims:
                     self.guardian.suspend(self.live[victim], f"preempted by job {want.job}")
