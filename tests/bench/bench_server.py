@@ -45,7 +45,7 @@ def main():
     with tempfile.TemporaryDirectory() as root, Loopback(Path(root), nodes=[], quiet=True) as cluster:
         rate = uvloop.run(measure(cluster))
     print(
-        f"server alone: {rate:.0f} jobs/s (target 1000), {rate / PUBLISHED_FOR_SLURM:.1f} times Slurm's published figure"
+        f"server alone: {rate:.0f} jobs/s (target 1000), {rate / PUBLISHED_FOR_SLURM:.1f} times Slurm's figure"
     )
 
 

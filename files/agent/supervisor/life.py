@@ -100,6 +100,12 @@ class _Life:
         _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         if context.config.private_ipc and not context.config.single_user:
             enter_private_ipc()
+        if context.spec.upload:
+            from .staging import bring_inputs
+
+            bring_inputs(context)
+            if context.end:
+                return
         self._workload = choose(context)
         self._standing.status.contact = self._workload.prepare()
         self._enter("prepared")
@@ -181,6 +187,10 @@ class _Life:
         spared = bool(leaked) and context.config.observe
         if left and not spared:
             self._end_processes(LEFTOVER_GRACE if end.outcome == "exited" else context.config.kill_grace)
+        if self._workload and context.spec.upload:
+            from .staging import take_results
+
+            take_results(context)
         try:
             if self._workload:
                 self._workload.close()

@@ -71,13 +71,14 @@ def named_job(call: Call) -> Job:
     raise Refused(404, f"job {number} has no task {index}")
 
 
-def _is_array(call: Call, job: Job) -> bool:
+def is_array(call: Call, job: Job) -> bool:
+    """Whether the path names a whole array."""
     return job.batch.size > 1 and job.id == job.batch.id and "_" not in call["job"]
 
 
 def _live(call: Call, job: Job) -> list[Job]:
     """The job or, for an array's id, all its tasks, as far as they have not ended."""
-    numbers = range(job.id, job.id + (job.batch.size if _is_array(call, job) else 1))
+    numbers = range(job.id, job.id + (job.batch.size if is_array(call, job) else 1))
     return list(filter(None, map(call.cluster.jobs.live.get, numbers)))
 
 
@@ -123,7 +124,7 @@ async def show(call: Call) -> dict[str, Any]:
 async def end(call: Call, query: Wait) -> dict[str, Any] | None:
     """Wait for a change, and get the job if it has ended, else null. An array answers with its first bad task."""
     jobs, job = call.cluster.jobs, named_job(call)
-    array = _is_array(call, job)
+    array = is_array(call, job)
 
     def over() -> bool:
         return jobs.states(job.id).isdisjoint(LIVE_STATES) if array else job.id not in jobs.live

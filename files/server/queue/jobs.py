@@ -41,6 +41,8 @@ class Jobs:
         self.attempts = Attempts(self, nodes, liveness)
         self.waiters = Waiters()
         """Woken by job id when a job changes or has new output, and by `("batch", id)` when an array has ended."""
+        self.vetters: list[Callable[[JobSpec, Caller], None]] = []
+        """Each may refuse a submission, or complete its spec."""
         self.on_submit: Listeners[[Job]] = Listeners()
         self.on_end: Listeners[[Job]] = Listeners()
         """The job has reached its last state."""
@@ -86,6 +88,8 @@ class Jobs:
             return earlier, []
         spec = self.guardian.complete(spec, caller) if spec.checkpoint else spec
         admission.vet(spec, caller, self._config)
+        for vet in self.vetters:
+            vet(spec, caller)
         need = admission.shape(spec, self._config, self.scheduler.hosts.values())
         for pattern in filter(None, (spec.nodelist, spec.exclude)):
             self._nodes.named(pattern)

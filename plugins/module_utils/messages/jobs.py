@@ -80,7 +80,7 @@ class JobSpec(Message):
     @property
     def prepares_first(self) -> bool:
         """Whether every node reports `prepared` before any is told to run. Other jobs skip that round."""
-        return self.nodes > 1 or self.checkpoint is not None
+        return self.nodes > 1 or self.checkpoint is not None or self.upload is not None
 
 
 @dataclass
