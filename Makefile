@@ -1,5 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# ansible-core 2.19 warns about cryptography's DSA at every start.
+export PYTHONWARNINGS := ignore:DSA is deprecated
 VENV := .venv/installed
 
 .PHONY: venv

@@ -67,10 +67,7 @@ class _Life:
         context = self._context
         context.line.on_order = self._obey
         context.loop.on_tick.append(self._tell)
-        signal.signal(
-            signal.SIGTERM,
-            lambda *_: context.finish("lost", reason="its supervisor was told to stop, as at a shutdown"),
-        )
+        signal.signal(signal.SIGTERM, self._shut_down)
         try:
             self._set_up()
             self._obey()
@@ -82,6 +79,13 @@ class _Life:
         assert context.end
         self._clean_up(context.end)
         self._hand_over(context.end)
+
+    def _shut_down(self, *_: object) -> None:
+        """A shutdown signals the job too, and may reach it first."""
+        context = self._context
+        if context.end and (context.end.outcome, context.end.exit_code) == ("exited", 128 + signal.SIGTERM):
+            context.end = None
+        context.finish("lost", reason="the node is shutting down")
 
     def _set_up(self) -> None:
         context = self._context
