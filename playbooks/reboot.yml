@@ -14,6 +14,4 @@
       when: not nodemend_force | default(false) | bool
 
     - name: Reboot and wait for the host
-      ansible.builtin.reboot:
-        msg: Reboot by Nodemend
-        reboot_timeout: "{{ nodemend_reboot_timeout | default(900) }}"
+      ansible.builtin.import_tasks: tasks/reboot.yml

@@ -6,10 +6,14 @@ while, files below a mount, or everything after a crash.
 
 from __future__ import annotations
 
+import contextlib
+import os
 import time
 from typing import TYPE_CHECKING
 
+from ....plugins.module_utils import state_file
 from ....plugins.module_utils.recovery import leftovers
+from ....plugins.module_utils.recovery.job_states import CGROUP_FILE
 from ....plugins.module_utils.units import format_size
 
 if TYPE_CHECKING:
@@ -33,6 +37,11 @@ def start(agent: Agent) -> None:
                     agent.event(kind, message)
 
     if agent.monitor:
+        # For the orphans module, which must not take another agent's jobs for ended ones of ours.
+        with contextlib.suppress(OSError):
+            state_file.save(
+                os.path.join(agent.config.state_dir, CGROUP_FILE), os.path.normpath(agent.config.cgroup or "")
+            )
         agent.run(sweep_for_ever)
 
 

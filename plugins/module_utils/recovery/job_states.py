@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
@@ -10,22 +11,26 @@ import subprocess
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from .. import state_file
 from ..errors import NodemendError
 
 State = Literal["live", "ended", "unknown"]
 Scheduler = Literal["nodemend", "slurm"]
 
 AGENT_STATE_DIR = "/var/lib/nodemend/agent"
+CGROUP_FILE = "cgroup"
+"""In the agent's state directory. It can speak only for the attempts in the cgroup named there."""
 _SLURM_TIMEOUT = 20
 _SLURM_ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "TIMEOUT"}
 
 
 class Job(NamedTuple):
-    """`attempt` is known only for the built-in queue."""
+    """`attempt`, and the `cgroup` that holds the agent's attempts, are known only for the built-in queue."""
 
     scheduler: Scheduler
     id: str
     attempt: str = ""
+    cgroup: str = ""
 
 
 def parse_job_ids(words: Iterable[object]) -> frozenset[str]:
@@ -44,6 +49,9 @@ class JobStates:
 
     def __init__(self, agent_state_dir: str = AGENT_STATE_DIR) -> None:
         self._attempts_dir = os.path.join(agent_state_dir, "attempts")
+        self._cgroup = None
+        with contextlib.suppress(OSError):
+            self._cgroup = state_file.load(str, os.path.join(agent_state_dir, CGROUP_FILE))
 
     def schedulers(self) -> list[Scheduler]:
         """Those that this host has."""
@@ -52,7 +60,7 @@ class JobStates:
 
     def of(self, job: Job) -> State:
         live = self._slurm if job.scheduler == "slurm" else self._agent
-        if live is None:
+        if live is None or job.cgroup not in ("", self._cgroup):
             return "unknown"
         return "live" if (f"{job.id}.{job.attempt}" if job.attempt else job.id) in live else "ended"
 

@@ -16,7 +16,7 @@ from .job_states import Job, State
 from .kill import end_processes
 from .protected import is_person
 
-_NODEMEND_CGROUP = re.compile(rb"/nodemend[^\n]*?/(\d+)\.(\d+)/job(?:/|$)", re.MULTILINE)
+_NODEMEND_CGROUP = re.compile(rb"^0::(.*nodemend.*?)/(\d+)\.(\d+)/job(?:/|$)", re.MULTILINE)
 _SLURM_CGROUP = re.compile(rb"slurm[^\n]*?/job_(\d+)(?:/|$)", re.MULTILINE)
 _LOGIN_CGROUP = re.compile(rb"/user\.slice/")
 
@@ -148,7 +148,8 @@ def _identify(process: Process, parent: Seen | None) -> Seen | None:
         return None
     cgroup = processes.content(process.pid, "cgroup")
     if match := _NODEMEND_CGROUP.search(cgroup):
-        return Seen(process, uid, Job("nodemend", match[1].decode(), match[2].decode()), "cgroup", proven=True)
+        root, number, attempt = map(os.fsdecode, match.groups())
+        return Seen(process, uid, Job("nodemend", number, attempt, root), "cgroup", proven=True)
     if match := _SLURM_CGROUP.search(cgroup):
         if uid == 0 and process.name == "slurmstepd":
             return None

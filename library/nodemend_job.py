@@ -1,0 +1,1 @@
+../plugins/modules/job.py

@@ -1,0 +1,110 @@
+#!/usr/bin/python
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Switches a host's power through its BMC."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: ipmi_power
+short_description: Switch a host's power through its BMC
+description:
+  - Succeeds only when the BMC reads back the state that was asked for.
+  - Run it on a host that reaches the BMC and has the Python package pyghmi, usually the controller.
+  - Needs no agent and no server, and does not look for running jobs. The C(power_cycle) playbook does.
+author: Nodemend contributors
+requirements: [pyghmi]
+attributes:
+  check_mode: {description: Reads the power and switches nothing., support: full}
+  diff_mode: {description: Shows the power before and after., support: full}
+options:
+  address:
+    description: The BMC's name or address.
+    type: str
+    required: true
+  port:
+    description: Its UDP port.
+    type: int
+    default: 623
+  user:
+    description: A user with operator rights on the BMC.
+    type: str
+    default: ""
+  password:
+    description: That user's password.
+    type: str
+    default: ""
+  state:
+    description: V(off) cuts the power with no shutdown. V(cycled) switches off, reads that back, and switches on.
+    type: str
+    choices: ["on", "off", cycled]
+    required: true
+  timeout:
+    description: How long each exchange with the BMC may take.
+    type: str
+    default: 60s
+"""
+
+EXAMPLES = r"""
+- name: Power-cycle a hung node
+  nodemend.hpc.ipmi_power:
+    address: "{{ nodemend_bmc.address }}"
+    port: "{{ nodemend_bmc.port | default(623) }}"
+    user: "{{ nodemend_bmc.user }}"
+    password: "{{ nodemend_bmc.password }}"
+    state: cycled
+  delegate_to: localhost
+"""
+
+RETURN = r"""
+power:
+  description: V(on) or V(off), as the BMC last read it.
+  returned: success
+  type: str
+"""
+
+from typing import Any, Literal
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
+from ansible_collections.nodemend.hpc.plugins.module_utils.ipmi.bmc import Bmc
+from ansible_collections.nodemend.hpc.plugins.module_utils.units import parse_duration
+
+STEPS: dict[str, list[Literal["on", "off"]]] = {"on": ["on"], "off": ["off"], "cycled": ["off", "on"]}
+
+
+def run(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    if not params["address"].strip():
+        raise NodemendError("address is empty; give the BMC's name or address")
+    bmc = Bmc(params["address"], params["port"], params["user"], params["password"])
+    timeout = parse_duration(params["timeout"])
+    before = power = bmc.power(timeout)
+    changed = False
+    for wanted in STEPS[params["state"]]:
+        if power != wanted:
+            changed, power = True, wanted if check_mode else bmc.power(timeout, wanted)
+        if power != wanted:
+            raise NodemendError(f"{bmc} reads {power} after it was told to switch {wanted}")
+    diff = {"before": {"power": before}, "after": {"power": params["state"]}}
+    return {"changed": changed, "power": before if check_mode else power, "diff": diff}
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            "address": {"type": "str", "required": True},
+            "port": {"type": "int", "default": 623},
+            "user": {"type": "str", "default": ""},
+            "password": {"type": "str", "default": "", "no_log": True},
+            "state": {"type": "str", "choices": list(STEPS), "required": True},
+            "timeout": {"type": "str", "default": "60s"},
+        },
+        supports_check_mode=True,
+    )
+    try:
+        module.exit_json(**run(module.params, module.check_mode))
+    except (NodemendError, TimeoutError) as error:
+        module.fail_json(msg=str(error))
+
+
+if __name__ == "__main__":
+    main()
