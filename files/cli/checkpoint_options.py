@@ -24,7 +24,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--checkpoint-at-limit", action="store_true", default=None, help="save the job when it reaches its time limit")
     add("--checkpointable", action="store_true", default=None, help="save it only on demand, or to move or suspend it")
     add("--from-checkpoint", type=checked(spellings.count), metavar="ID", help="go on from that job's last checkpoint")
-    add("--input", metavar="DIR", help="copy this in place of the current directory")
+    add("--input", metavar="DIR", help="copy this in place of the current directory; without checkpoints, upload it")
     add("--writable", action="append", metavar="DIR", help="let it write here too; this is not rolled back")
     add("--engine", choices=("criu", "app", "blcr"), help="app is for programs that write their own restart files")
     add("--restart", metavar="COMMAND", help="app: the shell command that resumes the job (default: its own command)")

@@ -47,7 +47,7 @@ def lay_out(volume: str, uid: int) -> None:
 def measure(source: str, limit: int) -> int:
     """The bytes that copying would take. Stops at once past the limit."""
     total = 0
-    for count, (_, status) in enumerate(_walk(source)):
+    for count, (_, status) in enumerate(walk(source)):
         total += status.st_size if stat.S_ISREG(status.st_mode) else 0
         if total > limit or count >= MAX_FILES:
             what = format_size(limit) if total > limit else f"{MAX_FILES:,} files"
@@ -63,7 +63,7 @@ def copy_in(source: str, volume: str, limit: int, *, mirror: bool) -> None:
     measure(source, limit)
     work = os.path.join(volume, WORK)
     known, directories = {}, []
-    for name, status in _walk(source):
+    for name, status in walk(source):
         target = os.path.join(work, name)
         if stat.S_ISDIR(status.st_mode):
             os.mkdir(target, 0o700)
@@ -73,7 +73,7 @@ def copy_in(source: str, volume: str, limit: int, *, mirror: bool) -> None:
                 _copy(os.path.join(source, name), target, status)
             except FileNotFoundError:
                 continue
-        known[name] = [_look(status)]
+        known[name] = [look(status)]
     for target, status in reversed(directories):
         os.chmod(target, stat.S_IMODE(status.st_mode))
     _save_record(volume, known if mirror else {})
@@ -82,8 +82,8 @@ def copy_in(source: str, volume: str, limit: int, *, mirror: bool) -> None:
 def adopt(volume: str, delivered: str) -> None:
     """Results have gone back from the subvolume `delivered`. They are the job's own, to overwrite with later ones."""
     known = _read_record(volume)
-    for name, status in _walk(os.path.join(delivered, WORK)):
-        known.setdefault(name, [None]).append(_look(status))
+    for name, status in walk(os.path.join(delivered, WORK)):
+        known.setdefault(name, [None]).append(look(status))
     _save_record(volume, known)
 
 
@@ -94,31 +94,31 @@ def deliver(volume: str, destination: str, job: int) -> Delivery:
     moved = {"": destination}
     present, made, touched = set(), [], set()
     os.makedirs(destination, exist_ok=True)
-    for name, status in _walk(work):
+    for name, status in walk(work):
         present.add(name)
         source = os.path.join(work, name)
         target = os.path.join(moved[os.path.dirname(name)], os.path.basename(name))
-        looks, there = known.get(name, [None]), _status(target)
+        looks, there = known.get(name, [None]), status_of(target)
         if stat.S_ISDIR(status.st_mode):
             if there and not os.path.isdir(target):
-                if _look(there) in looks:
+                if look(there) in looks:
                     os.unlink(target)
                 else:
                     target = f"{target}.job-{job}"
                     beside.append(target)
             moved[name] = target
-            if looks[0] != _look(status) and not os.path.isdir(target):
+            if looks[0] != look(status) and not os.path.isdir(target):
                 os.mkdir(target, 0o700)
                 made.append((target, status))
                 touched.add(os.path.dirname(target))
             continue
-        untouched = _look(status) == looks[0] and not (there and _look(there) in looks[1:])
-        if untouched or (there and _same(source, status, target, there)):
+        untouched = look(status) == looks[0] and not (there and look(there) in looks[1:])
+        if untouched or (there and same(source, status, target, there)):
             continue
-        if there and (stat.S_ISDIR(there.st_mode) or _look(there) not in looks):
-            target = _free_name(f"{target}.job-{job}", source, status)
+        if there and (stat.S_ISDIR(there.st_mode) or look(there) not in looks):
+            target = free_name(f"{target}.job-{job}", source, status)
             beside.append(target)
-        _replace(source, target, status, job)
+        replace(source, target, status, job)
         touched.add(os.path.dirname(target))
         copied += 1
     for target, status in reversed(made):
@@ -135,35 +135,35 @@ def explain_renaming(beside: list[str]) -> str:
     return f"newer files were kept, and the job's are beside them: {', '.join(beside[:3])}{more}"
 
 
-def _walk(root: str) -> Iterator[tuple[str, os.stat_result]]:
+def walk(root: str) -> Iterator[tuple[str, os.stat_result]]:
     """Directories, files and links, each directory before what it holds. Follows no link."""
     waiting = [""]
     while waiting:
         directory = waiting.pop()
         with os.scandir(os.path.join(root, directory)) as entries:
             for entry in entries:
-                name, status = os.path.join(directory, entry.name), _status(entry.path)
+                name, status = os.path.join(directory, entry.name), status_of(entry.path)
                 if status and stat.S_IFMT(status.st_mode) in (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK):
                     yield name, status
                     if stat.S_ISDIR(status.st_mode):
                         waiting.append(name)
 
 
-def _status(path: str) -> os.stat_result | None:
+def status_of(path: str) -> os.stat_result | None:
     try:
         return os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
 
 
-def _look(status: os.stat_result) -> str:
+def look(status: os.stat_result) -> str:
     """Enough to tell that a file was changed."""
     if stat.S_ISDIR(status.st_mode):
         return "directory"
     return f"{status.st_mode:o} {status.st_size} {status.st_mtime_ns}"
 
 
-def _same(source: str, status: os.stat_result, target: str, there: os.stat_result) -> bool:
+def same(source: str, status: os.stat_result, target: str, there: os.stat_result) -> bool:
     if (status.st_mode, status.st_size) != (there.st_mode, there.st_size):
         return False
     if stat.S_ISLNK(status.st_mode):
@@ -171,8 +171,8 @@ def _same(source: str, status: os.stat_result, target: str, there: os.stat_resul
     return filecmp.cmp(source, target, shallow=False)
 
 
-def _free_name(wanted: str, source: str, status: os.stat_result) -> str:
-    while (there := _status(wanted)) and not _same(source, status, wanted, there):
+def free_name(wanted: str, source: str, status: os.stat_result) -> str:
+    while (there := status_of(wanted)) and not same(source, status, wanted, there):
         wanted += "+"
     return wanted
 
@@ -184,7 +184,7 @@ def _copy(source: str, target: str, status: os.stat_result) -> None:
     os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
 
 
-def _replace(source: str, target: str, status: os.stat_result, job: int) -> None:
+def replace(source: str, target: str, status: os.stat_result, job: int) -> None:
     draft = os.path.join(os.path.dirname(target), f".nodemend-{job}.part")
     os.makedirs(os.path.dirname(target), exist_ok=True)
     with contextlib.suppress(FileNotFoundError):
@@ -201,8 +201,8 @@ def _replace(source: str, target: str, status: os.stat_result, job: int) -> None
 
 
 def _delete_if_unchanged(path: str, looks: list[str | None]) -> None:
-    there = _status(path)
-    if there and _look(there) in looks:
+    there = status_of(path)
+    if there and look(there) in looks:
         with contextlib.suppress(OSError):
             (os.rmdir if stat.S_ISDIR(there.st_mode) else os.unlink)(path)
 

@@ -58,6 +58,7 @@ class Context:
         self.site, self.config, self.directory, self.loop, self.line = site, site.config, directory, loop, line
         self.assignment, self.spec = assignment, assignment.spec
         self.scratch = os.path.join(site.config.scratch_dir, assignment.name)
+        self.tmp = self.scratch
         self.attempt_cgroup = site.cgroup and os.path.join(site.cgroup, assignment.name)
         self.cgroup = self.attempt_cgroup and os.path.join(self.attempt_cgroup, "job")
         self.output = Output(loop, os.path.join(directory, OUTPUT))
@@ -86,7 +87,8 @@ class Context:
 
     def environment(self) -> dict[str, str]:
         """The variables of the job's command."""
-        return job_environment(self.assignment, self.account, self.scratch, self.site.capacity.gpus)
+        variables = job_environment(self.assignment, self.account, self.scratch, self.site.capacity.gpus)
+        return {**variables, "TMPDIR": self.tmp}
 
     def argv(self, script: str | None = None) -> list[str]:
         """The job's command. A script is handed to its interpreter, since scratch may be mounted noexec."""
@@ -125,7 +127,13 @@ class Context:
             cgroups.write(self.cgroup, "cgroup.procs", 0)
         identity.become(self.account, self.config, self.spec.umask)
 
-    def fork(self, work: Callable[[], int], on_exit: Callable[[int, str], None], keep: Sequence[int] = ()) -> int:
+    def fork(
+        self,
+        work: Callable[[], int],
+        on_exit: Callable[[int, str], None],
+        keep: Sequence[int] = (),
+        as_user: bool = True,
+    ) -> int:
         """Run `work` as the user in a session of its own, with only the descriptors in `keep`.
 
         `on_exit` gets the exit status, or minus the signal, and the text of the exception if `work` raised one.
@@ -133,7 +141,7 @@ class Context:
         reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         pid = os.fork()
         if not pid:
-            self._live_as_child(work, writer, keep)
+            self._live_as_child(work, writer, keep, as_user)
         os.close(writer)
 
         def exited(status: int) -> None:
@@ -146,7 +154,7 @@ class Context:
         self.loop.on_exit(pid, exited)
         return pid
 
-    def _live_as_child(self, work: Callable[[], int], complaints: int, keep: Sequence[int]) -> NoReturn:
+    def _live_as_child(self, work: Callable[[], int], complaints: int, keep: Sequence[int], as_user: bool) -> NoReturn:
         status = 1
         try:
             os.setsid()
@@ -157,7 +165,8 @@ class Context:
             null = os.open(os.devnull, os.O_RDWR)
             for number in (0, 1, 2):
                 os.dup2(null, number)
-            self.become_user()
+            if as_user:
+                self.become_user()
             status = work()
         except Exception as error:
             os.write(complaints, str(error).encode(errors="replace")[:2000])

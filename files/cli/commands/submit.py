@@ -8,6 +8,7 @@ examples:
   nodemend submit --nodes 2 --tasks-per-node 16 -- mpirun ./solver
   nodemend submit --array 1-100%8 --mem 4G sweep.sh
   nodemend submit --nodes 4 --checkpoint-every 30m job.sh
+  nodemend submit --input . --label cloud job.sh
   nodemend submit --from-checkpoint 17 --time 2d
 """
 
@@ -38,11 +39,18 @@ def run(args: argparse.Namespace) -> int:
     if wish := checkpoint_options.spec_from(args):
         spec["checkpoint"] = wish
         checkpoint_options.check_size(client, spec)
+    elif args.input is not None:
+        from .. import transfers
+
+        spec["upload"] = transfers.upload_inputs(client, args.input)
     answer = client.post("/v1/jobs", {"spec": spec, "key": os.urandom(16).hex()}, timeout=120)
     print(answer["id"], flush=True)
     for message in answer["notes"]:
         show.note(message)
-    return wait_for(client, answer["id"]) if args.wait else 0
+    status = wait_for(client, answer["id"]) if args.wait else 0
+    if args.wait and "upload" in spec and transfers.fetch_results(client, answer["id"], spec["directory"]).problems:
+        return status or 1
+    return status
 
 
 def _spec(args: argparse.Namespace) -> dict[str, Any]:
@@ -63,6 +71,7 @@ def _spec(args: argparse.Namespace) -> dict[str, Any]:
             show.note(message)
         args = job_options.overlay(script.options, args)
         defaults.update(script=script.text, name=printable(os.path.basename(first))[:256])
-        if script.for_slurm:
+        # The output of a job that runs on uploaded inputs goes to the server, where `logs` can follow it.
+        if script.for_slurm and (args.input is None or checkpoint_options.spec_from(args)):
             defaults["output"] = "slurm-%A_%a.out" if args.array else "slurm-%j.out"
     return {**defaults, **job_options.to_spec(args, os.environ)}

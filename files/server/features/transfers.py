@@ -1,0 +1,233 @@
+"""The routes over which inputs reach nodes with no shared file system, and results come back."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import sqlite3
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from aiohttp import web
+
+from ....plugins.module_utils.errors import Refused
+from ....plugins.module_utils.messages import Message
+from ....plugins.module_utils.messages.jobs import JobState
+from ..api import Call, route
+from ..cluster import Cluster
+from ..queue.model import Job
+from ..transfer.depot import Depot, NoRoom, Settings
+from ..transfer.errands import Errands
+from .jobs import is_array, named_job
+
+SECTIONS = {"transfers": Settings}
+BLOCK = 1 << 20
+PAGE = 1000
+
+
+@dataclass
+class Intended(Message):
+    """The size of what is about to be uploaded."""
+
+    size: int = field(default=0, metadata={"ge": 0, "lt": 2**63})
+
+
+@dataclass
+class Piece(Message):
+    """The body is the archive from `offset` on, or a part of that. An empty body only asks how much is there."""
+
+    size: int = field(metadata={"ge": 0, "lt": 2**53})
+    offset: int = field(default=0, metadata={"ge": 0, "lt": 2**53})
+
+
+@dataclass
+class Receipt:
+    """`received` equals the archive's size once all of it is on the disk and has its checksum."""
+
+    received: int
+
+
+@dataclass
+class Page(Message):
+    """Up to 1,000 jobs, from `start` on."""
+
+    start: int = field(default=0, metadata={"ge": 0, "lt": 2**53})
+
+
+@dataclass
+class Result:
+    """The files that one node of a job made or changed."""
+
+    job: int
+    user: str
+    node: str
+    sha256: str
+    size: int
+    fetched: bool
+
+
+@dataclass
+class JobResults:
+    """`missing` names the job's nodes whose results the server does not have."""
+
+    job: int
+    state: JobState
+    results: list[Result]
+    missing: list[str]
+
+
+@dataclass
+class Release(Message):
+    """With `discard`, the results are deleted now. Otherwise they have been fetched, and expire."""
+
+    discard: bool = False
+
+
+def setup(cluster: Cluster) -> None:
+    depot = Depot(cluster.store, Path(cluster.config.state_dir, "transfers"), cluster.config.sections["transfers"])
+    cluster.attach(depot)
+    cluster.attach(Errands(cluster, depot))
+    cluster.spawn(_expire(depot, min(60, max(1, cluster.config.sections["transfers"].keep))))
+
+
+@route("GET", "/v1/upload-limit", "user")
+async def upload_limit(call: Call, query: Intended) -> int:
+    """Get the size of the largest archive, or a refusal if `size` is past it, before the work of a checksum."""
+    return call.cluster.part(Depot).vet_size(query.size)
+
+
+@route("PUT", "/v1/inputs/{sha256}", "user")
+async def put_inputs(call: Call, query: Piece) -> Receipt:
+    """Upload a piece of an archive of inputs. A job names it by its checksum, in `upload`."""
+    depot = call.cluster.part(Depot)
+    archive = depot.expect(call.caller.name, _checksum(call), query.size)
+    return Receipt(await depot.receive(archive, query.offset, _body(call)))
+
+
+@route("GET", "/v1/results", "user")
+async def unfetched(call: Call, query: Page) -> list[Result]:
+    """List results that have not been fetched: yours, or for operators everyone's."""
+    sql = (
+        "SELECT * FROM archives WHERE complete AND job IN (SELECT DISTINCT job FROM archives"
+        " WHERE job >= ? AND complete AND NOT fetched AND (? OR user = ?) ORDER BY job LIMIT ?) ORDER BY job"
+    )
+    rows = call.cluster.store.query(sql, (query.start, call.caller.operator, call.caller.name, PAGE))
+    return list(map(_result, rows))
+
+
+@route("GET", "/v1/jobs/{job}/results", "user")
+async def list_results(call: Call, query: Page) -> list[JobResults]:
+    """List a job's results, or those of up to 1,000 tasks of an array."""
+    job, jobs = _with_inputs(named_job(call)), call.cluster.jobs
+    last = job.id + (job.batch.size - 1 if is_array(call, job) else 0)
+    listed = []
+    for task in jobs.archive.select("id BETWEEN ? AND ? ORDER BY id LIMIT ?", (max(job.id, query.start), last, PAGE)):
+        sent = {archive["node"]: _result(archive) for archive in call.cluster.part(Depot).results(task.id)}
+        nodes = task.record.nodes if task.record.attempts else []
+        results = [*(sent[node] for node in nodes if node in sent), *(sent[node] for node in sent.keys() - nodes)]
+        listed.append(JobResults(task.id, task.record.state, results, [node for node in nodes if node not in sent]))
+    return listed
+
+
+@route("GET", "/v1/jobs/{job}/results/{sha256}", "user")
+async def get_results(call: Call) -> web.FileResponse:
+    """Download an archive of results, or a `Range` of it."""
+    job = named_job(call)
+    found = (archive for archive in call.cluster.part(Depot).results(job.id) if archive["sha256"] == call["sha256"])
+    return _file(call, next(found, None), f"job {job.id} has no such results on the server")
+
+
+@route("POST", "/v1/jobs/{job}/results/release", "user")
+async def release(call: Call, body: Release) -> None:
+    """Say that the server need not keep a job's results. This is for one job, not a whole array."""
+    job, depot = _with_inputs(named_job(call)), call.cluster.part(Depot)
+    if job.record.ended is None:
+        raise Refused(409, f"job {job.id} has not ended")
+    if body.discard:
+        depot.remove(depot.results(job.id))
+        if job.user != call.caller.name:
+            message = f"{call.caller.name} discarded its results"
+            call.cluster.events.add("results_discarded", message, job=job.id, user=job.user)
+    elif job.user == call.caller.name:
+        for archive in depot.results(job.id):
+            call.cluster.store.execute("UPDATE archives SET fetched = 1 WHERE id = ?", (archive["id"],))
+            depot.touch(archive["id"])
+
+
+@route("GET", "/v1/agent/attempts/{attempt}/inputs", "compute")
+async def get_inputs(call: Call) -> web.FileResponse:
+    """Download the inputs of an attempt that the calling node holds, or a `Range` of them."""
+    job = _held(call)
+    archive = call.cluster.part(Depot).inputs(job.user, job.spec.upload or "")
+    return _file(call, archive, "its inputs are no longer on the server")
+
+
+@route("PUT", "/v1/agent/attempts/{attempt}/results/{sha256}", "compute")
+async def put_results(call: Call, query: Piece) -> Receipt:
+    """Upload a piece of an attempt's results. While there is no room the answer is 503, and the node keeps them."""
+    job, node = _held(call), call.node.name
+    depot, errands, attempt = call.cluster.part(Depot), call.cluster.part(Errands), job.record.current
+    if attempt and attempt.stage != "run":
+        # Nothing has run, so there is nothing that should take the place of an earlier attempt's results.
+        return Receipt(query.size)
+    try:
+        archive = depot.expect(job.user, _checksum(call), query.size, (job.id, job.record.serial, node))
+        if not job.record.reason:
+            errands.explain(job, "its results are on their way back")
+        return Receipt(await depot.receive(archive, query.offset, _body(call)))
+    except NoRoom as refusal:
+        if job.record.cancelled or job.record.current is not attempt:
+            raise
+        if not job.record.reason.startswith("its results wait"):
+            message = f"its results wait on {node}, because {refusal}"
+            call.cluster.events.add("results_waiting", message, node=node, job=job.id, user=job.user)
+            errands.explain(job, message)
+        raise Refused(503, str(refusal)) from None
+
+
+async def _expire(depot: Depot, period: float) -> None:
+    while True:
+        await asyncio.sleep(period)
+        depot.expire()
+
+
+def _checksum(call: Call) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", call["sha256"]):
+        raise Refused(400, "an archive is named by its SHA-256, in 64 lowercase hex digits")
+    return call["sha256"]
+
+
+def _with_inputs(job: Job) -> Job:
+    if job.spec.upload is None:
+        raise Refused(409, f"job {job.id} was not submitted with --input, so its files are already in its directory")
+    return job
+
+
+def _held(call: Call) -> Job:
+    for job in call.cluster.jobs.on(call.node):
+        if call["attempt"] == f"{job.id}.{job.record.serial}" and job.spec.upload:
+            return job
+    raise Refused(410, f"{call.node.name} holds no such attempt")
+
+
+def _result(row: sqlite3.Row) -> Result:
+    return Result(row["job"], row["user"], row["node"], row["sha256"], row["size"], bool(row["fetched"]))
+
+
+def _file(call: Call, archive: sqlite3.Row | None, if_missing: str) -> web.FileResponse:
+    if archive is None or not (path := call.cluster.part(Depot).path(archive)).exists():
+        raise Refused(404, if_missing)
+    return web.FileResponse(path, BLOCK, headers={"Content-Type": "application/octet-stream"})
+
+
+async def _body(call: Call) -> AsyncIterator[bytes]:
+    """In blocks that are worth handing to a thread."""
+    block = bytearray()
+    async for data in call.request.content.iter_any():
+        block += data
+        if len(block) >= BLOCK:
+            yield bytes(block)
+            block.clear()
+    if block:
+        yield bytes(block)

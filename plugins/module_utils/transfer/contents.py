@@ -1,0 +1,90 @@
+"""What goes into an archive, and where what comes out of one goes. All of it is done as the job's user."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from .. import job_files
+from ..errors import NodemendError
+from ..job_files import Delivery
+from .archive import Entry
+
+STAGING = ".nodemend-fetch-"
+"""Starts the name of a download that is under way."""
+
+
+def inputs(path: str) -> tuple[str, list[Entry]]:
+    """The directory to pack from, and its entries: all that `path` holds, or just `path` if it is a file."""
+    status = os.stat(path)
+    if stat.S_ISREG(status.st_mode):
+        root, name = os.path.split(os.path.realpath(path))
+        return root, [Entry.of(name, status, job_files.look(status))]
+    entries: list[Entry] = []
+    for name, status in job_files.walk(path):
+        if len(entries) == job_files.MAX_FILES:
+            raise NodemendError(f"{path} holds more than {job_files.MAX_FILES:,} files, the most that --input takes")
+        if not name.startswith(STAGING):
+            entries.append(Entry.of(name, status, job_files.look(status)))
+    return path, entries
+
+
+def note_inputs(work: str, unpacked: Iterable[Entry]) -> dict[str, list[Any]]:
+    """What `results` needs to know of a job's directory before the job runs."""
+    return {entry.name: [_stamp(os.lstat(os.path.join(work, entry.name))), entry.was] for entry in unpacked}
+
+
+def results(work: str, noted: Mapping[str, Sequence[Any]]) -> Iterator[Entry]:
+    """What the job has made or changed, and the directories."""
+    for name, status in job_files.walk(work):
+        stamp, was = noted.get(name, (None, None))
+        directory = stat.S_ISDIR(status.st_mode)
+        if directory or stamp != _stamp(status):
+            needed = 0o500 if directory else 0o400
+            if status.st_mode & needed != needed:
+                os.chmod(os.path.join(work, name), stat.S_IMODE(status.st_mode) | needed)
+            yield Entry.of(name, status, was)._replace(mode=status.st_mode | needed)
+
+
+def put_in_place(staging: str, unpacked: Iterable[Entry], destination: str, job: int) -> Delivery:
+    """Move results to the destination, through no link, and over nothing but the inputs as they were sent."""
+    moved, count, beside = {"": destination}, 0, []
+    for entry in unpacked:
+        parent, _, last = entry.name.rpartition("/")
+        source, wanted = os.path.join(staging, entry.name), os.path.join(moved[parent], last)
+        target, there = wanted, job_files.status_of(wanted)
+        if stat.S_ISDIR(entry.mode):
+            while there and not stat.S_ISDIR(there.st_mode):
+                target = f"{wanted}.job-{job}" if target == wanted else f"{target}+"
+                there = job_files.status_of(target)
+            if not there:
+                os.mkdir(target, entry.mode & 0o777 | 0o700)
+            moved[entry.name] = target
+        else:
+            status = os.lstat(source)
+            if there and job_files.same(source, status, target, there):
+                continue
+            if there and (stat.S_ISDIR(there.st_mode) or job_files.look(there) != entry.was):
+                target = job_files.free_name(f"{wanted}.job-{job}", source, status)
+            _move(source, target, status, job)
+            count += 1
+        if target != wanted:
+            beside.append(target)
+    return Delivery(count, beside)
+
+
+def _stamp(status: os.stat_result) -> str:
+    """Changes with the file, even if another of the same size and age is moved into its place."""
+    return f"{job_files.look(status)} {status.st_ino} {status.st_ctime_ns}"
+
+
+def _move(source: str, target: str, status: os.stat_result, job: int) -> None:
+    try:
+        os.replace(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        job_files.replace(source, target, status, job)
