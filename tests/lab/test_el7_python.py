@@ -20,7 +20,8 @@ rm -r python
 def test_a_host_without_python_becomes_manageable(bare_lab, tmp_path):
     lab = bare_lab
     lab.sh("n1", REPACK)
-    tarball = lab.path("n1", "/var/tmp/python.tar.gz")
+    tarball = tmp_path / "python.tar.gz"
+    tarball.write_bytes(lab.path("n1", "/var/tmp/python.tar.gz").read_bytes())
     ping = ("ansible", "-i", lab.inventory, "n1", "-m", "ping", "-e", "ansible_python_interpreter=auto_silent")
     assert lab.controller(*ping, check=False).returncode
 

@@ -2,6 +2,8 @@
 - name: Apply one role
   hosts: all
   gather_facts: false
+  vars:
+    ansible_pipelining: true
   tasks:
     - name: Apply {{ role }}
       ansible.builtin.include_role:
