@@ -16,7 +16,7 @@ def take_checkpoint(
     client: Client, job: object, on_progress: Callable[[str], object] = lambda _: None
 ) -> dict[str, Any]:
     """Returns the checkpoint once it is durable."""
-    since = client.post(f"/v1/jobs/{job}/checkpoint")["since"]
+    since = client.post(f"/v1/jobs/{job}/checkpoint", {})["since"]
     while True:
         answer = client.get(f"/v1/jobs/{job}/checkpoint", since=since, wait=1)
         if answer["error"]:

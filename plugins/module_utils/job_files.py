@@ -12,7 +12,9 @@ import json
 import os
 import shutil
 import stat
+import time
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .errors import NodemendError
@@ -30,6 +32,20 @@ class Delivery(NamedTuple):
     copied: int
     beside: list[str]
     """Results that got another name, because the file in their place is newer."""
+
+
+@dataclass
+class _Record:
+    copies: dict[str, str] = field(default_factory=dict)
+    """What each copy was when it was made, to tell whether the job has touched it."""
+    looks: dict[str, list[str]] = field(default_factory=dict)
+    """The versions of each file at the destination that the job has seen or made, and so may replace or delete."""
+    since: int = 0
+    """If the copies came from elsewhere: when. What the destination held before then is older than any result."""
+
+    def may_replace(self, name: str, there: os.stat_result) -> bool:
+        older = not stat.S_ISDIR(there.st_mode) and there.st_ctime_ns < self.since
+        return older or look(there) in self.looks.get(name, ())
 
 
 def lay_out(volume: str, uid: int) -> None:
@@ -62,7 +78,7 @@ def copy_in(source: str, volume: str, limit: int, *, mirror: bool) -> None:
     """`mirror` says that the source is where the results will go, so what the job deletes is deleted there too."""
     measure(source, limit)
     work = os.path.join(volume, WORK)
-    known, directories = {}, []
+    record, directories = _Record(since=0 if mirror else time.time_ns()), []
     for name, status in walk(source):
         target = os.path.join(work, name)
         if stat.S_ISDIR(status.st_mode):
@@ -73,23 +89,27 @@ def copy_in(source: str, volume: str, limit: int, *, mirror: bool) -> None:
                 _copy(os.path.join(source, name), target, status)
             except FileNotFoundError:
                 continue
-        known[name] = [look(status)]
+        record.copies[name] = _identity(os.lstat(target))
+        if mirror:
+            record.looks[name] = [look(status)]
     for target, status in reversed(directories):
         os.chmod(target, stat.S_IMODE(status.st_mode))
-    _save_record(volume, known if mirror else {})
+    _save_record(volume, record)
 
 
 def adopt(volume: str, delivered: str) -> None:
     """Results have gone back from the subvolume `delivered`. They are the job's own, to overwrite with later ones."""
-    known = _read_record(volume)
+    record = _read_record(volume)
     for name, status in walk(os.path.join(delivered, WORK)):
-        known.setdefault(name, [None]).append(look(status))
-    _save_record(volume, known)
+        if record.copies.get(name) != _identity(status):
+            record.looks.setdefault(name, []).append(look(status))
+            record.copies.pop(name, None)
+    _save_record(volume, record)
 
 
 def deliver(volume: str, destination: str, job: int) -> Delivery:
     """Make the destination what the job would have left there. It can be repeated, and is on disk when it returns."""
-    work, known = os.path.join(volume, WORK), _read_record(volume)
+    work, record = os.path.join(volume, WORK), _read_record(volume)
     copied, beside = 0, []
     moved = {"": destination}
     present, made, touched = set(), [], set()
@@ -98,24 +118,23 @@ def deliver(volume: str, destination: str, job: int) -> Delivery:
         present.add(name)
         source = os.path.join(work, name)
         target = os.path.join(moved[os.path.dirname(name)], os.path.basename(name))
-        looks, there = known.get(name, [None]), status_of(target)
+        untouched, there = record.copies.get(name) == _identity(status), status_of(target)
         if stat.S_ISDIR(status.st_mode):
             if there and not os.path.isdir(target):
-                if look(there) in looks:
+                if record.may_replace(name, there):
                     os.unlink(target)
                 else:
                     target = f"{target}.job-{job}"
                     beside.append(target)
             moved[name] = target
-            if looks[0] != look(status) and not os.path.isdir(target):
+            if not untouched and not os.path.isdir(target):
                 os.mkdir(target, 0o700)
                 made.append((target, status))
                 touched.add(os.path.dirname(target))
             continue
-        untouched = look(status) == looks[0] and not (there and look(there) in looks[1:])
         if untouched or (there and same(source, status, target, there)):
             continue
-        if there and (stat.S_ISDIR(there.st_mode) or look(there) not in looks):
+        if there and (stat.S_ISDIR(there.st_mode) or not record.may_replace(name, there)):
             target = free_name(f"{target}.job-{job}", source, status)
             beside.append(target)
         replace(source, target, status, job)
@@ -123,8 +142,8 @@ def deliver(volume: str, destination: str, job: int) -> Delivery:
         copied += 1
     for target, status in reversed(made):
         os.chmod(target, stat.S_IMODE(status.st_mode))
-    for name in sorted(known.keys() - present, reverse=True):
-        _delete_if_unchanged(os.path.join(destination, name), known[name])
+    for name in sorted(record.looks.keys() - present, reverse=True):
+        _delete_if_unchanged(os.path.join(destination, name), record.looks[name])
     for directory in touched:
         _sync(directory)
     return Delivery(copied, beside)
@@ -200,7 +219,7 @@ def replace(source: str, target: str, status: os.stat_result, job: int) -> None:
         raise
 
 
-def _delete_if_unchanged(path: str, looks: list[str | None]) -> None:
+def _delete_if_unchanged(path: str, looks: list[str]) -> None:
     there = status_of(path)
     if there and look(there) in looks:
         with contextlib.suppress(OSError):
@@ -215,13 +234,16 @@ def _sync(path: str) -> None:
         os.close(descriptor)
 
 
-def _read_record(volume: str) -> dict[str, list[str | None]]:
-    """Each name's known looks. The first is how it was copied in; None if it was not."""
+def _identity(status: os.stat_result) -> str:
+    """Snapshots keep this, and no change to a file does, not even a renaming."""
+    return "directory" if stat.S_ISDIR(status.st_mode) else f"{look(status)} {status.st_ino} {status.st_ctime_ns}"
+
+
+def _read_record(volume: str) -> _Record:
     with open(os.path.join(volume, RECORD), encoding="ascii") as file:
-        record: dict[str, list[str | None]] = json.loads(file.read() or "{}")
-    return record
+        return _Record(**json.loads(file.read() or "{}"))
 
 
-def _save_record(volume: str, known: object) -> None:
+def _save_record(volume: str, record: _Record) -> None:
     with open(os.path.join(volume, RECORD), "w", encoding="ascii") as file:
-        json.dump(known, file)
+        file.write(json.dumps(vars(record)))

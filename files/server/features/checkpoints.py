@@ -31,12 +31,17 @@ class Since(Wait):
 
 
 @dataclass
-class Purge(Message):
+class Change(Message):
+    """With `check`, the answer is the same and nothing is done."""
+
+    check: bool = False
+
+
+@dataclass
+class Purge(Change):
     """`force` removes also results that have not come back."""
 
     force: bool = False
-    check: bool = False
-    """Only say whether there is something to remove."""
 
 
 def setup(cluster: Cluster) -> None:
@@ -63,12 +68,12 @@ def _ended(call: Call) -> tuple[Job, Ledger | None]:
 
 
 @route("POST", "/v1/jobs/{job}/checkpoint", "user")
-async def checkpoint(call: Call) -> dict[str, float]:
+async def checkpoint(call: Call, body: Change) -> dict[str, float]:
     """Ask for a checkpoint of a running job."""
     job = _checkpointed(call)
     if not job.record.current:
         raise Refused(409, f"job {job.id} is not running, but {job.record.state}")
-    return {"since": _guardian(call).request(job)}
+    return {"since": 0 if body.check else _guardian(call).request(job)}
 
 
 @route("GET", "/v1/jobs/{job}/checkpoint", "user")

@@ -1,0 +1,142 @@
+"""A checkpoint is whole or does not exist, and a failed one leaves the job running."""
+
+import subprocess
+
+import pytest
+
+from tests.lab.checkpoints.jobs import TWO_NODES, Job, counter, expect_unbroken_count
+from tests.waiting import wait_for
+
+STALLING_CRIU = """#!/bin/sh
+if [ "$1" = dump ]; then
+    while [ -e /usr/local/stall ]; do sleep 0.05; done
+fi
+exec /usr/sbin/criu "$@"
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def impatient_server(lab, cluster):
+    configure = "import yaml; p = '/etc/nodemend/server.yml'; c = yaml.safe_load(open(p))"
+    configure += "; c['checkpoints'] = {'timeout': 12}; yaml.safe_dump(c, open(p, 'w'))"
+    lab.on("head", "/opt/nodemend/current/bin/python", "-c", configure)
+    lab.on("head", "systemctl", "restart", "nodemend-server")
+    for node in lab.nodes:
+        lab.write(node, "/usr/local/sbin/criu", STALLING_CRIU, mode="755")
+
+
+def frozen(lab, job, node):
+    return lab.ok(node, f"grep -q 1 /sys/fs/cgroup/system.slice/nodemend-jobs.service/{job.id}.*/job/cgroup.freeze")
+
+
+def stall_a_checkpoint(lab, job, node):
+    """Returns the command that waits for it."""
+    lab.on(node, "touch", "/usr/local/stall")
+    command = lab.command("head", "nodemend", "checkpoint", job.id, user="alice")
+    asking = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    wait_for(lambda: lab.ok(node, "pgrep -f '[c]riu dump'"), "the dump to begin")
+    return asking
+
+
+def interrupt(lab, job):
+    """End the attempt as a node's shutdown does, which is quicker than waiting for a dead node to be noticed."""
+    node = job.show()["nodes"][0]
+    supervisors = "/sys/fs/cgroup/system.slice/nodemend-jobs.service/supervisors/cgroup.procs"
+    first = f"head -1 /sys/fs/cgroup/system.slice/nodemend-jobs.service/{job.id}.*/job/cgroup.procs"
+    lab.sh(node, f"p=$({first}); until grep -qx $p {supervisors}; do p=$(ps -o ppid= $p); done; kill $(ps -o ppid= $p)")
+
+
+def checkpoints_on_disk(job):
+    return job.machine.sh("head", f"ls /srv/nodemend/{job.id}-* | grep -c checkpoint")
+
+
+def test_a_hung_checkpoint_and_full_storage_leave_the_job_and_its_last_checkpoint(lab, cluster):
+    job = counter(cluster)
+    good = job.checkpoint()
+    (node,) = job.show()["nodes"]
+
+    asking = stall_a_checkpoint(lab, job, node)
+    lab.on(node, "systemctl", "kill", "--signal=KILL", "nodemend-agent")
+    assert "within 1" in asking.communicate()[1]
+    wait_for(lambda: not frozen(lab, job, node), "the node to thaw the job")
+    lab.on(node, "rm", "/usr/local/stall")
+
+    lab.sh("head", "fallocate -l $(($(df -B1 --output=avail /srv/nodemend | tail -1) - 100000000)) /srv/nodemend/fill")
+    lab.sh("head", "cat /dev/urandom > /srv/nodemend/fill-rest || true")
+    refused = job.nodemend("checkpoint", check=False)
+    lab.sh("head", "rm /srv/nodemend/fill*; sync -f /srv/nodemend")
+    assert refused.returncode == 1
+    assert "No space left" in refused.stderr
+    assert len(job.events("checkpoint_failed")) == 2
+
+    job.open_gates(400)
+    assert job.wait_for_output("at 650")["checkpoints"] == [good]
+    wait_for(lambda: checkpoints_on_disk(job) == "1", "what the failures left to be removed")
+    interrupt(lab, job)
+    job.wait_for_restore()
+    expect_unbroken_count(job)
+
+
+@pytest.mark.parametrize(
+    ("host", "unit"), [("head", "nodemend-server"), ("head", "nodemend-agent"), (None, "nodemend-agent")]
+)
+def test_a_daemon_may_die_while_the_job_is_frozen(lab, cluster, host, unit):
+    job = Job(cluster, *TWO_NODES, "--checkpointable", "--", "mpirun", "python3", "ring.py", 20, "GATES/open")
+    first, second = job.wait_for_output("step 10")["nodes"]
+    asking = stall_a_checkpoint(lab, job, second)
+    assert frozen(lab, job, first)
+    lab.sh(host or first, f"systemctl kill --signal=KILL {unit}; systemctl restart {unit}")
+    lab.on(second, "rm", "/usr/local/stall")
+    assert (asking.communicate()[1], asking.returncode) == ("", 0)
+    wait_for(lambda: checkpoints_on_disk(job) == "1", "what was begun in vain to be removed")
+    interrupt(lab, job)
+    job.wait_for_restore()
+    job.open_gates("open")
+    job.wait_for_end()
+    assert job.output().startswith("step 10 of 20\nstep 20 of 20\nresult ")
+
+
+def test_a_damaged_image_gives_way_to_the_one_before(lab, cluster):
+    job = counter(cluster)
+    job.checkpoint()
+    job.checkpoint()
+    job.open_gates(400)
+    job.wait_for_output("at 650")
+    last = job.checkpoint()
+    assert [each["number"] for each in job.show()["checkpoints"]] == [2, 3]
+    lab.sh("head", f"printf spoilt | dd of={last['path']}/0.image bs=1 seek=99999 conv=notrunc")
+    interrupt(lab, job)
+    job.wait_for_restore()
+    assert "checkpoint 3 cannot be used" in job.events("checkpoint_unusable")[0]
+    assert "from checkpoint 2" in job.events("job_restored")[0]
+    expect_unbroken_count(job)
+
+
+def test_a_job_waits_for_a_node_with_its_libraries(lab, cluster):
+    install = "cp /bin/sleep /usr/local/bin/napper; echo {} >> /usr/local/bin/napper; ldconfig"
+    lab.sh("n1", install.format("this"))
+    lab.sh("n2", install.format("that"))
+    cluster.nodemend("drain", "n2", "--reason", "not yet")
+    script = "napper 600 & ./counter.sh GATES"
+    job = Job(cluster, "--checkpointable", "--nodelist", "n[1-2]", "--", "sh", "-c", script)
+    job.wait_for_output("at 400")
+    assert "moving: job" in cluster.nodemend("drain", "n1", "--reason", "moving", "--migrate").stdout
+    cluster.nodemend("resume", "n2")
+    job.wait_for(lambda seen: "waiting" in seen["reason"] and "napper differs" in seen["reason"], "it said why")
+    lab.sh("n2", install.format("this"))
+    assert job.wait_for_restore()["nodes"] == ["n2"]
+    cluster.nodemend("resume", "n1")
+    expect_unbroken_count(job)
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [("ipcmk -S 1", "System V"), ("exec 3<>GATES/state", "outside its directory and is not rolled back")],
+)
+def test_a_job_that_could_not_be_restored_learns_it_at_its_first_checkpoint(cluster, script, reason):
+    wait = "until test -e GATES/open; do sleep 0.1; done"
+    options = ("--checkpoint-every", "1s", "--writable", "GATES")
+    job = Job(cluster, *options, "--", "sh", "-c", f"{script}; {wait}")
+    job.wait_for(lambda seen: reason in (seen["checkpoint_error"] or ""), "it was told why")
+    job.open_gates("open")
+    job.wait_for_end()

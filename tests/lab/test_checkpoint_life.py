@@ -1,0 +1,137 @@
+"""What a checkpointed job can reach, who can reach it, how it moves, and what becomes of its files."""
+
+import json
+import sys
+
+from tests.lab.checkpoints.jobs import TWO_NODES, Job, counter, expect_unbroken_count
+from tests.waiting import wait_for
+
+WAIT = "echo waiting; until test -e GATES/open; do sleep 0.1; done"
+LISTEN = """
+import socket
+listener = socket.socket(type=socket.SOCK_DGRAM)
+listener.bind(("", 9999))
+print("listening", flush=True)
+while (word := listener.recv(99)) != b"end":
+    print("heard", word.decode(), flush=True)
+"""
+# VXLAN, Ethernet, IP and UDP around one word, as the job's second node would send it to the first.
+FORGE = """
+import socket, struct, sys
+target, port, vni, to_mac, from_mac, word = sys.argv[1:]
+udp = struct.pack("!4H", 9, 9999, 8 + len(word), 0) + word.encode()
+ip = struct.pack("!BBHIBBH4B4B", 0x45, 0, 20 + len(udp), 0, 64, 17, 0, 10, 128, 0, 2, 10, 128, 0, 1)
+total = sum(struct.unpack("!10H", ip))
+ip = ip[:10] + struct.pack("!H", ~(total % 65536 + total // 65536) & 65535) + ip[12:]
+frame = bytes.fromhex((to_mac + from_mac).replace(":", "") + "0800") + ip + udp
+sender = socket.socket(type=socket.SOCK_DGRAM)
+sender.bind(("", int(port)))
+sender.sendto(struct.pack("!II", 8 << 24, int(vni) << 8) + frame, (target, 7412))
+"""
+
+
+def test_only_the_attempts_nodes_reach_a_jobs_network(lab, cluster):
+    job = Job(cluster, *TWO_NODES, "--checkpointable", "--", "python3", "-c", LISTEN)
+    first, second = job.wait_for_output("listening")["nodes"]
+    (third,) = set(lab.nodes) - {first, second}
+    show = "nsenter --net --target $(pgrep -o -u alice) ip -json -details link show eth0"
+    near, far = (json.loads(lab.sh(node, show))[0] for node in (first, second))
+
+    def send(host, user, port, word, sender=far["address"]):
+        vni = near["linkinfo"]["info_data"]["id"]
+        lab.on(host, "python3", "-c", FORGE, lab.address(first), port, vni, near["address"], sender, word, user=user)
+
+    send(first, "bob", 0, "bob-here")
+    send(second, "bob", 0, "bob-there")
+    send(third, "root", 600, "another-node")
+    send(second, "root", 600, "unknown-sender", sender="02:00:00:00:00:01")
+    send(second, "root", 600, "the-second-node")
+    send(second, "root", 600, "end")
+    job.wait_for_end()
+    assert job.output() == "listening\nheard the-second-node\n"
+    for node in (first, second):
+        assert "nodemend_" not in lab.sh(node, "nft list tables")
+
+
+def test_bob_cannot_use_the_launcher_of_alices_job(lab, cluster):
+    job = Job(cluster, *TWO_NODES, "--", "sh", "-c", f"cp -r $TMPDIR/.nodemend kit; srun id -un; {WAIT}")
+    first, second = job.wait_for_output("waiting")["nodes"]
+    assert job.output() == "alice\nalice\nwaiting\n"
+    assert not lab.ok(first, f"cat /scratch/nodemend/{job.id}.1/.nodemend/allocation.json", user="bob")
+    hosts, rank, _ = json.loads(job.sh("cat kit/allocation.json"))
+    lab.sh("head", f"cp -r {job.directory}/kit /home/bob/kit; chown -R bob /home/bob/kit; chmod -R u+w /home/bob/kit")
+    lab.write("head", "/home/bob/kit/allocation.json", json.dumps([hosts, rank, "a guess"]), user="bob")
+    command = ["python3", "-c", "from programs.remote import main; main()", second, f"touch {job.gates}/open"]
+    assert lab.on(first, *command, user="bob", cwd="/home/bob/kit", check=False).returncode == 255
+    assert job.sh(f"ls {job.gates}") == ""
+    job.open_gates("open")
+    job.wait_for_end()
+    assert not lab.ok(second, "pgrep -u alice")
+    assert job.events("cleaned") == []
+
+
+def test_a_job_writes_only_its_own_files_and_they_come_back_without_overwriting_newer_ones(lab, cluster):
+    script = "touch ~/stray /shared/stray 2>&1 | grep -c Read-only; echo $PWD > GATES/allowed; echo job | tee a b > c; "
+    options = ("--checkpointable", "--writable", "GATES", "--output", "log")
+    job = Job(cluster, *options, "--", "sh", "-c", script + WAIT, before="echo old | tee a > b")
+    live = job.wait_for_output("waiting")["directory"]
+    assert job.sh(f"cat {live}/a a {job.gates}/allowed").split() == ["job", "old", job.directory]
+    assert not lab.ok("head", f"ls {live}", user="bob")
+    assert not lab.ok("head", f"ls {job.checkpoint()['path']}", user="alice")
+    assert cluster.nodemend("checkpoint", job.id, user="bob", check=False).returncode == 1
+    job.sh("echo newer > b")
+    job.open_gates("open")
+    assert job.wait_for_end()["directory"] == job.directory
+    assert job.sh(f"cat a b b.job-{job.id} c log").split() == ["job", "newer", "job", "job", "2", "waiting"]
+    assert f"b.job-{job.id}" in job.events("results_renamed")[0]
+
+
+def test_a_cancelled_jobs_results_stay_until_they_are_fetched(lab, cluster):
+    job = counter(cluster)
+    job.checkpoint()
+    job.nodemend("cancel")
+    assert f"nodemend fetch {job.id}" in job.wait_for_end("cancelled")["reason"]
+    (usage,) = (row for row in cluster.query("usage", user="alice") if row["job"] == int(job.id))
+    assert (usage["checkpoints"], usage["expires"], usage["files"] > 0, usage["images"] > 0) == (1, None, True, True)
+    assert cluster.query("usage", user="bob") == []
+    assert "have not come back" in job.nodemend("purge", check=False).stderr
+    job.nodemend("fetch")
+    assert job.sh("tail -1 numbers") == "400"
+
+    earlier, job.id = job.id, cluster.submit("--from-checkpoint", job.id)
+    job.wait_for_restore()
+    assert f"job {job.id} goes on from" in cluster.nodemend("purge", earlier, check=False).stderr
+    expect_unbroken_count(job)
+    cluster.nodemend("purge", earlier, job.id, user="alice")
+    wait_for(lambda: not lab.ok("head", f"ls /srv/nodemend | grep -E '^({earlier}|{job.id})-'"), "the files to go")
+
+
+def test_a_job_leaves_a_node_that_falls_sick_and_loses_nothing(lab, cluster):
+    job = counter(cluster)
+    (node,) = job.show()["nodes"]
+    lab.write(node, "/etc/nodemend/checks.d/fan", "#!/bin/sh\necho the fan has stopped; exit 2\n", mode="755")
+    seen = job.wait_for_restore()
+    lab.on(node, "rm", "/etc/nodemend/checks.d/fan")
+    assert seen["nodes"] != [node]
+    assert "fault fan" in seen["history"][0]["reason"]
+    capabilities = lab.sh(
+        seen["nodes"][0], "pgrep -u alice | xargs -I{} grep -hE '^Cap(Prm|Amb)' /proc/{}/status || true"
+    )
+    assert {line.split()[1] for line in capabilities.splitlines()} == {"0" * 16}
+    expect_unbroken_count(job)
+
+
+def test_the_module_takes_a_checkpoint_only_when_the_last_is_too_old(lab, cluster):
+    job = counter(cluster)
+
+    def module(arguments, *options):
+        ansible = [f"{sys.prefix}/bin/ansible", "-i", lab.inventory, "head", "-m", "nodemend.hpc.checkpoint", *options]
+        return "| CHANGED" in lab.controller(*ansible, "-a", f"job={job.id} {arguments}").stdout
+
+    assert module("max_age=1h", "--check")
+    assert job.show()["checkpoints"] == []
+    assert module("max_age=1h")
+    assert not module("max_age=1h")
+    assert len(expect_unbroken_count(job)["checkpoints"]) == 1
+    assert module("state=absent")
+    assert job.show()["volume"] is None
