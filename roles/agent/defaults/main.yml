@@ -10,6 +10,6 @@ nodemend_record_baseline: false
 nodemend_enrols: false
 nodemend_shared_storage: "{{ not nodemend_enrols | bool }}"
 nodemend_repair_access: "{{ not nodemend_enrols | bool }}"
-nodemend_repair_user: "{{ 'root' if ansible_user | default('') == 'root' else 'nodemend-repair' }}"
+nodemend_repair_user: "{{ 'root' if hostvars[inventory_hostname].ansible_user | default('') == 'root' else 'nodemend-repair' }}"
 nodemend_repair_vars: {}
 nodemend_agent_settings: {}

@@ -53,7 +53,8 @@ __nodemend_pam_files:
   - {path: /etc/pam.d/nodemend, content: "{{ lookup('ansible.builtin.template', 'pam.j2') }}", mode: "0644"}
 
 __nodemend_runner_dir: "{{ __nodemend_server_config_dir }}/runner"
-__nodemend_ssh_address: "{{ nodemend_address | default(ansible_host) | default(inventory_hostname) }}"
+# In a delegated task the plain ansible_* variables are the server's.
+__nodemend_ssh_address: "{{ nodemend_address | default(hostvars[inventory_hostname].ansible_host) | default(inventory_hostname) }}"
 __nodemend_ssh_options:
   - -oIdentityFile={{ __nodemend_runner_dir }}/key
   - -oIdentitiesOnly=yes
@@ -64,7 +65,7 @@ __nodemend_ssh_options:
   - -oUpdateHostKeys=no
 __nodemend_way_in_by_ssh:
   ansible_host: "{{ __nodemend_ssh_address }}"
-  ansible_port: "{{ ansible_port | default(22) }}"
+  ansible_port: "{{ hostvars[inventory_hostname].ansible_port | default(22) }}"
   ansible_user: "{{ nodemend_repair_user }}"
   ansible_become: "{{ nodemend_repair_user != 'root' }}"
   ansible_ssh_common_args: "{{ __nodemend_ssh_options | map('quote') | join(' ') }}"

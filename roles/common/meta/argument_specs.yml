@@ -27,7 +27,7 @@ argument_specs:
         type: str
         default: ""
       nodemend_open_ports:
-        description: More ports to open where ufw or firewalld is on, such as 7412/udp or 60001-63000/tcp.
+        description: More ports to open where ufw or firewalld is on, such as 9100/tcp or 60001-63000/tcp.
         type: list
         elements: str
         default: []

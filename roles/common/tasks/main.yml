@@ -30,5 +30,6 @@
     __nodemend_ports: >-
       {{ ([nodemend_port ~ '/tcp'] if __nodemend_is_server else [])
          + (['2049/tcp'] if 'storage' in __nodemend_duties and storage_share | default('nfs') == 'nfs' else [])
+         + ([nodemend_checkpoints.port | default(7412) ~ '/udp'] if 'compute' in __nodemend_duties and groups.nodemend_storage | default([]) else [])
          + nodemend_open_ports }}
   when: __nodemend_host.firewall != ''
