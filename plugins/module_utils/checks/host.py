@@ -81,8 +81,8 @@ class Host:
         self.stopping = threading.Event()
         self.last_job = float("-inf")
         """When a job last ended, on the monotonic clock."""
-        self.clock_skew: float | None = None
-        """Seconds ahead of the server, once it has answered."""
+        self.booted_at: float | None = None
+        """When this host booted, by the server's clock, once the server has answered."""
         self.look_again: Callable[[Container[str]], None] = lambda kinds: None
         """Has the next sweep run the checks of these kinds."""
         self._commands: dict[tuple[int, int, str, int], str] = {}

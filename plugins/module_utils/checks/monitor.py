@@ -46,6 +46,8 @@ class _Slot:
         self.started: float | None = None
         self.overdue = False
         self.runs = 0
+        self.mended: float | None = None
+        """Since when its fault has only been waiting for the test job."""
 
 
 class Monitor:
@@ -71,6 +73,8 @@ class Monitor:
         """Each hears every outcome, and must be quick."""
         self.job_listeners: list[Callable[[bool], None]] = []
         """Each hears whether a job that just ended failed."""
+        self.on_mended: Callable[[], None] | None = None
+        """If set, the node's last fault does not lift by itself. This is called, quickly, and `release` lifts it."""
         self._interval, self._on_change = interval, on_change
         self._path = os.path.join(state_dir, "gate.json") if state_dir and not standalone else None
         self._remembered = self._load()
@@ -124,23 +128,30 @@ class Monitor:
 
     def before_job(self, spec: JobSpec) -> str | None:
         """Why the job cannot start here. Mounts and room are looked at now, not as of the last sweep."""
+        for slot, outcome in self._look_now(lambda check: check.BEFORE_JOB):
+            if outcome is None:
+                return f"{slot.name} does not answer"
+            if outcome.status == "fail":
+                return f"{slot.name}: {_one_line(outcome.message)}"
+            if reason := slot.check.no_room(spec, self.host, outcome):
+                return reason
+        return None
+
+    def sickness(self) -> str | None:
+        """What is wrong with the node, after a fresh look by the checks that run at every sweep."""
+        self._look_now(lambda check: check.SWEEPS == 1 and check.interval is None)
         with self._lock:
-            slots = [s for s in self._slots.values() if s.check.BEFORE_JOB and s.check.gate and not s.check.is_family()]
-            awaited = [(slot, slot.runs) for slot in slots]
-            if stuck := next((slot for slot in slots if slot.overdue), None):
-                return f"{stuck.name} does not answer"
-            batch = self._claim(slots, time.monotonic())
-        self._dispatch(batch)
+            faults = [slot.gate.fault for slot in self._slots.values() if slot.gate.fault and slot.mended is None]
+        return next((f"{fault.name}: {fault.message}" for fault in faults if fault.kind != "test_job"), None)
+
+    def release(self, tested: float) -> None:
+        """Lift the faults that were mended before a test job began, at this time on the monotonic clock."""
         with self._lock:
-            self._finished.wait_for(lambda: all(slot.runs > runs for slot, runs in awaited), JOB_PATIENCE)
-            for slot, runs in awaited:
-                if slot.runs == runs or slot.outcome is None:
-                    return f"{slot.name} does not answer"
-                if slot.outcome.status == "fail":
-                    return _one_line(slot.outcome.message)
-                if reason := slot.check.no_room(spec, self.host, slot.outcome):
-                    return reason
-            return next((slot.gate.fault.message for slot in self._slots.values() if slot.gate.fault), None)
+            for slot in self._slots.values():
+                if slot.mended is not None and slot.mended <= tested:
+                    slot.gate, slot.mended = dataclasses.replace(slot.gate, fault=None), None
+                    self._changed = self._unsaved = True
+        self._announce()
 
     def after_job(self, failed: bool) -> None:
         """Have the next sweep see whether the job released everything."""
@@ -180,12 +191,23 @@ class Monitor:
             self._slots[name] = self._new_slot(name, check)
         self._wake.set()
 
-    def run_soon(self, name: str) -> None:
-        """Run one check without waiting for its turn."""
+    def run_now(self, name: str) -> None:
+        """Run one check without waiting for its turn, and give it a moment to answer."""
+        self._look_now(lambda check: check.name == name)
+
+    def _look_now(self, wanted: Callable[[Check], bool]) -> list[tuple[_Slot, Outcome | None]]:
+        """The outcome is None for a check that does not answer in time."""
         with self._lock:
-            if name in self._slots:
-                self._slots[name].due = 0
-        self._wake.set()
+            slots = [s for s in self._slots.values() if wanted(s.check) and s.check.gate and not s.check.is_family()]
+            before = {slot: slot.runs for slot in slots}
+            for slot in slots:
+                if slot.started is not None and not slot.overdue:
+                    slot.due = 0  # The run under way may have looked too early.
+            batch = self._claim(slots, time.monotonic())
+        self._dispatch(batch)
+        with self._lock:
+            self._finished.wait_for(lambda: all(s.runs > before[s] or s.overdue for s in slots), JOB_PATIENCE)
+            return [(slot, slot.outcome if slot.runs > before[slot] else None) for slot in slots]
 
     def _look_again(self, kinds: Container[str]) -> None:
         with self._lock:
@@ -258,9 +280,11 @@ class Monitor:
         if outcome.status == "fail":
             facts = {key: _one_line(value) for key, value in {**check.facts(), **outcome.facts}.items()}
             fault = Fault(slot.name, check.KIND, _one_line(outcome.message), facts, outcome.held)
-            slot.gate = on_fail(before, check, fault, time.time())
-        elif outcome.status != "unknown":
+            slot.gate, slot.mended = on_fail(before, check, fault, time.time()), None
+        elif outcome.status != "unknown" and slot.mended is None:
             slot.gate = on_pass(before, check)
+            if before.fault and not slot.gate.fault:
+                self._await_test(slot, before.fault)
         if slot.gate is not before and (_gist(before), before.bounces) != (_gist(slot.gate), slot.gate.bounces):
             self._changed = self._unsaved = True
         if slot.outcome is None or slot.outcome.status != outcome.status:
@@ -269,6 +293,13 @@ class Monitor:
         self._reschedule(slot, started)
         for listener in self.listeners:
             listener(slot.name, outcome)
+
+    def _await_test(self, slot: _Slot, fault: Fault) -> None:
+        last = all(not other.gate.fault or other.mended is not None for other in self._slots.values())
+        if self.on_mended and last and fault.kind != "test_job":
+            waiting = dataclasses.replace(fault, message="it passes again, and the node returns if its test job does")
+            slot.gate, slot.mended = dataclasses.replace(slot.gate, fault=waiting), time.monotonic()
+            self.on_mended()
 
     def _adopt(self, family: _Slot, members: dict[str, Check], started: float) -> None:
         """Follow a family's list. A subject that the operator configured by name is left to that check."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import time
 from dataclasses import dataclass
 
 from ...units import Duration, format_duration
@@ -28,9 +29,9 @@ class Clock(Check):
     max_skew: Duration = 120.0
 
     def run(self, host: Host) -> Outcome:
-        skew = host.clock_skew
-        if skew is None:
+        if host.booted_at is None:
             return Outcome("pass", "not compared with a server")
+        skew = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) - host.booted_at
         measured = {"skew_seconds": skew}
         seen = f"the clock is {format_duration(abs(skew))} {'ahead of' if skew > 0 else 'behind'} the server's"
         if abs(skew) <= self.max_skew:

@@ -68,7 +68,8 @@ class Ipmi(Check):
         if critical or log.value.alarm:
             problem = "overheating" if any(map(overheating, sensors)) else "sensor" if critical else "event"
             message = "; ".join(filter(None, [*critical, log.value.alarm]))
-            return Outcome("fail", message, measured, held=bool(log.value.alarm), problem=problem)
+            remedy = {"remedy": "shutdown"} if self.shutdown and problem == "overheating" else {}
+            return Outcome("fail", message, measured, held=bool(log.value.alarm), problem=problem, **remedy)
         if warnings := [why for severity, why in verdicts if severity == "warning"]:
             return Outcome("warn", "; ".join(warnings), measured)
         return Outcome("pass", f"{len(sensors)} sensors are within their limits", measured)

@@ -1,0 +1,1 @@
+"""Test jobs, as a node runs them: when, how, and what a result means."""
