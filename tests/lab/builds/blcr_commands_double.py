@@ -39,10 +39,9 @@ def save(pid, file, then):
         sys.exit("Checkpoint failed: support missing from application")
     while (STEERING / "hang").exists():
         time.sleep(0.05)
-    [memory] = [
-        path for path in Path(f"/proc/{pid}/fd").iterdir() if os.path.realpath(path).startswith("/memfd:memory")
-    ]
-    image = [words(pid, "cmdline"), os.readlink(f"/proc/{pid}/cwd"), environment, memory.read_text()]
+    memory = [path for path in Path(f"/proc/{pid}/fd").iterdir() if os.path.realpath(path).startswith("/memfd:memory")]
+    contents = "".join(path.read_text() for path in memory)
+    image = [words(pid, "cmdline"), os.readlink(f"/proc/{pid}/cwd"), environment, contents]
     Path(file).parent.mkdir(parents=True, exist_ok=True)
     Path(file).write_text(json.dumps(image))
     os.kill(pid, then)

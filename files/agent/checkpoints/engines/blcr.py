@@ -76,6 +76,10 @@ class Blcr(Engine):
                 f"{strays[-1].name} was not started by mpirun, and BLCR saves nothing else across nodes"
             )
 
+    def image_size(self) -> int:
+        """Not what `dump` writes, but what the time allowed for the checkpoint must cover."""
+        return sum(process.rss for process in self.job_processes())
+
     def freeze(self) -> None:
         if not self.rank:
             # The tools cannot be called off, and would stop the job after its thaw: their process outlives this one.
