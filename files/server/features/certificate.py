@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 from cryptography import x509
@@ -14,6 +15,13 @@ DAY = 86400
 WARN_WITHIN = 60 * DAY
 
 
+@dataclass
+class Served:
+    """The certificate that this run of the server presents."""
+
+    expires: float
+
+
 def warning(expires: float, now: float) -> str | None:
     if expires - now > WARN_WITHIN:
         return None
@@ -22,8 +30,10 @@ def warning(expires: float, now: float) -> str | None:
 
 
 def setup(cluster: Cluster) -> None:
-    served = x509.load_pem_x509_certificates(Path(cluster.config.certificate).read_bytes())[0]
-    cluster.spawn(_watch(cluster, served.not_valid_after_utc.timestamp()))
+    certificate = x509.load_pem_x509_certificates(Path(cluster.config.certificate).read_bytes())[0]
+    served = Served(certificate.not_valid_after_utc.timestamp())
+    cluster.attach(served)
+    cluster.spawn(_watch(cluster, served.expires))
 
 
 async def _watch(cluster: Cluster, expires: float) -> None:
