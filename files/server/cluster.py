@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -69,10 +68,7 @@ class Cluster:
 
     async def keep_time(self) -> None:
         """Tick for ever."""
-        due = time.monotonic()
         while True:
-            now = time.monotonic()
-            self.liveness.tick(now, lag=max(0, now - due))
+            self.liveness.tick(TICK)
             self.on_tick()
-            due = now + TICK
             await asyncio.sleep(TICK)

@@ -62,10 +62,6 @@ class Node:
     leaving: bool = False
     polling: bool = False
     """The agent is asking for work."""
-    heard: float = 0
-    deadline: float = 0
-    agent_deadline: float = 0
-    """Only the agent moves this one; supervisors move `deadline` too."""
     last_poll: object = None
     last_seen: float | None = None
     version: int = 0

@@ -105,7 +105,7 @@ async def alive(call: Call, body: Alive) -> None:
     if body.boot_id != node.record.boot_id:
         return
     _hear(cluster, node, agent=False)
-    if not node.record.agent_away and (not node.polling or time.monotonic() > node.agent_deadline):
+    if not node.record.agent_away and (not node.polling or cluster.liveness.agent_is_overdue(node)):
         node.record.agent_away = "its agent is not running; its jobs go on"
         cluster.nodes.changed(node)
 
@@ -117,10 +117,7 @@ async def vouch(call: Call, body: Vouch) -> str:
 
 
 def _hear(cluster: Cluster, node: Node, agent: bool = True) -> float:
-    interval = cluster.liveness.hear(node, closely=any(job.spec.checkpoint for job in cluster.jobs.on(node)))
-    if agent:
-        node.agent_deadline = node.deadline
-    return interval
+    return cluster.liveness.hear(node, closely=any(job.spec.checkpoint for job in cluster.jobs.on(node)), agent=agent)
 
 
 def _decode(piece: Output) -> bytes:
