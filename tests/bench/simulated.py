@@ -20,9 +20,9 @@ CHECKS = [
 ]
 
 
-def admit(cluster, names):
+def admit(cluster, names, duty="compute"):
     """Give each simulated node a credential: its own name."""
-    grants = [{"name": n, "sha256": hashlib.sha256(n.encode()).hexdigest(), "duties": ["compute"]} for n in names]
+    grants = [{"name": n, "sha256": hashlib.sha256(n.encode()).hexdigest(), "duties": [duty]} for n in names]
     cluster.server_command("grant", input=json.dumps(grants))
 
 
@@ -73,7 +73,7 @@ class SimulatedAgent:
             "health": {"swept": True, "results": CHECKS},
             "extras": extras or {},
         }
-        self.news, self.answered, self.status_sent = asyncio.Event(), 0, 0
+        self.news, self.answered, self.status_sent, self.stages = asyncio.Event(), 0, 0, {}
 
     async def run(self):
         reporter = asyncio.create_task(self.report_jobs())
@@ -93,6 +93,7 @@ class SimulatedAgent:
                     if not orders["needs_status"]:
                         self.answered, pauses = time.monotonic(), backoff(8)
                     self.obey(orders["attempts"])
+                    await self.do_chores(orders["notices"].get("storage"))
                 except ConnectionError:
                     await asyncio.sleep(next(pauses))
         finally:
@@ -108,21 +109,37 @@ class SimulatedAgent:
                 self.known[name] = spec["name"]
                 if spec["checkpoint"]:
                     self.outbox.append({**attempt, "phase": "prepared"})
+            elif order["checkpoint"] and self.stages.get(name) != (stage := order["checkpoint"]["stage"]):
+                self.stages[name] = stage
+                phase = "running" if order["want"] == "run" else "prepared"
+                self.outbox.append({**attempt, "phase": phase, "progress": {"done": stage}})
             elif order["want"] == "run" and self.known.get(name) not in (None, "long", "ended"):
                 self.known[name] = "ended"
                 self.outbox.append({**attempt, "phase": "ended", "outcome": "exited", "exit_code": 0})
         if self.outbox:
             self.news.set()
 
+    async def do_chores(self, chores):
+        """As the file server: all succeed at once."""
+        if chores:
+            self.status["extras"]["storage"]["results"] = {key: {} for key in chores}
+            await self.report(self.polls, status=self.status)
+
     async def report_jobs(self):
         while await self.news.wait():
             self.news.clear()
             statuses, self.outbox = self.outbox, []
-            await self.report(self.reports, attempts=statuses)
+            while not await self.report(self.reports, attempts=statuses):
+                await asyncio.sleep(0.1)
             for status in statuses:
                 if status["phase"] == "ended":
                     del self.known[f"{status['job']}.{status['attempt']}"]
+            if self.stages:
+                self.reports.close()
 
     async def report(self, connection, **news):
         self.sequence += 1
-        await connection.post("/v1/agent/report", {"session": "s", "sequence": self.sequence, "boot_id": "b", **news})
+        report, asked = {"session": "s", "sequence": self.sequence, "boot_id": "b", **news}, time.monotonic()
+        answer = await connection.post("/v1/agent/report", report)
+        self.delays.append(time.monotonic() - asked)
+        return answer["accepted"]
