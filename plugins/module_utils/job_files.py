@@ -26,6 +26,7 @@ OUTPUT = "output"
 STATE = "state"
 RECORD = "copied"
 MAX_FILES = 1_000_000
+_DIRECTORY = "directory"
 
 
 class Delivery(NamedTuple):
@@ -112,10 +113,12 @@ def deliver(volume: str, destination: str, job: int) -> Delivery:
     work, record = os.path.join(volume, WORK), _read_record(volume)
     copied, beside = 0, []
     moved = {"": destination}
-    present, made, touched = set(), [], set()
+    results, made, touched = dict(walk(work)), [], set()
     os.makedirs(destination, exist_ok=True)
-    for name, status in walk(work):
-        present.add(name)
+    for name in sorted(record.looks, reverse=True):
+        if name not in results or stat.S_ISDIR(results[name].st_mode) != (_DIRECTORY in record.looks[name]):
+            _delete_if_unchanged(os.path.join(destination, name), record.looks[name])
+    for name, status in results.items():
         source = os.path.join(work, name)
         target = os.path.join(moved[os.path.dirname(name)], os.path.basename(name))
         untouched, there = record.copies.get(name) == _identity(status), status_of(target)
@@ -142,8 +145,6 @@ def deliver(volume: str, destination: str, job: int) -> Delivery:
         copied += 1
     for target, status in reversed(made):
         os.chmod(target, stat.S_IMODE(status.st_mode))
-    for name in sorted(record.looks.keys() - present, reverse=True):
-        _delete_if_unchanged(os.path.join(destination, name), record.looks[name])
     for directory in touched:
         _sync(directory)
     return Delivery(copied, beside)
@@ -178,7 +179,7 @@ def status_of(path: str) -> os.stat_result | None:
 def look(status: os.stat_result) -> str:
     """Enough to tell that a file was changed."""
     if stat.S_ISDIR(status.st_mode):
-        return "directory"
+        return _DIRECTORY
     return f"{status.st_mode:o} {status.st_size} {status.st_mtime_ns}"
 
 
@@ -187,6 +188,7 @@ def same(source: str, status: os.stat_result, target: str, there: os.stat_result
         return False
     if stat.S_ISLNK(status.st_mode):
         return os.readlink(source) == os.readlink(target)
+    filecmp.clear_cache()
     return filecmp.cmp(source, target, shallow=False)
 
 
@@ -236,7 +238,7 @@ def _sync(path: str) -> None:
 
 def _identity(status: os.stat_result) -> str:
     """Snapshots keep this, and no change to a file does, not even a renaming."""
-    return "directory" if stat.S_ISDIR(status.st_mode) else f"{look(status)} {status.st_ino} {status.st_ctime_ns}"
+    return _DIRECTORY if stat.S_ISDIR(status.st_mode) else f"{look(status)} {status.st_ino} {status.st_ctime_ns}"
 
 
 def _read_record(volume: str) -> _Record:

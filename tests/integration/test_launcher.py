@@ -1,0 +1,80 @@
+"""`srun` and the launcher behind `mpirun`, on two real agents."""
+
+import json
+import socket
+
+import pytest
+from ansible_collections.nodemend.hpc.files.agent.launcher.programs import wire
+
+from tests.waiting import wait_for
+
+WHERE = "sh -c 'echo $SLURM_PROCID.$SLURM_LOCALID@$NODEMEND_NODE'"
+
+
+def run(loopback, script, state="completed", **spec):
+    """Returns the words of its output, with its nodes called `first` and `second`."""
+    number = loopback.submit(script, **{"nodes": 2, "tasks_per_node": 2, **spec})
+    nodes = loopback.wait_for_job(number, state)["nodes"]
+    assert [event for event in loopback.events() if event["job"] == number and event["kind"] == "cleaned"] == []
+    return loopback.output(number).replace(f"@{nodes[0]}", "@first").replace(f"@{nodes[-1]}", "@second").split()
+
+
+@pytest.mark.parametrize(
+    ("options", "tasks"),
+    [
+        ("", "0.0@first 1.1@first 2.0@second 3.1@second"),
+        ("-n 1", "0.0@first"),
+        ("-N 2 -n 2", "0.0@first 1.0@second"),
+        ("--ntasks-per-node=1", "0.0@first 1.0@second"),
+        ("-N1", "0.0@first 1.1@first"),
+    ],
+)
+def test_srun_places_tasks(loopback, options, tasks):
+    assert sorted(run(loopback, f"srun --mpi=none {options} {WHERE}")) == tasks.split()
+
+
+def test_steps_that_run_at_once_get_a_slot_each_and_the_rest_wait(loopback):
+    meet = 'touch met-$0; until [ $(ls met-* | wc -l) -ge 4 ]; do sleep 0.05; done; echo @$NODEMEND_NODE'
+    words = run(loopback, f"for n in 1 2 3 4 5; do srun -n1 sh -c '{meet}' $n & done; wait")
+    assert (len(words), words.count("@first") in (2, 3)) == (5, True)
+
+
+def test_a_remote_command_gets_input_directory_and_environment_and_gives_its_status(loopback):
+    remote = '$NODEMEND_RSH -x ${NODEMEND_NODES#*,} \'wc -c; echo $COLOUR ${PWD##*/} @$NODEMEND_NODE; exit 9\''
+    words = run(loopback, f"mkdir -p sub; cd sub; head -c 9000000 /dev/zero | COLOUR=red {remote}; echo $?")
+    assert words == ["9000000", "red", "sub", "@second", "9"]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("srun -n 5 true", "room for 4"),
+        ("srun --pty bash", "unrecognized arguments: --pty"),
+        ("srun no-such-program", "no such program"),
+        ("$NODEMEND_RSH elsewhere true", "not one of this job's nodes"),
+    ],
+)
+def test_what_cannot_be_done_is_said(loopback, command, message):
+    assert message in " ".join(run(loopback, command, "failed"))
+
+
+def test_without_the_key_nothing_runs_and_idle_callers_block_nobody(loopback):
+    script = "cp $TMPDIR/.nodemend/allocation.json a; mv a seen; until test -e go; do sleep 0.05; done; srun -N2 -n2 true"
+    number = loopback.submit(script, nodes=2)
+    wait_for((loopback.work / "seen").exists)
+    hosts, _, key = json.loads((loopback.work / "seen").read_text())
+    name, address, port, _ = hosts[1]
+    for guess, host in (("guess", name), (key, hosts[0][0])):
+        with socket.create_connection((address, port)) as connection:
+            connection.sendall(wire.proof(guess, "client", host, connection.recv(wire.NONCE)) + bytes(wire.NONCE))
+            assert connection.recv(1) == b""
+    idle = [socket.create_connection((address, port)) for _ in range(200)]
+    (loopback.work / "go").touch()
+    loopback.wait_for_job(number)
+    for connection in idle:
+        connection.close()
+
+
+def test_a_cluster_without_job_storage_refuses_checkpoints(loopback):
+    done = loopback.nodemend("submit", "--checkpoint-every", "1m", "--", "true", check=False)
+    assert (done.returncode, "no job storage" in done.stderr) == (1, True)

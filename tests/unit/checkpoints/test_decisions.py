@@ -1,0 +1,87 @@
+"""Which jobs are accepted, which nodes suit them, what is kept, and what follows a bad restore."""
+
+import pytest
+from ansible_collections.nodemend.hpc.files.server.checkpoints import matching, recovery
+from ansible_collections.nodemend.hpc.files.server.checkpoints.ledger import Checkpoint, Ledger
+from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
+from ansible_collections.nodemend.hpc.plugins.module_utils.messages.checkpoints import Abilities, CheckpointSpec
+from ansible_collections.nodemend.hpc.plugins.module_utils.messages.jobs import JobSpec
+
+ABLE = Abilities({"criu": "", "app": ""}, "x86_64", ["avx", "avx2"])
+
+
+def job(wish=None, directory="/home/a/run", **spec):
+    return JobSpec(directory, ["./solve"], checkpoint=CheckpointSpec(**wish or {}), **spec)
+
+
+def ledger_with(count):
+    ledger = Ledger(1, "a", 1000, "1-T", "key")
+    for number in range(1, count + 1):
+        path = ledger.add_path(f"checkpoint-{number}")
+        ledger.add_checkpoint(Checkpoint(number, path, 0, 1, [], 0, "x86_64", ["avx", "avx512f"]))
+    ledger.restoring = ledger.checkpoints[-1]
+    return ledger
+
+
+@pytest.mark.parametrize(
+    ("spec", "refusal"),
+    [
+        (job(gpus=1), "GPU; use --engine app"),
+        (job({"engine": "criu", "restart": "x"}), "for --engine app"),
+        (job({"at_limit": True}), "needs a time limit"),
+        (job(directory="/tmp/"), "directory of your own"),
+        (job({"writable": ["relative"]}), "not an absolute path"),
+        (job(output="../log"), "/home/a/log is outside"),
+        (job(nodes=2), "there are 1; n2: the engine criu does not work: criu is not installed"),
+    ],
+)
+def test_a_job_that_cannot_be_served_is_refused_at_once(spec, refusal):
+    with pytest.raises(Refused, match=refusal):
+        matching.settle(spec, {"n1": ABLE, "n2": Abilities({"criu": "criu is not installed", "app": ""})})
+
+
+def test_the_user_hears_when_criu_would_take_a_job_off_infiniband():
+    nodes = dict.fromkeys(("n1", "n2"), Abilities(ABLE.engines, rdma=True))
+    assert "TCP in place of InfiniBand" in matching.settle(job(nodes=2), nodes)[0]
+    assert matching.settle(job(), nodes) == []
+    gpu_job = job({"restart": "./solve -resume"}, nodes=2, gpus=1)
+    assert (matching.settle(gpu_job, nodes), gpu_job.checkpoint.engine) == ([], "app")
+
+
+def test_processes_move_only_to_a_processor_with_their_instructions():
+    checkpoint = ledger_with(1).restoring
+    assert "lacks avx512f" in matching.objection(ABLE, "criu", checkpoint)
+    assert "it is aarch64" in matching.objection(Abilities(ABLE.engines, "aarch64"), "criu", checkpoint)
+    assert matching.objection(ABLE, "app", checkpoint) is None
+
+
+def test_two_checkpoints_and_the_latest_results_are_kept():
+    ledger = ledger_with(3)
+    _, ledger.results, ledger.volume = (ledger.add_path(f"attempt-{number}") for number in (1, 2, 3))
+    assert ledger.unwanted(ledger.add_path("checkpoint-4")) == ["1-T/checkpoint-1", "1-T/attempt-1"]
+    ledger.end_attempt()
+    assert "1-T/attempt-3" in ledger.unwanted()
+    assert "1-T/attempt-2" not in ledger.unwanted()
+
+
+def test_after_the_last_damaged_checkpoint_a_job_starts_from_the_beginning():
+    ledger = ledger_with(2)
+    assert "goes on from checkpoint 1" in recovery.after_bad_restore(CheckpointSpec(), ledger, "damaged", "x").reason
+    ledger.restoring = ledger.checkpoints[-1]
+    assert "from the beginning" in recovery.after_bad_restore(CheckpointSpec(), ledger, "damaged", "x").reason
+
+
+def test_a_last_checkpoint_that_will_not_restore_is_kept_for_a_person_to_look_at():
+    ledger = ledger_with(1)
+    verdicts = [recovery.after_bad_restore(CheckpointSpec(), ledger, "unrestorable", "x") for _ in range(3)]
+    assert [verdict and verdict.state for verdict in verdicts] == [None, None, "failed"]
+    assert len(ledger.checkpoints) == 1
+
+
+def test_a_job_that_goes_on_keeps_its_shape_and_may_change_its_limit():
+    old = job({"every": 60, "engine": "criu"}, nodes=2, time_limit=10, nodelist="n[1-2]")
+    new = recovery.continuation(old, JobSpec("/elsewhere", time_limit=99, checkpoint=CheckpointSpec(from_job=1)))
+    assert (new.directory, new.command, new.nodes, new.time_limit, new.nodelist) == (old.directory, old.command, 2, 99, "")
+    assert (new.checkpoint.every, new.checkpoint.from_job) == (60, 1)
+    with pytest.raises(Refused, match="only as 2 nodes"):
+        recovery.continuation(old, JobSpec("/", nodes=3, checkpoint=CheckpointSpec(from_job=1)))
