@@ -10,6 +10,7 @@ import contextlib
 import filecmp
 import json
 import os
+import re
 import shutil
 import stat
 import time
@@ -113,7 +114,8 @@ def deliver(volume: str, destination: str, job: int) -> Delivery:
     work, record = os.path.join(volume, WORK), _read_record(volume)
     copied, beside = 0, []
     moved = {"": destination}
-    results, made, touched = dict(walk(work)), [], set()
+    results = {name: status for name, status in walk(work) if not is_nfs_placeholder(name)}
+    made, touched = [], set()
     os.makedirs(destination, exist_ok=True)
     for name in sorted(record.looks, reverse=True):
         if name not in results or stat.S_ISDIR(results[name].st_mode) != (_DIRECTORY in record.looks[name]):
@@ -148,6 +150,11 @@ def deliver(volume: str, destination: str, job: int) -> Delivery:
     for directory in touched:
         _sync(directory)
     return Delivery(copied, beside)
+
+
+def is_nfs_placeholder(path: str) -> bool:
+    """The name that an NFS client gives a file that is deleted while open."""
+    return bool(re.fullmatch(r"\.nfs[0-9a-f]{24}", os.path.basename(path)))
 
 
 def explain_renaming(beside: list[str]) -> str:

@@ -34,13 +34,13 @@ def test_srun_places_tasks(loopback, options, tasks):
 
 
 def test_steps_that_run_at_once_get_a_slot_each_and_the_rest_wait(loopback):
-    meet = 'touch met-$0; until [ $(ls met-* | wc -l) -ge 4 ]; do sleep 0.05; done; echo @$NODEMEND_NODE'
+    meet = "touch met-$0; until [ $(ls met-* | wc -l) -ge 4 ]; do sleep 0.05; done; echo @$NODEMEND_NODE"
     words = run(loopback, f"for n in 1 2 3 4 5; do srun -n1 sh -c '{meet}' $n & done; wait")
     assert (len(words), words.count("@first") in (2, 3)) == (5, True)
 
 
 def test_a_remote_command_gets_input_directory_and_environment_and_gives_its_status(loopback):
-    remote = '$NODEMEND_RSH -x ${NODEMEND_NODES#*,} \'wc -c; echo $COLOUR ${PWD##*/} @$NODEMEND_NODE; exit 9\''
+    remote = "$NODEMEND_RSH -x ${NODEMEND_NODES#*,} 'wc -c; echo $COLOUR ${PWD##*/} @$NODEMEND_NODE; exit 9'"
     words = run(loopback, f"mkdir -p sub; cd sub; head -c 9000000 /dev/zero | COLOUR=red {remote}; echo $?")
     assert words == ["9000000", "red", "sub", "@second", "9"]
 
@@ -59,7 +59,9 @@ def test_what_cannot_be_done_is_said(loopback, command, message):
 
 
 def test_without_the_key_nothing_runs_and_idle_callers_block_nobody(loopback):
-    script = "cp $TMPDIR/.nodemend/allocation.json a; mv a seen; until test -e go; do sleep 0.05; done; srun -N2 -n2 true"
+    script = (
+        "cp $TMPDIR/.nodemend/allocation.json a; mv a seen; until test -e go; do sleep 0.05; done; srun -N2 -n2 true"
+    )
     number = loopback.submit(script, nodes=2)
     wait_for((loopback.work / "seen").exists)
     hosts, _, key = json.loads((loopback.work / "seen").read_text())

@@ -14,7 +14,7 @@ from ....plugins.module_utils import processes
 from ....plugins.module_utils.errors import NodemendError
 from .task import Setback
 
-_DELETED = " (deleted)"
+DELETED = " (deleted)"
 _NOT_FILES = ("/proc", "/sys", "/dev")
 _ACCELERATORS = re.compile(r"/dev/(nvidia|kfd|dri/|infiniband/|hfi|cxi|ipath)")
 _FLAGS = re.compile(rb"flags:\s*(\d+)")
@@ -55,8 +55,8 @@ def outside(holdings: Iterable[Holding], own: Iterable[str]) -> dict[str, bool]:
             raise NodemendError(f"{program} uses {path}, whose state CRIU cannot save; use --engine app")
         if f"{path}/".startswith(prefixes) or path.startswith(("/memfd:", "/SYSV", "/[aio]", "/anon_hugepage")):
             continue
-        if path.endswith(_DELETED):
-            raise NodemendError(f"{program} uses {path.removesuffix(_DELETED)}, which has been deleted or replaced")
+        if path.endswith(DELETED):
+            raise NodemendError(f"{program} uses {path.removesuffix(DELETED)}, which has been deleted or replaced")
         if rewritable:
             raise NodemendError(
                 f"{program} is writing to {path}, which is outside its directory and is not rolled back"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import signal
 import socket
+from collections.abc import Iterator
 from typing import Any
 
+from ....plugins.module_utils import processes
+from ....plugins.module_utils.recovery.kill import end_processes
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.agent import AttemptOrder
 from ..supervisor.context import Context, End
@@ -23,7 +24,7 @@ class LaunchingWorkload(Workload):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.listener: socket.socket | None = None
-        self._daemon: int | None = None
+        self._place = os.path.join(context.scratch, kit.KIT_NAME)
 
     def prepare(self) -> dict[str, Any]:
         """Listens already, so that no node has to wait for another's daemon."""
@@ -42,7 +43,7 @@ class LaunchingWorkload(Workload):
 
     def start(self, order: AttemptOrder) -> None:
         context, assignment = self.context, self.context.assignment
-        place = os.path.join(context.scratch, kit.KIT_NAME)
+        place = self._place
         directory = kit.own_directory(context.scratch, kit.KIT_NAME)
         try:
             allocation = Allocation(self.hosts(order), assignment.rank, assignment.secret)
@@ -57,11 +58,16 @@ class LaunchingWorkload(Workload):
             self.launch(context.argv(), environment, context.spec.directory)
 
     def ending(self, end: End) -> None:
-        """The daemon is not something that the job left behind."""
-        if self._daemon:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._daemon, signal.SIGKILL)
-            self.context.loop.run_until(lambda: not self._daemon, 1)
+        """The launcher's processes are not something that the job left behind."""
+        if self.listener:
+            programs = [os.fsencode(f"\0{self._place}/{name}\0") for name in ("daemon", "remote")]
+
+            def ours() -> Iterator[processes.Process]:
+                for process in self.context.processes():
+                    if any(program in processes.content(process.pid, "cmdline") for program in programs):
+                        yield process
+
+            end_processes(ours, 0)
 
     def _start_daemon(self, listener: socket.socket, place: str, environment: dict[str, str]) -> None:
         command = kit.daemon_command(place, listener.fileno(), [])
@@ -71,12 +77,11 @@ class LaunchingWorkload(Workload):
             os.execve(command[0], command, environment)
 
         def exited(status: int, problem: str) -> None:
-            self._daemon = None
             if problem:
                 self.context.finish("declined", reason=f"cannot start the launcher: {problem}")
 
         with listener:
-            self._daemon = self.context.fork(work, exited, keep=[listener.fileno()])
+            self.context.fork(work, exited, keep=[listener.fileno()])
 
 
 def _own_address(name: str) -> tuple[socket.AddressFamily, str]:

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import os
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from ....plugins.module_utils import job_files
@@ -128,16 +129,7 @@ class CheckpointGuardian(Guardian):
 
     def judge(self, job: Job, ending: Ending, verdict: Verdict) -> Verdict:
         verdict, ledger = self._decided.pop(job.id, verdict), self.ledgers.of(job)
-        if verdict.state in ("pending", "suspended"):
-            return verdict
-        advice = []
-        if ledger.results and not ledger.returned:
-            advice.append(f"`nodemend fetch {job.id}` brings its files back")
-            if verdict.state == "completed":
-                verdict = Verdict("failed", ending.reason)
-        if verdict.state == "timeout" and ledger.checkpoints:
-            advice.append(f"`nodemend submit --from-checkpoint {job.id}` goes on from checkpoint {ledger.taken}")
-        return dataclasses.replace(verdict, reason="; ".join(filter(None, (verdict.reason, *advice))))
+        return Verdict("failed", ending.reason) if verdict.state == "completed" and not ledger.returned else verdict
 
     def describe(self, job: Job) -> dict[str, Any]:
         ledger, rounds = self.ledgers.find(job.id), self._rounds.get(job.id)
@@ -159,6 +151,8 @@ class CheckpointGuardian(Guardian):
             }
             for each in ledger.checkpoints
         ]
+        if job.record.ended and not ledger.purged:
+            view["reason"] = "; ".join(filter(None, (job.record.reason, *_advice(job, ledger))))
         if ledger.results and not ledger.purged:
             view["volume"] = os.path.join(self.file_server.root, ledger.results)
             if not ledger.returned:
@@ -343,6 +337,13 @@ class CheckpointGuardian(Guardian):
             del self._delayed[number]
             self._jobs.reconsider(self._jobs.live[number])
         self.keeper.tick()
+
+
+def _advice(job: Job, ledger: Ledger) -> Iterator[str]:
+    if ledger.results and not ledger.returned:
+        yield f"`nodemend fetch {job.id}` brings its files back"
+    if job.record.state == "timeout" and ledger.checkpoints:
+        yield f"`nodemend submit --from-checkpoint {job.id}` goes on from checkpoint {ledger.checkpoints[-1].number}"
 
 
 def _wish(spec: JobSpec) -> CheckpointSpec:

@@ -31,6 +31,7 @@ def continuation(old: JobSpec, new: JobSpec) -> JobSpec:
         old,
         **{name: getattr(new, name) or getattr(old, name) for name in kept},
         nodelist=new.nodelist,
+        slurm_job=new.slurm_job,
         dependencies=new.dependencies,
         array=[],
         array_limit=None,

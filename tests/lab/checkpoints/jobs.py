@@ -4,12 +4,28 @@ import json
 import secrets
 from pathlib import Path
 
+from tests.lab.harness.cluster import Cluster
+from tests.lab.harness.hosts import Lab
+from tests.lab.harness.system import obstacle
 from tests.waiting import wait_for
 
 PROGRAMS = Path(__file__).with_name("programs")
 # Ranks outnumber the cores here.
 YIELDING = "OMPI_MCA_mpi_yield_when_idle=1"
 TWO_NODES = ("--nodes", "2", "--export", f"ALL,{YIELDING}")
+
+
+def provisioned_cluster():
+    """Fresh hosts after site.yml, for programs that run outside pytest."""
+    if reason := obstacle():
+        raise SystemExit(reason)
+    lab = Lab()
+    lab.up()
+    lab.playbook("nodemend.hpc.site")
+    cluster = Cluster(lab)
+    for node in lab.nodes:
+        cluster.wait_for_node(node, "ready")
+    return cluster
 
 
 class Job:

@@ -81,7 +81,13 @@ def test_a_last_checkpoint_that_will_not_restore_is_kept_for_a_person_to_look_at
 def test_a_job_that_goes_on_keeps_its_shape_and_may_change_its_limit():
     old = job({"every": 60, "engine": "criu"}, nodes=2, time_limit=10, nodelist="n[1-2]")
     new = recovery.continuation(old, JobSpec("/elsewhere", time_limit=99, checkpoint=CheckpointSpec(from_job=1)))
-    assert (new.directory, new.command, new.nodes, new.time_limit, new.nodelist) == (old.directory, old.command, 2, 99, "")
+    assert (new.directory, new.command, new.nodes, new.time_limit, new.nodelist) == (
+        old.directory,
+        old.command,
+        2,
+        99,
+        "",
+    )
     assert (new.checkpoint.every, new.checkpoint.from_job) == (60, 1)
     with pytest.raises(Refused, match="only as 2 nodes"):
         recovery.continuation(old, JobSpec("/", nodes=3, checkpoint=CheckpointSpec(from_job=1)))

@@ -56,7 +56,9 @@ def test_a_step_that_hangs_names_who_is_awaited():
 
 
 def test_a_large_job_may_stay_frozen_longer_and_store_for_as_long_as_it_gets_on():
-    now = advance(Round("c", 60, 60, step="prepare", reserved=True), {"n1": RoundProgress("c", "prepare", size=10**10)}, 0)
+    now = advance(
+        Round("c", 60, 60, step="prepare", reserved=True), {"n1": RoundProgress("c", "prepare", size=10**10)}, 0
+    )
     assert now.deadline == 560
     now = replace(now, step="store", snapshotted=True)
     for hour in range(1, 4):

@@ -1,7 +1,7 @@
 """Saves and restores unmodified processes with CRIU.
 
-CRIU runs as the job's user, with a few capabilities, none of which overrides file permissions. It can so open
-programs in a root-squashed home, and cannot be led to open for the job a file that the user may not read.
+CRIU runs as the job's user, with a few capabilities, and restores with none that overrides file permissions.
+It can so open programs in a root-squashed home, and cannot be led to hand the job a file that the user may not read.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from .. import holdings, kernel
 from ..enclosure import ROOT_PID, SYSTEM_PATH
 from ..task import Setback, Task
 from ..view import KIT, TEMPORARY, VAULT
+from . import criu_links
 from .base import Engine
 
 _OPTIONS = (
@@ -43,6 +44,7 @@ _CAPABILITIES = {
     "CHECKPOINT_RESTORE": 40,
 }
 _FACTS, _TEMPORARY_FILES = "nodemend.json", "temporary.tar"
+_DAC_READ_SEARCH = 2
 _TCP_REPAIR = 19
 _COMPLAINT = re.compile(r"Error \([^)]*\): (.*)")
 _TRANSIENT = re.compile("In-flight connection|Unable to interrupt|Unable to (de)?attach")
@@ -82,10 +84,23 @@ class Criu(Engine):
         self.network.close()
 
     def dump(self, images: str) -> None:
-        members = self.enclosure.members()
-        files = self._vet(members)
-        facts = {"files": files, "clocks": self.enclosure.clocks()}
+        members, own = self.enclosure.members(), (self.enclosure.view.directory, *TEMPORARY)
+        self._vet(members)
+        held = holdings.survey(members)
+        facts = {"files": holdings.outside(held, own), "clocks": self.enclosure.clocks(), "links": {}}
         temporary = Task(lambda: self._save_temporary_files(images))
+        if places := criu_links.directories(held, own):
+            # tar must not meet CRIU's links as they come and go.
+            temporary.result()
+            facts["links"] = self._dump_with_links(images, places)
+        else:
+            try:
+                self._dump(images)
+            finally:
+                temporary.result()
+        _write(os.path.join(images, _FACTS), facts)
+
+    def _dump(self, images: str, *options: str) -> None:
         # CRIU thaws the cgroup while it holds the processes itself, and freezes it again.
         switch = os.path.join(self.cgroup, "cgroup.freeze")
         os.chown(switch, self.enclosure.view.account.uid, -1)
@@ -94,15 +109,23 @@ class Criu(Engine):
             with _opened(self.cgroup) as cgroup:
                 self._criu(
                     *("dump", f"--tree={ROOT_PID}", "--leave-running", f"--freeze-cgroup=/proc/self/fd/{cgroup}"),
-                    *("--ghost-limit=4095M", "--timeout=60"),
+                    *("--ghost-limit=4095M", "--timeout=60", *options),
                     images=images,
                     keep=cgroup,
                 )
             os.unlink(self._dumping)
         finally:
             os.chown(switch, 0, -1)
-            temporary.result()
-        _write(os.path.join(images, _FACTS), facts)
+
+    def _dump_with_links(self, images: str, places: list[str]) -> dict[str, str]:
+        script = f"{KIT}/note-links"
+        with open(self.enclosure.path(script), "wb") as file:
+            os.fchmod(file.fileno(), 0o755)
+            file.write(criu_links.action_script(places))
+        self._dump(images, "--link-remap", f"--action-script={script}")
+        with open(self.enclosure.path(f"{VAULT}/criu/{criu_links.NOTES}"), "rb") as notes:
+            noted = notes.read()
+        return self.enclosure.call_as_user(lambda: criu_links.other_names(noted)) if noted else {}
 
     def thaw(self) -> None:
         assert self.network
@@ -128,6 +151,8 @@ class Criu(Engine):
         self.network.close()
         with open(os.path.join(images, _TEMPORARY_FILES), "rb") as archive:
             _succeed(self.enclosure.run(["tar", "-xpf", "-", "-C", "/"], stdin=archive))
+        if facts["links"]:
+            self.enclosure.call_as_user(lambda: criu_links.link_again(facts["links"]))
         try:
             self._criu("restore", "--restore-detached", "--leave-stopped", images=images, in_cgroup=True)
         except NodemendError as error:
@@ -152,7 +177,7 @@ class Criu(Engine):
         if not os.path.exists(self.enclosure.path(f"{VAULT}/criu/criu.kdat")):
             self._criu("cpuinfo", "dump")
 
-    def _vet(self, members: list[processes.Process]) -> dict[str, bool]:
+    def _vet(self, members: list[processes.Process]) -> None:
         """Refuse what CRIU would save without complaint, and could not bring back."""
         tops = [process for process in members if process.ppid == self.enclosure.pid]
         if not tops:
@@ -161,7 +186,6 @@ class Criu(Engine):
             raise NodemendError(f"{tops[-1].name} has left the job's process tree")
         if any(self.enclosure.call(lambda: [_lines(f"/proc/sysvipc/{kind}") > 1 for kind in ("shm", "sem", "msg")])):
             raise NodemendError("the job uses System V shared memory, semaphores or queues; use --engine app")
-        return holdings.outside(holdings.survey(members), (self.enclosure.view.directory, *TEMPORARY))
 
     def _save_temporary_files(self, images: str) -> None:
         view = self.enclosure.view
@@ -187,7 +211,7 @@ class Criu(Engine):
             done = self.enclosure.run(
                 ["criu", *arguments, *_OPTIONS, f"--work-dir=/proc/self/fd/{own}", f"-D/proc/self/fd/{pictures}"],
                 environment={"XDG_RUNTIME_DIR": f"/proc/self/fd/{own}"},
-                capabilities=_capabilities(),
+                capabilities=_capabilities(linking="--link-remap" in arguments),
                 in_cgroup=in_cgroup,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[own, pictures, *([keep] if keep else [])],
@@ -215,9 +239,10 @@ def _borrowed(handle: int, number: int) -> socket.socket:
     return socket.socket(fileno=kernel.borrow_descriptor(handle, number))
 
 
-def _capabilities() -> int:
+def _capabilities(linking: bool) -> int:
+    """Linking a file by its descriptor takes one more. That is for a dump, which hands the job nothing."""
     own = int(processes.content(os.getpid(), "status").partition(b"CapEff:")[2].split()[0], 16)
-    return own & sum(1 << number for number in _CAPABILITIES.values())
+    return own & sum(1 << number for number in (*_CAPABILITIES.values(), *[_DAC_READ_SEARCH] * linking))
 
 
 @contextlib.contextmanager

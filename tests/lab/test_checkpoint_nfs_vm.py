@@ -1,0 +1,103 @@
+"""The whole cycle over real NFS, with the program in a root-squashed home.
+
+The VM is its own file server: a second agent has the BTRFS, and the compute node sees it only through NFS.
+"""
+
+import hashlib
+import json
+
+import pytest
+
+from tests.lab.checkpoints.jobs import YIELDING, Job, expect_unbroken_count
+from tests.lab.harness.cluster import Cluster
+from tests.waiting import wait_for
+
+HOME = "/nfs/homes/alice"
+SERVE = f"""
+mkfs.btrfs -q /dev/vdb
+mkdir -p /export/jobs /export/homes /nfs/jobs /nfs/homes
+mount /dev/vdb /export/jobs
+install -d -o alice -g alice -m 700 /export/homes/alice
+cat > /etc/exports <<END
+/export/jobs 127.0.0.1(rw,sync,no_subtree_check,fsid=1,no_root_squash)
+/export/homes 127.0.0.1(rw,sync,no_subtree_check,fsid=2,root_squash)
+END
+systemctl restart nfs-server
+mount -t nfs4 -o nosuid,nodev,lookupcache=positive 127.0.0.1:/export/jobs /nfs/jobs
+mount -t nfs4 127.0.0.1:/export/homes /nfs/homes
+! ls {HOME}
+"""
+
+
+@pytest.fixture(scope="module")
+def nfs_cluster(vm):
+    vm.sh("vm", SERVE)
+    settings = {
+        "nodemend_slots": 4,
+        "nodemend_agent_settings": {"storage": {"root": "/nfs/jobs"}},
+        # The VM is emulated.
+        "nodemend_server_settings": {"heartbeat": {"close_grace": 60}, "checkpoints": {"timeout": 300}},
+    }
+    vm.playbook("nodemend.hpc.site", variables=settings)
+    python = "/opt/nodemend/current/bin/python"
+    read = "import json, yaml; print(json.dumps(yaml.safe_load(open('/etc/nodemend/agent.yml'))))"
+    node = json.loads(vm.on("vm", python, "-c", read).stdout)
+    config = {"name": "files", "duties": ["storage"], "credential": "/root/secret", "state_dir": "/root/state"}
+    config |= {"server": node["server"], "ca": node["ca"], "storage": {"root": "/export/jobs"}}
+    vm.write("vm", "/root/files.yml", json.dumps(config))
+    vm.write("vm", "/root/secret", "the-file-server")
+    grant = [{"name": "files", "sha256": hashlib.sha256(b"the-file-server").hexdigest(), "duties": ["storage"]}]
+    server = ("/opt/nodemend/current/bin/nodemend-server", "grant", "--config", "/etc/nodemend/server.yml")
+    vm.on("vm", "runuser", "-u", "nodemend-server", "--", *server, input=json.dumps(grant), cwd="/")
+    vm.on("vm", "systemd-run", "/opt/nodemend/current/bin/nodemend-agent", "run", "--config", "/root/files.yml")
+    cluster = Cluster(vm, "vm")
+    wait_for(lambda: any(event["node"] == "files" for event in cluster.query("events")), "the file server", 120, 2)
+    vm.sh("vm", f"mkdir {HOME}/bin; cp /bin/bash {HOME}/bin", user="alice")
+    return cluster
+
+
+def roll_back(job):
+    """End the attempt without a word, as a crash of its node would."""
+    cgroup = "/sys/fs/cgroup/system.slice/nodemend-jobs.service"
+    holder = f"ps -o ppid= $(sort -n {cgroup}/{job.id}.*/job/cgroup.procs | head -1)"
+    restored = len(job.events("job_restored"))
+    job.machine.sh("vm", f"kill -KILL $({holder})")
+    job.wait_for_restore(restored + 1, timeout=600)
+
+
+def test_a_program_in_a_root_squashed_home_is_rolled_back_with_its_files(nfs_cluster):
+    job = Job(nfs_cluster, "--checkpointable", "--", f"{HOME}/bin/bash", "counter.sh", "GATES", home=HOME)
+    job.wait_for_output("at 400", timeout=600)
+    job.checkpoint()
+    job.open_gates(400)
+    job.wait_for_output("at 650", timeout=600)
+    roll_back(job)
+    expect_unbroken_count(job)
+
+
+def test_a_file_that_is_open_and_deleted_outlives_two_restores(nfs_cluster):
+    wait = "until test -e GATES/open; do sleep 1; done"
+    script = f"echo kept > gone; exec 3< gone; rm gone; echo waiting; {wait}; cat <&3"
+    job = Job(nfs_cluster, "--checkpointable", "--", "sh", "-c", script, home=HOME)
+    job.wait_for_output("waiting", timeout=600)
+    before = job.sh("ls -A")
+    for _ in range(2):
+        job.checkpoint()
+        roll_back(job)
+    job.open_gates("open")
+    job.wait_for_end()
+    assert (job.output(), job.sh("ls -A")) == ("waiting\nkept\n", before)
+
+
+def test_mpi_ranks_are_restored(nfs_cluster):
+    options = ("--tasks-per-node", 2, "--export", f"ALL,{YIELDING}")
+    program = ("--", "mpirun", "python3", "ring.py", 20, "GATES/open")
+    job, unbroken = (Job(nfs_cluster, *options, *more, *program, home=HOME) for more in (["--checkpointable"], []))
+    unbroken.open_gates("open")
+    unbroken.wait_for_end(timeout=900)
+    job.wait_for_output("step 10", timeout=900)
+    job.checkpoint()
+    roll_back(job)
+    job.open_gates("open")
+    job.wait_for_end(timeout=900)
+    assert job.output() == unbroken.output()
