@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ....plugins.module_utils import processes
-from ....plugins.module_utils.recovery.kill import end_processes
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.agent import AttemptOrder
+from ....plugins.module_utils.recovery.kill import end_processes
 from ..supervisor.context import Context, End
 from ..supervisor.environment import tasks_by_node
 from ..supervisor.workload import Workload

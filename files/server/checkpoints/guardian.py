@@ -30,10 +30,11 @@ from ..queue import admission, views
 from ..queue.guardian import Guardian
 from ..queue.model import Attempt, Ending, Job
 from ..queue.verdict import Verdict
+from ..signals import Listeners
 from . import matching, protocol, recovery
 from .file_server import FileServer
 from .keeper import Keeper
-from .ledger import Ledger, Ledgers
+from .ledger import Checkpoint, Ledger, Ledgers
 from .rounds import Rounds, Services, abilities
 from .settings import Settings
 
@@ -48,7 +49,10 @@ class CheckpointGuardian(Guardian):
         self._cluster, self._jobs, self.settings = cluster, cluster.jobs, settings
         self.ledgers, self.file_server = Ledgers(cluster.store), FileServer(cluster)
         self.keeper = Keeper(cluster, self.ledgers, self.file_server)
-        self._services = Services(cluster, settings, self.file_server, self.keeper)
+        self.on_taken: Listeners[[Job, Ledger]] = Listeners()
+        """The ledger's last checkpoint is new."""
+        self.on_restored: Listeners[[Job, Checkpoint]] = Listeners()
+        self._services = Services(cluster, settings, self.file_server, self.keeper, self.on_taken)
         self._rounds: dict[int, Rounds] = {}
         self._stages: dict[int, Stage] = {}
         self._delayed: dict[int, tuple[float, str]] = {}
@@ -267,6 +271,7 @@ class CheckpointGuardian(Guardian):
             age = format_duration(time.time() - restored.time)
             message = f"it goes on from checkpoint {restored.number}, {age} old, on {','.join(job.record.nodes[:20])}"
             self._cluster.events.add("job_restored", message, job=job.id, user=job.user)
+            self.on_restored(job, restored)
 
     def _why_leave(self, job: Job, ledger: Ledger) -> str:
         if ledger.leave or self._cluster.liveness.storm:

@@ -14,6 +14,7 @@ from ....plugins.module_utils.units import format_duration, format_size
 from ..cluster import Cluster
 from ..nodes import Node
 from ..queue.model import Ending, Job
+from ..signals import Listeners
 from . import protocol
 from .file_server import FileServer
 from .keeper import Keeper
@@ -38,6 +39,7 @@ class Services:
     settings: Settings
     file_server: FileServer
     keeper: Keeper
+    on_taken: Listeners[[Job, Ledger]]
 
 
 class Rounds:
@@ -161,6 +163,7 @@ class Rounds:
         ledger.add_checkpoint(
             Checkpoint(number, path, self._began, job.record.serial, taken.images, taken.pause, machine, cpu)
         )
+        self._services.on_taken(job, ledger)
         if notable:
             size = format_size(sum(image.size for image in taken.images))
             self._tell("checkpoint", f"checkpoint {number}: {size}, paused for {format_duration(taken.pause)}")
