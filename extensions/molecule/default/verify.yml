@@ -11,10 +11,10 @@
     ansible.builtin.command: {chdir: /home/alice}
   tasks:
     - name: Leak a daemon and files
-      ansible.builtin.import_tasks: leak.yml
+      ansible.builtin.import_tasks: tasks/leak.yml
 
     - name: Keep others out
-      ansible.builtin.import_tasks: access.yml
+      ansible.builtin.import_tasks: tasks/access.yml
 
     - name: Heal a node
-      ansible.builtin.import_tasks: heal.yml
+      ansible.builtin.import_tasks: tasks/heal.yml
