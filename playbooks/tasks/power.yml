@@ -17,18 +17,21 @@
         host: "{{ hostvars[inventory_hostname].ansible_host | default(inventory_hostname) }}"
         port: "{{ hostvars[inventory_hostname].ansible_port | default(22) }}"
         search_regex: SSH-
-        timeout: 8
+        timeout: 6
       delegate_to: localhost
       become: false
       register: __nodemend_greeting
       failed_when: false
 
-    - name: Try to log in
+    - name: Try to log in, in case the way to it leads through a jump host
       ansible.builtin.raw: "true"
       become: false
       check_mode: false
       changed_when: false
       ignore_unreachable: true
+      # A connection that Ansible kept open from an earlier repair would wait for ever.
+      timeout: 8
+      ignore_errors: true
       register: __nodemend_login_try
       vars:
         ansible_ssh_timeout: 5
@@ -36,7 +39,7 @@
 
     - name: Require that the node does not answer
       ansible.builtin.assert:
-        that: __nodemend_login_try is unreachable
+        that: __nodemend_login_try is unreachable or __nodemend_login_try is timedout
         fail_msg: The node answers on SSH, so only its agent is silent. Its power is left alone.
         quiet: true
 

@@ -13,6 +13,7 @@ from ..cluster import Cluster
 from ..repairs.ladders import Policy
 from ..repairs.messages import POLL_SECONDS, RepairOrder, RepairResult, RunnerPoll
 from ..repairs.remediation import Remediation
+from .clearing import Clearing
 from .nodes import Selection
 
 SECTIONS = {"repairs": Policy}
@@ -36,7 +37,9 @@ class Pause(Message):
 
 def setup(cluster: Cluster) -> None:
     """Start following the nodes' faults."""
-    cluster.attach(Remediation(cluster, cluster.config.sections["repairs"]))
+    remediation = Remediation(cluster, cluster.config.sections["repairs"])
+    remediation.on_clear.add(cluster.part(Clearing).clear)
+    cluster.attach(remediation)
 
 
 @route("POST", "/v1/runner/poll", "runner")
