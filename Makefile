@@ -12,7 +12,7 @@ $(VENV): pyproject.toml
 	.venv/bin/pip install --quiet --editable '.[dev]'
 	touch $@
 
-.PHONY: up down demo lab lab-down lint test test-slow bench
+.PHONY: up down demo lab lab-down lint test test-slow bench demo-lab soak
 
 up: $(VENV)
 	ansible-playbook -i inventories/local nodemend.hpc.site
@@ -49,3 +49,11 @@ test-slow: $(VENV)
 bench: $(VENV)
 	.ci/install lab
 	set -e; for script in tests/bench/bench_*.py; do python -m tests.bench.$$(basename $$script .py); done
+
+demo-lab: $(VENV)
+	.ci/install lab
+	python -m tests.demo_lab
+
+soak: $(VENV)
+	.ci/install lab
+	nice -n 10 python -m tests.soak $(SOAK)
