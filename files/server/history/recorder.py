@@ -1,0 +1,183 @@
+"""Follows the nodes and jobs, and writes their history."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+from ....plugins.module_utils.messages.measurements import Series
+from ....plugins.module_utils.text import printable
+from ..cluster import Cluster
+from ..nodes import Node, State
+from ..queue.model import Attempt, Ending, Job
+from ..repairs.ladders import DOWN
+from .checkpoint_log import CheckpointLog
+from .gauges import Gauges, read_gauges, worst_gauges
+from .readings import Readings
+from .signs import Signs
+from .tallies import Tallies
+
+FLUSH_EVERY = 2
+LONGEST_GAP = 300
+"""Of a longer wait for a status or a tick, the rest was not watched and counts for nothing."""
+
+
+@dataclass(slots=True)
+class Glance:
+    """A node as last seen, digested once for the pages, metrics and tallies that look at all nodes."""
+
+    state: State = "down"
+    counted_as: State | None = None
+    """For availability. A drained node that is switched off is still drained, and one that never reported is none."""
+    gauges: Gauges = field(default_factory=Gauges)
+    warnings: list[str] = field(default_factory=list)
+    faults: dict[str, int] = field(default_factory=dict)
+    """Their rows, by name."""
+    signs: Signs = field(default_factory=Signs)
+    measured: float = 0
+    watched: float = 0
+    """Up to when its time without a fault has been tallied."""
+
+
+class Recorder:
+    """Faults are written at once. Readings and tallies wait a moment, so that many share one commit."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._store = cluster, cluster.store
+        self.readings, self.tallies = Readings(cluster.store), Tallies(cluster.store)
+        self.checkpoints = CheckpointLog(cluster, self.tallies)
+        self.glances: dict[str, Glance] = {}
+        self.faults_begun = 0
+        """Since the server started."""
+        self._counted: Counter[State | None] = Counter()
+        self._counted_at, self._next_flush, self._next_expiry = time.time(), 0.0, 0.0
+        for row in self._store.query("SELECT id, node, name FROM faults WHERE ended IS NULL"):
+            self._glance(row["node"]).faults[row["name"]] = row["id"]
+        for name in self.glances.keys() - cluster.nodes.hosts.keys():
+            self._forget(name)
+        for node in cluster.nodes.hosts.values():
+            self._follow(node)
+        cluster.nodes.on_change.add(self._follow)
+        cluster.nodes.on_status.add(self._measure)
+        cluster.nodes.on_removed.add(lambda node: self._forget(node.name))
+        cluster.jobs.attempts.on_end.add(self._count_attempt)
+        cluster.on_tick.add(self._tick)
+
+    def flush(self) -> None:
+        """Write all that waits."""
+        self._count_states(time.time())
+        self.readings.flush()
+        self.tallies.flush()
+
+    def take_window(self, node: Node, ended: float, seconds: float, series: list[Series]) -> None:
+        """It has the peaks between two statuses, and what was measured while the server was away."""
+        if 0 < ended < time.time() + LONGEST_GAP:
+            self.readings.add(node.name, worst_gauges(series), ended, seconds)
+
+    def _glance(self, name: str) -> Glance:
+        if name not in self.glances:
+            self.glances[name] = Glance()
+            self._counted[None] += 1
+        return self.glances[name]
+
+    def _forget(self, name: str) -> None:
+        if glance := self.glances.pop(name, None):
+            now = time.time()
+            self._count_states(now)
+            self._counted[glance.counted_as] -= 1
+            self._end_faults(glance, list(glance.faults), now)
+
+    def _follow(self, node: Node) -> None:
+        if not node.compute:
+            self._forget(node.name)
+            return
+        glance, record, now = self._glance(node.name), node.record, time.time()
+        glance.state = node.state
+        counted_as = None if record.status is None else "drained" if record.drain else glance.state
+        if counted_as != glance.counted_as:
+            self._count_states(now)
+            self._counted[glance.counted_as] -= 1
+            self._counted[counted_as] += 1
+            glance.counted_as = counted_as
+        if record.silent or record.agent_away:
+            glance.gauges, glance.warnings = Gauges(), []
+        self._follow_faults(node, glance, now)
+
+    def _follow_faults(self, node: Node, glance: Glance, now: float) -> None:
+        record, status = node.record, node.record.status
+        if status is None:
+            return
+        faults = {fault.name: fault.message for fault in status.health.faults}
+        if record.silent and not record.agent_away:
+            faults[DOWN] = "it stopped reporting"
+        # What happens to a drained node is an operator's doing, as likely as not.
+        begun = [] if record.drain else [name for name in faults if name not in glance.faults]
+        if begun and not glance.faults:
+            self._count_watch(glance, now)
+            signs = glance.signs.recent(now)
+            for what in ("faults", *(f"fault {name}" for name in begun)):
+                self.tallies.add(what, 1, now, signs)
+        for name in begun:
+            row = (node.name, name, printable(faults[name]), now)
+            glance.faults[name] = (
+                self._store.execute("INSERT INTO faults VALUES (NULL, ?, ?, ?, ?, NULL)", row).lastrowid or 0
+            )
+            self.faults_begun += 1
+        if status.health.swept:
+            self._end_faults(glance, [name for name in glance.faults if name not in faults], now)
+
+    def _end_faults(self, glance: Glance, names: list[str], now: float) -> None:
+        for name in names:
+            self._store.execute("UPDATE faults SET ended = max(began, ?) WHERE id = ?", (now, glance.faults.pop(name)))
+            glance.watched = now
+
+    def _measure(self, node: Node) -> None:
+        glance, status, now = self.glances.get(node.name), node.record.status, time.time()
+        if glance is None or status is None:
+            return
+        self._count_watch(glance, now)
+        glance.gauges = read_gauges(result.measurements for result in status.health.results)
+        glance.warnings = [result.name for result in status.health.results if result.status == "warn"]
+        glance.signs.see(glance.warnings, glance.gauges, status.capacity.slots, now, _gap(glance.measured, now))
+        glance.measured = now
+        self.readings.add(node.name, glance.gauges, now)
+
+    def _count_watch(self, glance: Glance, now: float) -> None:
+        """A rate of faults is per hour in which one could have been counted."""
+        if not glance.faults and glance.counted_as != "drained":
+            self.tallies.add("watched", _gap(glance.watched, now), now, glance.signs.recent(now))
+        glance.watched = now
+
+    def _count_states(self, now: float) -> None:
+        seconds, self._counted_at = _gap(self._counted_at, now), now
+        for state, nodes in self._counted.items():
+            if state and nodes:
+                self.tallies.add(state, nodes * seconds, now)
+
+    def _count_attempt(self, job: Job, attempt: Attempt, ending: Ending) -> None:
+        if attempt.stage != "run" or ending.outcome not in ("exited", "lost", "timeout"):
+            return
+        now = time.time()
+        glances = filter(None, map(self.glances.get, attempt.parts))
+        signs = {sign for glance in glances for sign in glance.signs.recent(now)}
+        self.tallies.add("attempts", 1, now, signs)
+        if ending.outcome == "lost" or (ending.outcome == "exited" and ending.exit_code):
+            self.tallies.add("failed", 1, now, signs)
+
+    def _tick(self) -> None:
+        now, steady = time.time(), time.monotonic()
+        if steady >= self._next_flush:
+            self._next_flush = steady + FLUSH_EVERY
+            self.readings.flush()
+            self.readings.expire(now)
+        if steady >= self._next_expiry:
+            self._next_expiry = steady + 60
+            self.flush()
+            before = now - self._cluster.config.keep_events
+            self.tallies.expire(before)
+            self._store.execute("DELETE FROM faults WHERE began < ?1 AND ended < ?1", (before,))
+
+
+def _gap(then: float, now: float) -> float:
+    return min(max(now - then, 0), LONGEST_GAP) if then else 0
