@@ -1,0 +1,1 @@
+"""The web pages: drawn by the server, and kept fresh in the browser by one small script."""

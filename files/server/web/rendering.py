@@ -1,0 +1,122 @@
+"""How a page is declared, guarded and drawn."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any, TypeVar, get_type_hints
+from urllib.parse import urlencode
+
+import jinja2
+from aiohttp import web
+from pydantic import TypeAdapter, ValidationError
+
+from ....plugins.module_utils.errors import NodemendError, Refused
+from ....plugins.module_utils.figures import format_figure, format_share
+from ....plugins.module_utils.text import printable
+from ....plugins.module_utils.units import format_duration, format_size
+from ..api import Call, explain, route
+from .browsers import WALL
+from .stories import as_on_a_terminal, outcome, tone
+
+HERE = Path(__file__).parent
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
+        " form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+Context = dict[str, Any]
+View = TypeVar("View", bound=Callable[..., Awaitable[Context]])
+
+
+@functools.cache
+def static_files() -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in sorted((HERE / "static").iterdir())}
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(HERE / "templates"),
+        autoescape=True,
+        auto_reload=False,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "duration": format_duration,
+        "size": format_size,
+        "figure": format_figure,
+        "share": format_share,
+        "printable": printable,
+        "age": _age,
+        "tone": tone,
+        "outcome": outcome,
+        "terminal": as_on_a_terminal,
+        "counted": counted,
+        "utc": lambda seconds: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds)),
+    }
+    edition = hashlib.sha256(b"".join(static_files().values())).hexdigest()[:12]
+    templates.globals |= {"edition": edition, "address": address}
+    return templates
+
+
+def _age(since: float) -> str:
+    """Coarser than a duration, so that a page does not flicker with every second."""
+    seconds = max(time.time() - since, 0)
+    return format_duration(seconds // 60 * 60 if seconds >= 60 else int(seconds))
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 node`, `2,000 nodes`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def address(path: str, **query: object) -> str:
+    """A link with those parameters that are set."""
+    given = urlencode({key: value for key, value in query.items() if value})
+    return f"{path}?{given}" if given else path
+
+
+def render(call: Call, template: str, context: Context, status: int = 200) -> web.Response:
+    caller = call.caller
+    viewer = {"caller": caller if caller.name else None, "wall": caller == WALL, "path": call.request.path}
+    text = _templates().get_template(template).render(now=time.time(), **viewer, **context)
+    return web.Response(
+        status=status, body=text.encode(errors="replace"), content_type="text/html", charset="utf-8", headers=HEADERS
+    )
+
+
+def page(path: str, template: str) -> Callable[[View], View]:
+    """Declare a page for users. As with a route, the annotation of the view's `query` validates it."""
+
+    def declare(view: View) -> View:
+        hint = get_type_hints(view).get("query")
+        schema = hint and TypeAdapter(hint)
+
+        @route("GET", path, "anyone")
+        async def serve(call: Call) -> web.Response:
+            if call.caller.uid is None:
+                return render(call, "sign_in.html", {}, 401)
+            try:
+                # A form sends its empty fields too.
+                given = {key: value.strip() for key, value in call.request.query.items() if value.strip()}
+                return render(call, template, await view(call, *([schema.validate_python(given)] if schema else [])))
+            except ValidationError as error:
+                return render(call, "error.html", {"message": explain(error)}, 400)
+            except NodemendError as error:
+                status = error.status if isinstance(error, Refused) else 400
+                return render(call, "error.html", {"message": str(error)}, status)
+
+        return view
+
+    return declare

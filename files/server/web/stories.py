@@ -1,0 +1,99 @@
+"""What happened to a node or a job, from its several records, as one list. Pure."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ....plugins.module_utils.units import format_duration, format_size
+
+Row = Mapping[str, Any]
+_TONES = {
+    word: tone
+    for tone, words in {
+        "good": "ready pass completed repaired resume storm_over repairs_resumed job_restored cleaned clear passed",
+        "busy": "running verifying repair_started checkpoint",
+        "warn": "gated warn timeout ineffective job_timeout job_requeued lost pause certificate"
+        " checkpoint_failed fault not_cleaned",
+        "held": "drained drain suspended job_suspended fenced",
+        "bad": "down fail failed job_failed repair_failed held storm alert repairs_paused refused checkpoint_unusable",
+    }.items()
+    for word in words.split()
+}
+_ESCAPE = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]")
+_TOLD_BY_OTHER_RECORDS = {"gated", "drained", "repair_started", "repaired", "repair_failed", "repair_observed"}
+
+
+@dataclass
+class Entry:
+    time: float
+    word: str
+    text: str
+    link: str = ""
+    nodes: list[str] = field(default_factory=list)
+
+
+def tone(word: str) -> str:
+    """The colour of a state, an outcome or a kind of event."""
+    return _TONES.get(word, "plain")
+
+
+def node_story(faults: Iterable[Row], repairs: Iterable[Row], events: Iterable[Row]) -> list[Entry]:
+    """Newest first."""
+    entries = []
+    for fault in faults:
+        entries.append(Entry(fault["began"], "fault", f"{fault['name']}: {fault['message']}"))
+        if fault["ended"]:
+            lasted = format_duration(fault["ended"] - fault["began"])
+            entries.append(Entry(fault["ended"], "passed", f"{fault['name']} is over, after {lasted}"))
+    for repair in repairs:
+        text = f"{repair['playbook']} for {repair['fault']}"
+        entries.append(Entry(repair["started"], repair["outcome"], text, f"/repairs/{repair['id']}"))
+    for event in events:
+        if event["kind"] not in _TOLD_BY_OTHER_RECORDS:
+            link = f"/jobs/{event['job']}" if event["job"] else ""
+            text = f"job {event['job']}: {event['message']}" if event["job"] else event["message"]
+            entries.append(Entry(event["time"], event["kind"], text, link))
+    return sorted(entries, key=lambda entry: -entry.time)
+
+
+def job_story(job: Row, checkpoints: Sequence[Row], events: Iterable[Row]) -> list[Entry]:
+    """Oldest first."""
+    entries = [Entry(job["submitted"], "submitted", f"by {job['user']}")]
+    before: list[str] = []
+    for attempt in job["history"]:
+        word = "started" if not before else "restarted" if before == attempt["nodes"] else "moved"
+        entries.append(Entry(attempt["started"], word, f"attempt {attempt['number']} on", nodes=attempt["nodes"]))
+        entries += _checkpoints([each for each in checkpoints if each["attempt"] == attempt["number"]])
+        if attempt["ended"] and not (
+            job["ended"] and attempt is job["history"][-1] and attempt["outcome"] != "suspended"
+        ):
+            reason = attempt["reason"] or f"it ended with status {attempt['exit_code']}"
+            entries.append(Entry(attempt["ended"], outcome(attempt), reason))
+        before = attempt["nodes"]
+    told = ("job_requeued", "job_suspended", "job_failed", "job_timeout", "checkpoint")
+    entries += (Entry(each["time"], each["kind"], each["message"]) for each in events if each["kind"] not in told)
+    if job["ended"]:
+        entries.append(Entry(job["ended"], job["state"], job["reason"] or f"with status {job['exit_code']}"))
+    return sorted(entries, key=lambda entry: entry.time)
+
+
+def outcome(attempt: Row) -> str:
+    """An attempt's end in the words of a job's."""
+    if attempt["outcome"] == "exited":
+        return "failed" if attempt["exit_code"] else "completed"
+    return str(attempt["outcome"] or "running")
+
+
+def _checkpoints(taken: list[Row]) -> Iterator[Entry]:
+    """An attempt may take hundreds, and only its last matters for what follows."""
+    for last in taken[-1:]:
+        text = f"number {last['number']}: {format_size(last['size'])}, with a pause of {format_duration(last['pause'])}"
+        yield Entry(last["time"], "checkpoint", text + ("; the attempt's last" if len(taken) > 1 else ""))
+
+
+def as_on_a_terminal(output: str) -> str:
+    """Without colours, and with only the last state of a line that a progress bar rewrote."""
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in _ESCAPE.sub("", output).split("\n"))

@@ -1,0 +1,167 @@
+"""A large cluster with a made-up past: a real server, simulated agents, and a history written into its database."""
+
+import asyncio
+import contextlib
+import json
+import math
+import random
+import threading
+import time
+
+from ansible_collections.nodemend.hpc.files.server import database
+from ansible_collections.nodemend.hpc.files.server.history.readings import TIERS
+
+from tests.bench.simulated import SimulatedAgent, admit, tls
+from tests.waiting import wait_for
+
+DAY, SLOTS = 86400, 64
+FAULTS = {
+    "disk:/scratch": ("disk", "/scratch has 1.2 GiB free, needs 10 GiB", "free_disk"),
+    "mount:/home": ("mount", "/home did not answer within 5s", "remount"),
+    "leftovers": ("leftovers", "processes of job 48113 outlived it: lmp (PID 90211)", "clean_node"),
+    "ecc": ("ecc", "2 uncorrected memory errors, on DIMM_B2", "collect_diagnostics"),
+}
+SIGNS = {"warning: ecc": 40, "warning: disk:/scratch": 12, "temperature over 80 °C": 3, "memory over 90% used": 1}
+COUNT = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :count)"
+
+
+def status(fault=None, warning=False):
+    results = {
+        "cpu": ("load 58.1, with jobs running", {"load": random.uniform(20, 64)}),
+        "memory": ("96 GiB of memory available", {"available_bytes": random.uniform(40, 200), "total_bytes": 256}),
+        "ipmi": ("41 sensors are within their limits", {"CPU_celsius": 64, "Fan_rpm": 7200, "power_watts": 540}),
+        "disk:/scratch": ("/scratch has 812 GiB free", {}),
+        "mount:/home": ("/home is mounted and answers", {}),
+        "leftovers": ("ended jobs left nothing", {}),
+        "ecc": ("3 corrected memory errors in an hour" if warning else "0 corrected memory errors in an hour", {}),
+    }
+    checks = {n: {"name": n, "status": "pass", "message": m, "measurements": v} for n, (m, v) in results.items()}
+    checks["ecc"]["status"] = "warn" if warning else "pass"
+    faults = [{"name": fault, "kind": FAULTS[fault][0], "message": FAULTS[fault][1]}] if fault else []
+    for each in faults:
+        checks[fault].update(status="fail", message=each["message"])
+    health = {"swept": True, "faults": faults, "results": list(checks.values())}
+    return {"capacity": {"slots": SLOTS, "memory": 256 << 30, "address": "127.0.0.1"}, "health": health}
+
+
+def write_past(cluster, names, jobs, silent):
+    """A year of it, in which each node has a fault a month and every tier of readings is full."""
+    now = time.time()
+    with contextlib.closing(database.connect(str(cluster.root / "server"))) as db:
+        db.executescript("PRAGMA synchronous = OFF; PRAGMA cache_size = -500000; BEGIN; CREATE TEMP TABLE names (name)")
+        db.executemany("INSERT INTO names VALUES (?)", [(name,) for name in sorted(names)])
+        _write_jobs(db, {"count": jobs, "now": now, "nodes": len(names)})
+        _write_faults(db, names, now)
+        _write_tallies(db, len(names), jobs, now)
+        _write_readings(db, now)
+        record = json.dumps({"status": status(), "silent": True})
+        db.executemany("INSERT INTO nodes VALUES (?, ?)", [(name, record) for name in silent])
+        db.execute("COMMIT")
+
+
+def _write_jobs(db, values):
+    """`rare` has only the very first job, which is the worst case for an index."""
+    when, node = ":now - 3e7 * (1 - 1.0 * i / :count)", "(SELECT name FROM names WHERE rowid = 1 + i % :nodes)"
+    user = "iif(i = 1, 'rare', 'user' || (i % 7))"
+    state = "iif(i = 2, 'timeout', iif(i % 23 = 0, 'failed', 'completed'))"
+    reason = "iif(i % 23, '', 'it exited with status 1')"
+    spec = "json_object('directory', '/home/run', 'command', json_array('lmp'), 'name', 'melt-' || i)"
+    record = (
+        f"json_object('state', {state}, 'reason', {reason}, 'exit_code', i % 23 = 0, 'started', {when} - 900,"
+        f" 'ended', {when}, 'nodes', json_array({node}), 'serial', 1, 'attempts', 1, 'last_run', 1)"
+    )
+    for table, columns in {
+        "submissions": f"i, 1, {user}, 2000, NULL, {when} - 990, {spec}, '{{}}', 'null', '[]'",
+        "jobs (id, submission, user, state, ended, record)": f"i, i, {user}, {state}, {when}, {record}",
+        "attempts": f"i, 1, json_array({node}), {when} - 900, {when}, 'exited', i % 23 = 0, ''",
+        "events": f"NULL, {when}, 'cleaned', 'removed 2 processes that it left', {node}, i, {user}, NULL",
+    }.items():
+        db.execute(f"{COUNT} INSERT INTO {table} SELECT {columns} FROM n", values)
+    db.execute("REPLACE INTO settings VALUES ('next_job', ?)", (values["count"] + 1,))
+
+
+def _write_faults(db, names, now):
+    for began in sorted(now - 600 - random.uniform(0, 364 * DAY) for _ in range(12 * len(names))):
+        node = names[int(len(names) * random.random() ** 1.5)]
+        (fault,) = random.choices(list(FAULTS), (9, 5, 4, 1))
+        _, message, playbook = FAULTS[fault]
+        lasted, outcome = (4e4, "collected") if fault == "ecc" else (random.lognormvariate(2.8, 0.6), "repaired")
+        ended = min(began + lasted, now)
+        db.execute("INSERT INTO faults VALUES (NULL, ?, ?, ?, ?, ?)", (node, fault, message, began, ended))
+        db.execute(
+            "INSERT INTO repairs (node, fault, cause, playbook, disruptive, started, deadline, verify, cooldown,"
+            " clears, outcome, ended, detail) VALUES (?, ?, ?, ?, 0, ?, 0, 0, 0, 0, ?, ?, '')",
+            (node, fault, message, playbook, began + 3, outcome, began + random.uniform(5, 9)),
+        )
+
+
+def _write_tallies(db, nodes, jobs, now):
+    for day in range(int(now // DAY) - 364, int(now // DAY) + 1):
+        seconds, attempts = nodes * DAY, jobs / 365
+        lost = {state: seconds * random.expovariate(1500) for state in ("gated", "down", "drained")}
+        whole = {"watched": seconds, "faults": nodes / 30, "attempts": attempts, "failed": attempts / 23}
+        sums = {"": {**whole, **lost, "ready": seconds, "restores": nodes / 900, "saved": nodes * 1000}}
+        for sign, ratio in SIGNS.items():
+            factors = {"faults": ratio, "failed": math.sqrt(ratio)}
+            sums[sign] = {what: amount * factors.get(what, 1) / 200 for what, amount in whole.items()}
+        rows = [(day, sign, what, amount) for sign, its in sums.items() for what, amount in its.items()]
+        db.executemany("INSERT INTO tallies VALUES (?, ?, ?, ?)", rows)
+
+
+def _write_readings(db, now):
+    for step, length in TIERS.values():
+        busy = heat = 0.8
+        for moment in range(int(now - length) // step * step, int(now), step):
+            busy = random.choice((0.02, 0.5, 0.95)) if random.random() < 0.04 else busy
+            heat += (busy - heat) / 4
+            values = (64 * busy, 0.1 + 0.6 * busy, 38 + 34 * heat, 4000 + 4200 * heat, 170 + 430 * busy)
+            row = (step, moment, *(value * random.uniform(0.97, 1.03) for value in values))
+            db.execute("INSERT INTO readings SELECT ?, ?, name, ?, ?, ?, ?, ? FROM names", row)
+
+
+@contextlib.contextmanager
+def made_up(cluster, names, jobs):
+    """Fill a running Loopback. Yields the nodes that are in trouble, by kind. Most of the others run a job."""
+    random.seed(1)
+    odd = random.sample(names, len(names) // 60)
+    trouble = {"silent": odd[::12], "sick": odd[1::4], "drained": odd[2::6], "warned": odd[3::4]}
+    cluster.stop("server")
+    write_past(cluster, names, jobs, trouble["silent"])
+    admit(cluster, names)
+    cluster.start("server")
+    cluster.api.get("/v1/whoami")
+    agents = []
+    for name in set(names).difference(trouble["silent"]):
+        agents.append(
+            SimulatedAgent(cluster.port, tls(cluster) if not agents else agents[0].polls.context, name, 0, [])
+        )
+        fault = random.choice(list(FAULTS)) if name in trouble["sick"] else None
+        agents[-1].status = status(fault, name in trouble["warned"])
+    with _running(agents):
+        wait_for(lambda: all(agent.answered for agent in agents), "all agents to report", timeout=300)
+        if trouble["drained"]:
+            cluster.api.post("/v1/nodes/drain", {"nodes": ",".join(trouble["drained"]), "reason": "new memory"})
+        for share, cores in ((0.62, SLOTS), (0.2, 40)):
+            tasks = list(range(math.ceil(len(names) * share)))
+            cluster.submit("", name="long", cores_per_task=cores, array=tasks, time_limit=DAY)
+        yield trouble
+
+
+@contextlib.contextmanager
+def _running(agents):
+    stop = threading.Event()
+
+    async def run():
+        tasks = []
+        for agent in agents:
+            tasks.append(asyncio.create_task(agent.run()))
+            await asyncio.sleep(0.002)
+        await asyncio.to_thread(stop.wait)
+
+    thread = threading.Thread(target=asyncio.run, args=(run(),))
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()

@@ -1,0 +1,27 @@
+"""Headless Chromium, from PATH, on a loopback cluster's pages."""
+
+import contextlib
+import shutil
+
+from playwright.sync_api import sync_playwright
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@contextlib.contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+
+
+def link_for(client, **options):
+    return client.server + client.post("/v1/browsers/links", options)["path"]
+
+
+def sign_in(browser, link, **options):
+    """A page on the overview, in a profile of its own."""
+    page = browser.new_context(ignore_https_errors=True, base_url=link.partition("/sign-in")[0], **options).new_page()
+    page.set_default_timeout(60_000)
+    page.goto(link)
+    page.wait_for_selector(".verdict")
+    return page
