@@ -1,0 +1,92 @@
+"""The metrics, the alert rules and the dashboard under promtool, and the report of a real server."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
+
+from tests.integration.repair_rig import agent_doubles
+from tests.waiting import wait_for
+
+HERE = Path(__file__).parent
+SHIPPED = HERE.parents[1] / "files/server/monitoring"
+
+
+def promtool(*arguments, input=None):
+    done = subprocess.run(["promtool", *arguments], input=input, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def scrape(cluster):
+    return cluster.api.send("GET", "/metrics").decode()
+
+
+def dashboard_queries():
+    panels = json.loads((SHIPPED / "dashboard.json").read_text())["panels"]
+    return [re.sub(r"\$__\w+", "1h", target["expr"]) for panel in panels for target in panel["targets"]]
+
+
+def test_the_rules_fire_on_lasting_trouble_only():
+    promtool("check", "rules", "--lint-fatal", SHIPPED / "alerts.yml")
+    promtool("test", "rules", HERE / "alerts_test.yml")
+
+
+def test_the_dashboards_queries_parse(tmp_path):
+    rules = [{"record": f"query{number}", "expr": query} for number, query in enumerate(dashboard_queries())]
+    (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
+    promtool("check", "rules", tmp_path / "rules.yml")
+
+
+def test_the_metrics_follow_the_cluster_and_have_all_that_the_rules_and_the_dashboard_ask_for(make_loopback):
+    cluster = make_loopback(nodes=("n1",))
+    agent_doubles(cluster, 4)[0].report('a"b\\c\nd')
+    cluster.write_check("n1", "sensors", "echo 'warm | CPU_celsius=71.5 power_watts=300'; exit 1")
+    cluster.wait_for_job(cluster.submit("exit 3"), "failed")
+    wait_for(lambda: 'nodemend_node_warning{node="n1",check="sensors"} 1' in scrape(cluster), "the warning")
+
+    text = scrape(cluster)
+    promtool("check", "metrics", input=text)
+    assert set(text.splitlines()) >= {
+        'nodemend_nodes{state="ready"} 4',
+        'nodemend_node_state{node="d0",state="gated"} 1',
+        r'nodemend_node_fault{node="d0",fault="a\"b\\c\nd"} 1',
+        'nodemend_node_temperature_celsius{node="n1"} 71.5',
+        'nodemend_jobs_ended_total{state="failed"} 1',
+        'nodemend_jobs_ended_total{state="completed"} 0',
+        "nodemend_faults_total 1",
+    }
+    asked = (SHIPPED / "alerts.yml").read_text() + " ".join(dashboard_queries())
+    assert set(re.findall(r"nodemend_\w+", asked)) <= set(re.findall(r"# TYPE (\w+)", text))
+    for kinds in re.findall(r'kind=~?"([\w|]+)"', asked):
+        assert all(f'{{kind="{kind}"}}' in text for kind in kinds.split("|"))
+
+
+def test_the_report_ties_a_warning_to_what_followed_and_outlives_the_server(make_loopback):
+    cluster = make_loopback()
+    cluster.write_check("n2", "errors", "echo 'corrected errors | DIMM_celsius=85'; exit 1")
+    wait_for(lambda: any(check["name"] == "errors" for check in cluster.node("n2")["checks"]), "the warning")
+    for node, status in (("n2", 1), ("n2", 1), ("n2", 0), ("n1", 1), ("n1", 0), ("n1", 0), ("n1", 0)):
+        cluster.wait_for_job(cluster.submit(f"exit {status}", nodelist=node), "failed" if status else "completed")
+    for status, state in ((2, "gated"), (0, "ready"), (2, "gated")):
+        cluster.write_check("n2", "dimm", f"echo seen; exit {status}")
+        cluster.wait_for_node("n2", state)
+    cluster.stop("server")
+    cluster.start("server")
+
+    report = cluster.api.get("/v1/report")
+    assert [(each["fault"], each["count"], each["open"]) for each in report["faults"]] == [("dimm", 2, 1)]
+    assert [(each["node"], each["count"]) for each in report["offenders"]] == [("n2", 2)]
+    assert 0 < report["availability"]["share"] < 1
+    before_faults, before_jobs = (
+        {e["sign"]: e for e in report[key]} for key in ("before_faults", "before_failed_jobs")
+    )
+    for sign in ("warning: errors", "temperature over 80 °C"):
+        assert [before_faults[sign][key] for key in ("cases", "base_cases", "faults")] == [2, 0, ["dimm"]]
+        assert [before_jobs[sign][key] for key in ("cases", "exposure", "base_cases", "base_exposure")] == [2, 3, 1, 4]
+    assert re.search(r"warning: errors +2 +3 +67 +25 +2.7x\n", cluster.nodemend("report").stdout)
+    assert 85 in cluster.api.get("/v1/nodes/n2/history", span="7d")["gauges"]["temperature"]
+    with pytest.raises(Refused, match="days"):
+        cluster.api.get("/v1/report", days=367)
