@@ -8,13 +8,17 @@ import select
 
 def freeze(cgroup: str) -> None:
     """Returns when every process has stopped."""
-    _set(cgroup, "1")
+    begin_freezing(cgroup)
     with open(os.path.join(cgroup, "cgroup.events"), "rb", buffering=0) as events:
         changes = select.poll()
         changes.register(events, select.POLLPRI)
         while b"frozen 1" not in os.pread(events.fileno(), 256, 0):
             # The kernel announces at most one change in 10 ms.
             changes.poll(2)
+
+
+def begin_freezing(cgroup: str) -> None:
+    _set(cgroup, "1")
 
 
 def thaw(cgroup: str) -> None:

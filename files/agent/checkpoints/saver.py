@@ -34,6 +34,8 @@ class Saver:
         self._place = ""
         self._copied = memoryview(mmap.mmap(-1, 8)).cast("Q")
         self.progress: RoundProgress | None = None
+        self.interrupted_at = float("-inf")
+        """When a dump was last killed halfway, which may have harmed the job."""
 
     @property
     def frozen(self) -> bool:
@@ -73,6 +75,9 @@ class Saver:
             # Killing CRIU is the last resort: it holds the job's processes half taken apart.
             if doing in ("thaw", "discard") or (doing == "dump" and now < self._deadline) or now < self._retry_at:
                 return
+            if doing == "dump":
+                self._job.engine.interrupt()
+                self.interrupted_at = now
             self._worker.cancel()
             if self.frozen:
                 self._thaw()
@@ -142,7 +147,10 @@ class Saver:
         log.warning("a checkpoint failed: %s", error)
         if not self._wanted():
             self._retry_at = time.monotonic() + 1
-        self._fail(str(error), transient=isinstance(error, Setback) and error.kind == "transient")
+        kind = error.kind if isinstance(error, Setback) else None
+        if kind == "interrupted":
+            self.interrupted_at = time.monotonic()
+        self._fail(str(error), transient=kind == "transient")
         self._advance()
 
     def _fail(self, reason: str, transient: bool = False) -> None:

@@ -7,6 +7,7 @@ import errno
 import json
 import os
 import signal
+import time
 from collections.abc import Callable, Iterator
 
 from ....plugins.module_utils import job_files, processes
@@ -26,6 +27,8 @@ from .task import Setback, as_error
 from .worker import Worker
 
 LEFTOVER_GRACE = 1.0
+SHAKEN_FOR = 60
+"""A job that fails this soon after a dump was killed halfway may be failing because of that."""
 _STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.ESTALE, errno.EIO, errno.EROFS)
 
 
@@ -139,7 +142,7 @@ class CheckpointedWorkload(LaunchingWorkload):
             script=context.spec.script,
             output=output,
             error=error,
-            whole_nodes=context.spec.exclusive,
+            whole_nodes=self.whole_nodes,
             become_user=lambda: identity.become(context.account, context.config, context.spec.umask),
         )
         self._job = EnclosedJob(plan, self._instruction.image)
@@ -170,6 +173,8 @@ class CheckpointedWorkload(LaunchingWorkload):
     def _wind_up(self) -> None:
         job, saver = self._job, self._saver
         assert job and saver
+        if time.monotonic() - saver.interrupted_at < SHAKEN_FOR:
+            self._progress.setback = "interrupted"
         saver.stop()
         grace = 0 if saver.frozen else self.context.config.kill_grace if self._progress.at_limit else LEFTOVER_GRACE
         self._do("wind_up", lambda: job.wind_up(grace))

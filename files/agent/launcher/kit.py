@@ -56,7 +56,7 @@ def with_launcher(environment: Mapping[str, str], kit: str, *, whole_nodes: bool
     remote, hosts = f"{kit}/remote", f"{kit}/hosts"
     preferences = {}
     if not whole_nodes:
-        # Every job would bind its first rank to the same core.
+        # Every job would bind its first rank to the same core, and all the threads of a rank to one.
         preferences = {"OMPI_MCA_hwloc_base_binding_policy": "none", "PRTE_MCA_hwloc_default_binding_policy": "none"}
     return {
         **preferences,

@@ -24,7 +24,10 @@ class LaunchingWorkload(Workload):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.listener: socket.socket | None = None
-        self._place = os.path.join(context.scratch, kit.KIT_NAME)
+        # The job's /dev/shm is its own, and goes with it.
+        hardened = os.statvfs(context.scratch).f_flag & os.ST_NOEXEC and context.config.private_ipc
+        self._place = os.path.join("/dev/shm" if hardened else context.scratch, kit.KIT_NAME)
+        self.whole_nodes = context.spec.exclusive and context.spec.cores_per_task == 1
 
     def prepare(self) -> dict[str, Any]:
         """Listens already, so that no node has to wait for another's daemon."""
@@ -44,14 +47,14 @@ class LaunchingWorkload(Workload):
     def start(self, order: AttemptOrder) -> None:
         context, assignment = self.context, self.context.assignment
         place = self._place
-        directory = kit.own_directory(context.scratch, kit.KIT_NAME)
+        directory = kit.own_directory(*os.path.split(place))
         try:
             allocation = Allocation(self.hosts(order), assignment.rank, assignment.secret)
             kit.install(f"/proc/self/fd/{directory}", place, allocation, assignment.uid)
             os.fchmod(directory, 0o755)
         finally:
             os.close(directory)
-        environment = kit.with_launcher(context.environment(), place, whole_nodes=context.spec.exclusive)
+        environment = kit.with_launcher(context.environment(), place, whole_nodes=self.whole_nodes)
         if self.listener:
             self._start_daemon(self.listener, place, environment)
         if assignment.rank == 0:

@@ -29,7 +29,7 @@ from ..nodes import Node
 from ..queue import admission, views
 from ..queue.guardian import Guardian
 from ..queue.model import Attempt, Ending, Job
-from ..queue.verdict import Verdict
+from ..queue.verdict import MAX_SICKENED, Verdict
 from ..signals import Listeners
 from . import matching, protocol, recovery
 from .file_server import FileServer
@@ -258,7 +258,7 @@ class CheckpointGuardian(Guardian):
         if done == {"run"} and self._stage(job, ledger) == "run":
             rounds.review(self._why_leave(job, ledger))
         elif done == {"wind_up"} and not ledger.delivering:
-            self._conclude(job, ledger, next(iter(rounds.nodes.values())).exit_code)
+            self._conclude(job, ledger, list(rounds.nodes.values()))
         if job.record.current is attempt and (stage := self._stage(job, ledger)) != self._stages[job.id]:
             self._stages[job.id] = stage
             rounds.abandon()
@@ -281,12 +281,15 @@ class CheckpointGuardian(Guardian):
                 return f"moving off {node.name}, which has the fault {node.faults[0].name}"
         return ""
 
-    def _conclude(self, job: Job, ledger: Ledger, exit_code: int | None) -> None:
+    def _conclude(self, job: Job, ledger: Ledger, nodes: list[Progress]) -> None:
         """All nodes have answered, so no dead one made the job fail. Its results go back unless it is to run again."""
-        if recovery.restart_failed(_wish(job.spec), ledger, exit_code, time.time()):
+        exit_code, shaken = nodes[0].exit_code, any(node.setback == "interrupted" for node in nodes)
+        if exit_code and shaken and job.record.setbacks.get("sickened", 0) < MAX_SICKENED:
+            self._jobs.attempts.stop(job, Ending("lost", exit_code, "it failed after a dump was killed halfway"))
+        elif recovery.restart_failed(_wish(job.spec), ledger, exit_code, time.time()):
             reason = f"its restart command exited with status {exit_code}"
-            self._setback(job, ledger, "damaged", reason, "")
-            self._jobs.attempts.stop(job, Ending("stopped", reason=reason))
+            self._setback(job, ledger, "restart", reason, "")
+            self._jobs.attempts.stop(job, Ending("exited", exit_code, reason, job.record.nodes[0]))
         elif exit_code and job.record.setbacks.get("failed", 0) < job.spec.retries:
             self._jobs.attempts.stop(job, Ending("exited", exit_code, node=job.record.nodes[0]))
         else:
@@ -312,7 +315,7 @@ class CheckpointGuardian(Guardian):
         if kind == "mismatch" and (able := abilities(self._cluster.nodes.hosts.get(node))):
             self._mismatches.setdefault(job.id, {})[node] = time.monotonic() + MISMATCH_RETRY, able.libraries, reason
             self._decided[job.id] = Verdict("pending", f"{node}: {reason}")
-        elif kind in ("damaged", "unrestorable"):
+        elif kind in ("damaged", "unrestorable", "restart"):
             verdict = recovery.after_bad_restore(_wish(job.spec), ledger, kind, reason)
             if verdict:
                 self._decided[job.id] = verdict

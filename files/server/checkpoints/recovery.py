@@ -13,6 +13,7 @@ from .ledger import Ledger
 RESTORE_TRIES = 3
 RESTART_WINDOW = 120
 """A restart command that fails within this many seconds is taken to have found no usable restart files."""
+PROBATION = 10
 
 
 def continuation(old: JobSpec, new: JobSpec) -> JobSpec:
@@ -47,7 +48,13 @@ def continuation(old: JobSpec, new: JobSpec) -> JobSpec:
 def restart_failed(wish: CheckpointSpec, ledger: Ledger, exit_code: int | None, now: float) -> bool:
     """For engines that restart by a command: whether this exit says that the checkpoint was of no use."""
     soon = now - ledger.running_since < RESTART_WINDOW
-    return bool(wish.engine != "criu" and exit_code and ledger.restoring and soon)
+    latest = ledger.restoring and ledger.restoring.path == ledger.checkpoints[-1].path
+    return bool(wish.engine != "criu" and exit_code and latest and soon)
+
+
+def on_probation(wish: CheckpointSpec, ledger: Ledger, now: float) -> bool:
+    """A restart command that is about to fail must not have the good snapshots replaced first."""
+    return bool(wish.engine != "criu" and ledger.restoring and now - ledger.running_since < PROBATION)
 
 
 def after_bad_restore(wish: CheckpointSpec, ledger: Ledger, kind: str, reason: str) -> Verdict | None:
@@ -61,7 +68,8 @@ def after_bad_restore(wish: CheckpointSpec, ledger: Ledger, kind: str, reason: s
             each.failed_restores += each.path == bad.path
         if all(each.failed_restores < RESTORE_TRIES for each in ledger.checkpoints):
             return None
-    if not before and (kind == "unrestorable" or wish.from_job):
+    # A job's very first snapshot may be from before its first restart file.
+    if not before and (kind == "unrestorable" or wish.from_job or (kind == "restart" and bad.number > 1)):
         # The cause may lie with the nodes or the restart command, so a person decides, and the checkpoint stays.
         return Verdict("failed", said)
     ledger.checkpoints = before

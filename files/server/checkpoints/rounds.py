@@ -19,6 +19,7 @@ from . import protocol
 from .file_server import FileServer
 from .keeper import Keeper
 from .ledger import Checkpoint, Ledger
+from .recovery import on_probation
 from .settings import Settings
 
 BEAT = 2
@@ -120,7 +121,7 @@ class Rounds:
         ledger, wish = self._ledger, self._wish
         self._at_limit = next(iter(self.nodes.values())).at_limit
         self._leaving, self.preempted = (self.preempted or leave) if self.can_leave else "", ""
-        periodic = wish.every and now >= self._rested_since + wish.every
+        periodic = wish.every and now >= self._rested_since + wish.every and not on_probation(wish, ledger, now)
         if not (self._at_limit or self._leaving or ledger.requested or periodic or self._tries):
             return
         if self._tries and now < self._rested_since + 0.4:

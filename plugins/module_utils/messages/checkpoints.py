@@ -55,8 +55,9 @@ Step = Literal["prepare", "freeze", "dump", "store"]
 """The same, within one checkpoint."""
 STAGES: tuple[Stage, ...] = get_args(Stage)
 STEPS: tuple[Step, ...] = get_args(Step)
-SetbackKind = Literal["refused", "mismatch", "damaged", "unrestorable", "transient"]
-"""refused: the job's own fault. mismatch: this node differs. transient: it may work in a moment."""
+SetbackKind = Literal["refused", "mismatch", "damaged", "unrestorable", "transient", "interrupted"]
+"""refused: the job's own fault. mismatch: this node differs. transient: it may work in a moment.
+interrupted: a dump was killed halfway."""
 
 
 @dataclass

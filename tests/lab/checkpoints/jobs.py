@@ -1,6 +1,7 @@
 """What the tests of checkpoints do alike: give a job a directory, watch it, and hold it at gates."""
 
 import json
+import re
 import secrets
 from pathlib import Path
 
@@ -57,7 +58,8 @@ class Job:
         self.sh(f"cd {self.gates}; touch {' '.join(map(str, names))}")
 
     def output(self):
-        return self.nodemend("logs").stdout
+        """Less a warning that Open MPI prints at random, when its child is quicker than itself."""
+        return re.sub(r".*plm:ssh: Warning: setpgid.*\n", "", self.nodemend("logs").stdout)
 
     def events(self, kind):
         return [event["message"] for event in self.cluster.query("events", "--job", self.id) if event["kind"] == kind]

@@ -91,3 +91,13 @@ def test_a_job_that_goes_on_keeps_its_shape_and_may_change_its_limit():
     assert (new.checkpoint.every, new.checkpoint.from_job) == (60, 1)
     with pytest.raises(Refused, match="only as 2 nodes"):
         recovery.continuation(old, JobSpec("/", nodes=3, checkpoint=CheckpointSpec(from_job=1)))
+
+
+def test_a_failed_restart_command_falls_back_but_never_throws_long_work_away():
+    wish, ledger = CheckpointSpec(engine="app"), ledger_with(5)
+    assert recovery.restart_failed(wish, ledger, 1, now=5)
+    assert not recovery.restart_failed(wish, ledger, 1, now=500)
+    assert "goes on from checkpoint 4" in recovery.after_bad_restore(wish, ledger, "restart", "x").reason
+    ledger.restoring = ledger.checkpoints[-1]
+    assert recovery.after_bad_restore(wish, ledger, "restart", "x").state == "failed"
+    assert ledger.checkpoints == [ledger.restoring]

@@ -6,7 +6,6 @@ import time
 
 from .....plugins.module_utils import processes
 from .....plugins.module_utils.errors import NodemendError
-from ..view import KIT
 from .base import Engine
 
 
@@ -26,10 +25,8 @@ class App(Engine):
 
     def _listeners(self, number: int) -> list[processes.Process]:
         """The topmost processes that handle the signal. `mpirun` is one, and passes it on to its ranks."""
-        members = self.enclosure.members()
-        # The launcher survives every signal, and passes none on.
-        daemon = f"{KIT}/daemon\0".encode()
-        handling = [p for p in members if _handles(p, number) and daemon not in processes.content(p.pid, "cmdline")]
+        members = self.job_processes()
+        handling = [process for process in members if _handles(process, number)]
         covered = set(processes.below(members, [process.pid for process in handling]))
         return [process for process in handling if process not in covered]
 

@@ -71,6 +71,9 @@ class Engine:
     def dump(self, images: str) -> None:
         """Fill this directory with plain files. The job's user owns it, but can reach it only by a descriptor."""
 
+    def interrupt(self) -> None:
+        """`dump` is about to be killed. This one must not block."""
+
     def thaw(self) -> None:
         """Let the job go on, however far `freeze` and `dump` got."""
         freezer.thaw(self.cgroup)

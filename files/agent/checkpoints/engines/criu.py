@@ -14,12 +14,13 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 from collections.abc import Iterator
 from typing import Any
 
 from .....plugins.module_utils import processes
 from .....plugins.module_utils.errors import NodemendError
-from .. import holdings, kernel
+from .. import freezer, holdings, kernel
 from ..enclosure import ROOT_PID, SYSTEM_PATH
 from ..task import Setback, Task
 from ..view import KIT, TEMPORARY, VAULT
@@ -47,6 +48,7 @@ _FACTS, _TEMPORARY_FILES = "nodemend.json", "temporary.tar"
 _DAC_READ_SEARCH = 2
 _TCP_REPAIR = 19
 _COMPLAINT = re.compile(r"Error \([^)]*\): (.*)")
+_TRACED = re.compile(rb"TracerPid:\s*[1-9]")
 _TRANSIENT = re.compile("In-flight connection|Unable to interrupt|Unable to (de)?attach")
 
 
@@ -126,6 +128,10 @@ class Criu(Engine):
         with open(self.enclosure.path(f"{VAULT}/criu/{criu_links.NOTES}"), "rb") as notes:
             noted = notes.read()
         return self.enclosure.call_as_user(lambda: criu_links.other_names(noted)) if noted else {}
+
+    def interrupt(self) -> None:
+        """Else the processes would run the moment that CRIU lets go of them, with their connections unusable."""
+        freezer.begin_freezing(self.cgroup)
 
     def thaw(self) -> None:
         assert self.network
@@ -216,6 +222,8 @@ class Criu(Engine):
                 stdout=subprocess.DEVNULL,
                 pass_fds=[own, pictures, *([keep] if keep else [])],
             )
+        if done.returncode < 0:
+            raise Setback("interrupted", f"criu {arguments[0]} was killed by {signal.Signals(-done.returncode).name}")
         if done.returncode:
             log = done.stderr
             with contextlib.suppress(FileNotFoundError), open(os.path.join(work, "criu.log"), "rb") as file:
@@ -226,7 +234,10 @@ class Criu(Engine):
 
     def _end_tcp_repair(self) -> None:
         """A CRIU that was killed leaves the job's connections in repair mode, where they carry nothing."""
+        patience = time.monotonic() + 5
         for process in self.enclosure.members():
+            while _TRACED.search(processes.content(process.pid, "status")) and time.monotonic() < patience:
+                time.sleep(0.01)
             with contextlib.suppress(OSError), _closing(os.pidfd_open(process.pid)) as handle:
                 for number in os.listdir(f"/proc/{process.pid}/fd"):
                     if os.readlink(f"/proc/{process.pid}/fd/{number}").startswith("socket:"):

@@ -19,7 +19,19 @@ from .allocation import KIT, Allocation, Host, read_allocation
 from .remote import run_on
 
 SLOTS_FILE = "slots"
-_WITHOUT_EFFECT = ("--cpus-per-task", "-c", "--cpu-bind", "--cpu_bind", "--job-name", "-J", "--mem", "--mem-per-cpu")
+_WITHOUT_EFFECT = (
+    "--cpus-per-task",
+    "-c",
+    "--cpu-bind",
+    "--cpu_bind",
+    "--job-name",
+    "-J",
+    "--mem",
+    "--mem-per-cpu",
+    "--hint",
+    "--distribution",
+    "-m",
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -42,6 +54,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--mpi", help="`none` starts the tasks without mpirun")
     parser.add_argument("--overlap", action="store_true", help="share slots with other steps")
     parser.add_argument("--exclusive", "--exact", "-u", "--unbuffered", action="store_true", help="always so")
+    parser.add_argument("--export", choices=["ALL"], help="always so")
     parser.add_argument(*_WITHOUT_EFFECT, metavar="VALUE", help="accepted; the job's own limits apply")
     parser.add_argument("command", nargs=argparse.REMAINDER)
     args = parser.parse_args()
