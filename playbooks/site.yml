@@ -1,6 +1,7 @@
 ---
-# One play, because Ansible gives up on later plays once all hosts of one have failed.
+# Provisions the hosts in groups nodemend_server, nodemend_compute, nodemend_login and nodemend_storage.
 - name: Provision the cluster
+  # One play, because Ansible gives up on later plays once all hosts of one have failed.
   hosts: nodemend_*
   gather_facts: false
   become: true

@@ -47,13 +47,9 @@ def ensure(module: Any) -> dict[str, Any]:
     config = files.Wanted(**module.params["config"])
     live = [config, files.Wanted(os.path.join(daemons.UNITS, daemon.unit), "0644", unit)] if unit else [config]
     watched = [*(item.path for item in support + live if item.data is not None), *module.params["watch"]]
-
-    def wanted() -> daemons.Started:
-        return daemons.Started(release, daemons.fingerprint(watched))
-
     first, second = files.plan(support), files.plan(live)
     result = files.describe(first + second, diff=module._diff)
-    if not (first or second) and daemon.runs_as(wanted()):
+    if not (first or second) and daemon.runs_with(daemons.fingerprint(release, watched)):
         return {**result, "restarted": False}
     if module.check_mode:
         if releases.is_complete(release) and not first:
@@ -64,7 +60,7 @@ def ensure(module: Any) -> dict[str, Any]:
     daemons.validate(release, name, config)
     for item in second:
         files.apply(item)
-    daemon.restart(wanted(), config.path)
+    daemon.restart(release, config.path, daemons.fingerprint(release, watched))
     return {**result, "changed": True, "restarted": True}
 
 

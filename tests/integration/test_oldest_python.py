@@ -12,7 +12,8 @@ import importlib, pathlib, pyghmi.ipmi.command
 from ansible_collections.nodemend import hpc
 root = pathlib.Path(list(hpc.__path__)[0])
 for path in root.glob("*/**/*.py"):
-    importlib.import_module(".".join([hpc.__name__, *path.relative_to(root).with_suffix("").parts]).removesuffix(".__init__"))
+    name = ".".join([hpc.__name__, *path.relative_to(root).with_suffix("").parts])
+    importlib.import_module(name.removesuffix(".__init__"))
 """
 
 

@@ -6,7 +6,12 @@ from dataclasses import replace
 
 import pytest
 import yaml
+from ansible_collections.nodemend.hpc.files.server.config import Queue
+from ansible_collections.nodemend.hpc.files.server.features import notify
+from ansible_collections.nodemend.hpc.files.server.repairs.ladders import Policy
+from ansible_collections.nodemend.hpc.plugins.module_utils.checks.catalog import parse_checks
 from ansible_collections.nodemend.hpc.plugins.module_utils.provision import host
+from ansible_collections.nodemend.hpc.plugins.module_utils.records import build
 from ansible_collections.nodemend.hpc.plugins.plugin_utils import inventory_rules
 
 from tests.lab.harness.system import CHECKOUT
@@ -70,3 +75,16 @@ def test_defaults_agree_with_the_specification(role):
     assert defaults.keys() <= options.keys()
     plain = {name: value for name, value in defaults.items() if "{{" not in str(value)}
     assert plain == {name: option["default"] for name, option in options.items() if "default" in option}
+
+
+def test_the_example_inventory_is_one_that_the_daemons_take():
+    settings = {}
+    for path in CHECKOUT.glob("inventories/example/group_vars/*.yml"):
+        settings.update(
+            {name: value for name, value in yaml.safe_load(path.read_text()).items() if name != "ansible_user"}
+        )
+    assert settings.keys() <= OPTIONS.keys()
+    assert not inventory_rules.wrong_values(settings, OPTIONS)
+    assert "scratch" in parse_checks(settings["nodemend_checks"])
+    for name, kind in (("queues", dict[str, Queue]), ("repair_policy", Policy), ("notify", notify.SECTIONS["notify"])):
+        build(kind, settings[f"nodemend_{name}"])

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from .. import processes, state_file
 from ..errors import NodemendError
 from ..recovery.kill import end_processes
-from . import files
+from . import files, releases
 
 NAMES = ("agent", "runner", "server")
 UNITS = "/etc/systemd/system"
@@ -26,9 +26,9 @@ _STOP_SECONDS = 15
 class Started:
     """What a daemon was last started with. Unlike a handler's notice, it outlives an interrupted playbook."""
 
-    release: str
     fingerprint: str
     pid: int = 0
+    """With `start`, the process of a daemon that has no unit."""
     start: int = 0
 
 
@@ -37,11 +37,13 @@ def last_start(state_dir: str, name: str) -> Started | None:
 
 
 def started_releases(state_dir: str) -> dict[str, str]:
-    return {name: started.release for name in NAMES if (started := last_start(state_dir, name))}
+    """The link NAME.release leads to what each daemon runs, which after a failed upgrade is not the newest."""
+    links = {name: os.path.join(state_dir, f"{name}.release") for name in NAMES}
+    return {name: os.readlink(link) for name, link in links.items() if os.path.exists(link)}
 
 
-def fingerprint(paths: list[str]) -> str:
-    return hashlib.sha256(repr([(path, files.read(path)) for path in paths]).encode()).hexdigest()
+def fingerprint(release: str, paths: list[str]) -> str:
+    return hashlib.sha256(repr([release, *((path, files.read(path)) for path in paths)]).encode()).hexdigest()
 
 
 def validate(release: str, name: str, config: files.Wanted) -> None:
@@ -70,15 +72,15 @@ class Daemon:
         self.unit = f"nodemend-{name}.service"
         self._record = os.path.join(state_dir, f"{name}.started")
 
-    def runs_as(self, wanted: Started) -> bool:
+    def runs_with(self, fingerprint: str) -> bool:
         started = last_start(self.state_dir, self.name)
-        same = started and (started.release, started.fingerprint) == (wanted.release, wanted.fingerprint)
-        return bool(same) and self.is_running()
+        return started is not None and started.fingerprint == fingerprint and self.is_running()
 
-    def restart(self, wanted: Started, config: str) -> None:
+    def restart(self, release: str, config: str, fingerprint: str) -> None:
         """Returns once the daemon has said that it is ready."""
-        self._restart(wanted, config)
-        state_file.save(self._record, wanted)
+        identity = self._restart(release, config)
+        releases.point(os.path.join(self.state_dir, f"{self.name}.release"), release)
+        state_file.save(self._record, Started(fingerprint, *identity))
 
     def is_running(self) -> bool:
         raise NotImplementedError
@@ -89,7 +91,7 @@ class Daemon:
     def remove(self) -> None:
         raise NotImplementedError
 
-    def _restart(self, wanted: Started, config: str) -> None:
+    def _restart(self, release: str, config: str) -> tuple[int, ...]:
         raise NotImplementedError
 
 
@@ -111,7 +113,7 @@ class SystemdDaemon(Daemon):
         systemctl("stop", self.unit)
         systemctl("reset-failed", self.unit)
 
-    def _restart(self, wanted: Started, config: str) -> None:
+    def _restart(self, release: str, config: str) -> tuple[int, ...]:
         systemctl("enable", "--no-reload", self.unit)
         systemctl("daemon-reload")
         systemctl("reset-failed", self.unit)
@@ -120,6 +122,7 @@ class SystemdDaemon(Daemon):
             command = ["journalctl", f"_SYSTEMD_UNIT={self.unit}", "--since", since, "--output=cat", "--quiet"]
             log = subprocess.run(command, capture_output=True, text=True, check=False).stdout
             raise NodemendError(f"{self.unit} did not start: {_last_line(log or done.stderr)}")
+        return ()
 
 
 class PlainDaemon(Daemon):
@@ -140,10 +143,10 @@ class PlainDaemon(Daemon):
         end_processes(self._processes, _STOP_SECONDS)
         os.unlink(self._record)
 
-    def _restart(self, wanted: Started, config: str) -> None:
+    def _restart(self, release: str, config: str) -> tuple[int, ...]:
         end_processes(self._processes, _STOP_SECONDS)
         log = os.path.join(self.state_dir, f"{self.name}.log")
-        programs = os.path.join(wanted.release, "bin")
+        programs = os.path.join(release, "bin")
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notices, open(log, "ab") as output:
             notices.bind("")
             notices.settimeout(0.1)
@@ -160,13 +163,11 @@ class PlainDaemon(Daemon):
                 env=environment,
                 start_new_session=True,
             )
-            if process := processes.read(child.pid):
-                wanted.pid, wanted.start = process.identity
             deadline = time.monotonic() + _START_SECONDS
             while child.poll() is None and time.monotonic() < deadline:
                 with contextlib.suppress(socket.timeout):
-                    if b"READY=1" in notices.recv(4096):
-                        return
+                    if b"READY=1" in notices.recv(4096) and (process := processes.read(child.pid)):
+                        return process.identity
         child.kill()
         reason = _last_line((files.read(log) or b"").decode(errors="replace"))
         raise NodemendError(f"nodemend-{self.name} did not start: {reason} (see {log})")

@@ -62,7 +62,7 @@ class Host:
 
 def observe(needs: Needs) -> Host:
     allowed = needs.single_user or os.geteuid() == 0
-    releases = daemons.started_releases(needs.state_dir) if allowed else {}
+    new_server = needs.kind == "server" and allowed and not daemons.last_start(needs.state_dir, "server")
     library, version = platform.libc_ver()
     return Host(
         python=list(sys.version_info[:2]),
@@ -79,14 +79,14 @@ def observe(needs: Needs) -> Host:
         ssh_client=bool(shutil.which("ssh")),
         firewall="" if needs.single_user else _firewall(),
         free=shutil.disk_usage(_nearest(needs.install_dir)).free,
-        port_problem=_port_problem(needs) if needs.kind == "server" and "server" not in releases else "",
+        port_problem=_port_problem(needs) if new_server else "",
         shared_scratch=_others_can_write(needs.scratch_dir),
         ssh_host_keys=[" ".join(_text(key).split()[:2]) for key in sorted(glob.glob("/etc/ssh/ssh_host_*_key.pub"))],
         users=re.findall(r"^(nodemend-\w+):", _text("/etc/passwd"), re.MULTILINE),
         baseline=os.path.exists(os.path.join(needs.state_dir, "agent", "baseline.json")),
         authority=_text(os.path.join(needs.config_dir, "ca.crt")),
         credentials=credentials.digests(needs.config_dir) if allowed else {},
-        releases=releases,
+        releases=daemons.started_releases(needs.state_dir) if allowed else {},
     )
 
 

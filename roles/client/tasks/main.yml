@@ -1,12 +1,18 @@
 ---
 - name: Configure the command
   nodemend.hpc.file_set:
-    files:
+    files: "{{ __nodemend_client_files + ([__nodemend_completion_file] if __nodemend_systemd else []) }}"
+  vars:
+    __nodemend_client_files:
       - "{{ __nodemend_ca_file }}"
       - path: "{{ nodemend_client_config }}"
         content: "{{ [__nodemend_client_settings, nodemend_client_settings] | nodemend.hpc.config_text }}"
         mode: "0644"
-  vars:
+    __nodemend_completion_file:
+      path: "{{ __nodemend_completion }}"
+      content: |
+        eval "$(nodemend completion bash)"
+      mode: "0644"
     __nodemend_client_settings:
       server: "{{ __nodemend_server_url }}"
       ca: "{{ __nodemend_ca_file.path }}"

@@ -11,7 +11,7 @@
   ansible.builtin.command:
     argv: "{{ __nodemend_server_command + ['grant', '--check', __nodemend_server_config] }}"
     stdin: "{{ __nodemend_grants | to_json }}"
-    removes: "{{ __nodemend_server_config_dir }}/server.yml"
+    removes: "{{ __nodemend_server_command | last }}"
   delegate_to: "{{ __nodemend_server }}"
   run_once: true
   check_mode: false

@@ -10,8 +10,9 @@
     replace: "{{ nodemend_new_authority }}"
   vars:
     __nodemend_names: >-
-      {{ [nodemend_server_address, __nodemend_server, __nodemend_server_vars.__nodemend_host.hostname, 'localhost', '127.0.0.1']
-         + nodemend_server_names }}
+      {{ [__nodemend_server_vars.nodemend_server_address | default(nodemend_server_address), __nodemend_server,
+          __nodemend_server_vars.__nodemend_host.hostname, 'localhost', '127.0.0.1']
+         + __nodemend_server_vars.nodemend_server_names | default(nodemend_server_names) }}
   run_once: true
   register: __nodemend_authority
 

@@ -48,7 +48,7 @@
     - name: Revoke their credentials
       ansible.builtin.command:
         argv: "{{ __nodemend_server_command + ['revoke', __nodemend_server_config] + ansible_play_batch }}"
-        removes: "{{ __nodemend_server_config_dir }}/server.yml"
+        removes: "{{ __nodemend_server_command | last }}"
       register: __nodemend_revoked
       changed_when: __nodemend_revoked.stdout is search('\["')
 

@@ -14,11 +14,11 @@ __nodemend_ca_file:
 
 # Tasks that are delegated to the server need its paths, not the host's.
 __nodemend_server_config_dir: "{{ __nodemend_server_vars.nodemend_config_dir | default(nodemend_config_dir) }}"
-__nodemend_server_install_dir: "{{ __nodemend_server_vars.nodemend_install_dir | default(nodemend_install_dir) }}"
+__nodemend_server_state_dir: "{{ __nodemend_server_vars.nodemend_state_dir | default(nodemend_state_dir) }}"
 __nodemend_server_user: "{{ 'nodemend-server' if __nodemend_systemd else '' }}"
 __nodemend_runner_user: "{{ 'nodemend-runner' if __nodemend_systemd else '' }}"
 __nodemend_as_server: "{{ ['runuser', '-u', 'nodemend-server', '--'] if __nodemend_systemd else [] }}"
-__nodemend_server_command: "{{ __nodemend_as_server + [__nodemend_server_install_dir ~ '/current/bin/nodemend-server'] }}"
+__nodemend_server_command: "{{ __nodemend_as_server + [__nodemend_server_state_dir ~ '/server.release/bin/nodemend-server'] }}"
 __nodemend_server_config: "--config={{ __nodemend_server_config_dir }}/server.yml"
 __nodemend_grants: >-
   {{ ansible_play_batch | map('extract', hostvars) | map(attribute='__nodemend_grant', default={})
@@ -28,9 +28,12 @@ __nodemend_grants: >-
 __nodemend_program_paths: >-
   {{ [nodemend_bin_dir ~ '/nodemend', nodemend_client_config, nodemend_socket]
      + [nodemend_install_dir] | product(['current', 'releases', 'libraries']) | map('path_join')
-     + [nodemend_state_dir] | product(['agent.started', 'runner.started', 'server.started']) | map('path_join')
+     + [nodemend_state_dir] | product(['/agent', '/runner', '/server'], ['.started', '.release']) | map('join')
      + [nodemend_config_dir] | product(__nodemend_config_names) | map('path_join')
-     + (['/etc/pam.d/nodemend', '/etc/sudoers.d/nodemend-repair', '/var/lib/nodemend-repair'] if __nodemend_systemd else []) }}
+     + (__nodemend_system_paths if __nodemend_systemd else []) }}
+__nodemend_completion: /usr/local/share/bash-completion/completions/nodemend
+__nodemend_system_paths:
+  [/etc/pam.d/nodemend, /etc/sudoers.d/nodemend-repair, /var/lib/nodemend-repair, "{{ __nodemend_completion }}"]
 __nodemend_config_names:
   [ca.crt, agent.yml, agent.credential, agent.credential.next, server.yml, server.pem,
    runner.yml, runner.credential, runner.credential.next, runner, playbooks]

@@ -12,7 +12,7 @@ __nodemend_server_settings:
 __nodemend_server_text: "{{ [__nodemend_server_settings, nodemend_server_settings] | nodemend.hpc.config_text }}"
 
 __nodemend_runner_settings:
-  server: "{{ __nodemend_server_url }}"
+  server: "{{ 'https://127.0.0.1:' ~ nodemend_port if nodemend_listen == '0.0.0.0' else __nodemend_server_url }}"
   ca: "{{ __nodemend_ca_file.path }}"
   credential: "{{ nodemend_config_dir }}/runner.credential"
   state_dir: "{{ nodemend_state_dir }}/runner"

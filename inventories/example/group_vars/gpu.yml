@@ -1,0 +1,3 @@
+---
+nodemend_gpus: 4
+nodemend_labels: [gpu]
