@@ -1,0 +1,1 @@
+"""Long runs under random faults, and the checker that reads their history."""

@@ -1,0 +1,55 @@
+"""`make soak`: long runs, each added to the totals in .soak/runs.jsonl. It needs root."""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from . import random_faults
+
+RUNS = Path(__file__).parents[2] / ".soak" / "runs.jsonl"
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.soak", description=__doc__)
+    parser.add_argument("--faults", type=int, default=1000, metavar="N", help="random faults under a stream of jobs")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+    args = parser.parse_args()
+    if os.geteuid():
+        parser.error("it needs root, for its namespaces and mounts")
+    print(f"seed {args.seed}", flush=True)
+    clean = record(random_faults.run_apart, args.seed, args.faults) if args.faults else True
+    show_totals()
+    return 0 if clean else 1
+
+
+def record(experiment, seed, count):
+    """Run an experiment, and keep its logs if it found anything."""
+    root, began = Path(tempfile.mkdtemp(prefix="nodemend-soak-")), time.monotonic()
+    verdict = experiment(root, seed, count)
+    RUNS.parent.mkdir(exist_ok=True)
+    with open(RUNS, "a") as runs:
+        print(json.dumps({"seed": seed, "seconds": round(time.monotonic() - began), **verdict}), file=runs)
+    if not verdict["violations"]:
+        shutil.rmtree(root)
+        return True
+    print(*verdict["violations"], f"The logs and the history are in {root}", sep="\n")
+    return False
+
+
+def show_totals():
+    runs = list(map(json.loads, RUNS.read_text().splitlines())) if RUNS.exists() else []
+    totals = sum((Counter(run["counts"]) for run in runs), Counter())
+    print(f"All {len(runs)} runs in {RUNS}, {sum(run['seconds'] for run in runs) / 60:.0f} minutes:")
+    for name, count in [*sorted(totals.items()), ("violations", sum(len(run["violations"]) for run in runs))]:
+        print(f"{count:>9,}  {name}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())
