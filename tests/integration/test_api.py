@@ -148,9 +148,5 @@ def test_no_request_makes_the_server_fail_or_hang(cluster, examples, subtests):
     for route in ROUTES:
         if route.path.startswith("/v1/"):
             with subtests.test(f"{route.method} {route.path}"):
-                import time
-
-                t = time.time()
                 fuzz(cluster, schema[route.path][route.method], route, examples)
-                    print(route.path, time.time() - t)
     assert not re.search(r"/nodemend/hpc/.*, line \d+", (cluster.root / "server.log").read_text())
