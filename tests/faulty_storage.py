@@ -75,6 +75,12 @@ class FuseShare:
         draft.write_text(mood)
         draft.rename(self._mood)
 
+    def wait_for_request(self):
+        """Until the deaf daemon has taken one."""
+        from tests.waiting import wait_for
+
+        wait_for(self._mood.with_suffix(".taken").exists, "a request")
+
     def stop(self):
         self.daemon.send_signal(signal.SIGSTOP)
 
@@ -96,6 +102,8 @@ def _serve(device, mood_file):
     while True:
         _, operation, unique = struct.unpack_from("IIQ", os.read(device, 1 << 17))
         mood = mood_file.read_text()
+        if mood == "deaf":
+            mood_file.with_suffix(".taken").touch()
         if operation in _UNANSWERED or mood == "deaf":
             continue
         if mood == "slow":

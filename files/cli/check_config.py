@@ -10,6 +10,7 @@ from ...plugins.module_utils.checks.base import Check
 from ...plugins.module_utils.checks.catalog import parse_checks
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.records import build
+from .show import note
 
 AGENT_CONFIG = "/etc/nodemend/agent.yml"
 
@@ -27,6 +28,8 @@ class Places:
 def read_checks(path: str | None) -> tuple[dict[str, Check], Places]:
     """Without a path: this host's agent's, if it has one that the caller may read, or else the built-in checks."""
     if path is None and not os.access(AGENT_CONFIG, os.R_OK):
+        if os.path.exists(AGENT_CONFIG):
+            note(f"only root can read {AGENT_CONFIG}, so this uses the built-in checks and not the site's")
         return parse_checks({}), Places()
     from ...plugins.module_utils.yaml_file import read_yaml
 

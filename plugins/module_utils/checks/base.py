@@ -91,6 +91,10 @@ class Check:
         """Members like this check, with each subject as their `key`, named `disk:/tmp`."""
         return {f"{self.name}:{subject}": replace(self, **{key: subject, **settings}) for subject in subjects}
 
+    def covers(self, member: Check) -> bool:
+        """Whether this check, which the operator configured, takes the place of one that a family found."""
+        return member.KIND == self.KIND and self.facts() == member.facts()
+
     def no_room(self, spec: JobSpec, host: Host, outcome: Outcome) -> str | None:
         """Why this job does not fit on a node that has just passed."""
         return None

@@ -12,6 +12,7 @@ from .kinds.command import Command
 from .kinds.cpu import Cpu
 from .kinds.disk import Disk
 from .kinds.disk_latency import DiskLatency
+from .kinds.dmi import Dmi
 from .kinds.ecc import Ecc
 from .kinds.file import File
 from .kinds.gpu import Gpu
@@ -51,7 +52,7 @@ BUILT_IN: tuple[type[Check], ...] = (
     Ipmi,
     Script,
 )
-ON_REQUEST: tuple[type[Check], ...] = (File, Command, Socket, ProcessRule)
+ON_REQUEST: tuple[type[Check], ...] = (File, Command, Socket, ProcessRule, Dmi)
 KINDS = {kind.KIND: kind for kind in (*BUILT_IN, *ON_REQUEST)}
 MAX_CHECKS = 1000
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:/@-]{0,127}")
@@ -74,11 +75,12 @@ def parse_checks(mapping: object, where: str = "checks") -> dict[str, Check]:
                 raise NodemendError(f"{where}.{name}: there is no such check to switch off; {hint}")
             checks.pop(name, None)
         else:
-            checks[str(name)] = _parse_check(name, {} if settings in (None, True) else settings, f"{where}.{name}")
+            checks[str(name)] = parse_check(name, {} if settings in (None, True) else settings, f"{where}.{name}")
     return checks
 
 
-def _parse_check(name: str, settings: object, where: str) -> Check:
+def parse_check(name: str, settings: object, where: str) -> Check:
+    """One check. `where` starts the message of a refusal."""
     if not isinstance(settings, dict):
         raise NodemendError(f"{where}: expected settings, or false to switch it off, got {settings!r}")
     kind = settings.get("kind", name)

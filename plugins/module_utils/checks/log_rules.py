@@ -148,7 +148,7 @@ JOURNAL: Table = (
 
 # What dmesg, syslog, the journal and /dev/kmsg put before a message.
 _PREFIX = re.compile(
-    r"(?:<\d{1,3}>|\d{1,3},\d+,\d+,[^;]{1,60};|\w{3,6} ?:\w{3,6} {0,3}: )?"
+    r"(?:<\d{1,3}>|\d{1,3},\d+,\d+,[^;]{1,60};|\w{3,6} {0,3}:\w{3,6} {0,3}: )?"
     r"(?:(?:\w{3} +\d+ [\d:.]{8,15}|\d{4}-\d\d-\d\dT[\d:.,+Z-]+|\[ *[\d.]+\]) (?:\S+ )?kernel: |kernel: "
     r"|\d{4}-\d\d-\d\dT[\d:.,+Z-]+ )?"
     r"(?:\[ *[\d.]+\](?:\[ *[CT]\d+\])? |\[\w{3} \w{3} +\d+ [\d:]{8} \d{4}\] )?"

@@ -81,7 +81,7 @@ class Monitor:
         self._slots = {
             key: self._new_slot(key, dataclasses.replace(check))
             for key, check in definitions.items()
-            if check.hosts is None or check.hosts(name) or check.hosts(name.partition(".")[0])
+            if check.hosts is None or check.hosts(name)
         }
         for key, slot in self._slots.items():
             slot.check.name = key
@@ -305,12 +305,12 @@ class Monitor:
         """Follow a family's list. A subject that the operator configured by name is left to that check."""
         current = {name: slot.check for name, slot in self._slots.items() if slot.family == family.name}
         if members.keys() != current.keys():
-            named = [(s.check.KIND, s.check.facts()) for s in self._slots.values() if s.family is None]
+            named = [slot.check for slot in self._slots.values() if slot.family is None]
             for name in current.keys() - members.keys():
                 del self._slots[name]
                 self._changed = self._unsaved = True
             for name, check in members.items():
-                if name not in self._slots and (check.KIND, check.facts()) not in named:
+                if name not in self._slots and not any(other.covers(check) for other in named):
                     check.name = name
                     self._slots[name] = self._new_slot(name, check, family.name)
                     self._wake.set()

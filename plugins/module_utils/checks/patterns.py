@@ -26,11 +26,12 @@ _POSIX_CLASSES = {
 
 
 def compile_regex(value: object) -> re.Pattern[str]:
-    """Python's syntax, plus POSIX classes such as `[[:space:]]`."""
+    """Python's syntax, plus POSIX classes such as `[[:space:]]` and GNU's word edges."""
     if not isinstance(value, str):
         raise NodemendError(f"expected a regular expression, got {value!r}")
     try:
-        return re.compile(re.sub(r"\[:([a-z]+):\]", lambda match: _POSIX_CLASSES[match[1]], value))
+        text = re.sub(r"\\(.)", lambda match: r"\b" if match[1] in "<>" else match[0], value)
+        return re.compile(re.sub(r"\[:([a-z]+):\]", lambda match: _POSIX_CLASSES[match[1]], text))
     except (re.error, KeyError, OverflowError) as error:
         raise NodemendError(f"{value!r} is not a regular expression: {error}") from None
 

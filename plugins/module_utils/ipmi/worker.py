@@ -112,6 +112,14 @@ def _power(bmc: Any, request: dict[str, Any]) -> dict[str, Any]:
     return {"power": bmc.get_power()["powerstate"]}
 
 
+def _wake_often() -> None:
+    """pyghmi misses a reply that comes just before it starts to wait, and then sleeps for most of a second."""
+    from pyghmi.ipmi.private import session
+
+    if poll := getattr(session, "_poller", None):
+        session._poller = lambda timeout=0: poll(min(timeout, 0.01))
+
+
 def _serve(request: dict[str, Any]) -> dict[str, Any]:
     from pyghmi.ipmi.command import Command
 
@@ -119,6 +127,7 @@ def _serve(request: dict[str, Any]) -> dict[str, Any]:
     login = request["bmc"]
     if not login["address"]:
         return action(Command(), request)
+    _wake_often()
     # Given text in place of bytes, pyghmi takes a dead BMC for a live one.
     bmc = Command(
         login["address"],

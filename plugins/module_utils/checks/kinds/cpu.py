@@ -3,15 +3,33 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from dataclasses import dataclass, field
-from typing import Optional
+from typing import Annotated, Optional
 
+from ...errors import NodemendError
 from ..base import Check, Outcome
 from ..host import Host, read_text
+from ..inventory import count_cores, count_threads
 from ..settings import Share
 
 NOTABLE = 0.5
+
+
+def _parse_load(value: object) -> tuple[float, str]:
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)(?: ?(?:/|per) ?(core|thread))?", str(value).strip(), re.ASCII)
+    if not match:
+        raise NodemendError(f"{value!r} is not a load; write it like 40, 2/core or 1.5/thread")
+    return float(match[1]), match[2] or ""
+
+
+def _allowed(limit: tuple[float, str], host: Host) -> float:
+    load, per = limit
+    return load * (count_cores(host)[1] if per == "core" else count_threads(host) if per else 1)
+
+
+Load = Annotated[tuple[float, str], _parse_load]
 
 
 @dataclass(eq=False, repr=False)
@@ -23,9 +41,9 @@ class Cpu(Check):
 
     failures: int = 3
     max_busy: Optional[Share] = None
-    max_load_1m: Optional[float] = None
-    max_load_5m: Optional[float] = None
-    max_load_15m: Optional[float] = None
+    max_load_1m: Optional[Load] = None
+    max_load_5m: Optional[Load] = None
+    max_load_15m: Optional[Load] = None
     excuse_jobs: bool = True
     _last: tuple[float, int, int] = field(default=(0, 0, 0), init=False)
 
@@ -43,8 +61,8 @@ class Cpu(Check):
         limits = (self.max_load_1m, self.max_load_5m, self.max_load_15m)
         for minutes, load, limit in zip((1, 5, 15), loads, limits):
             # A load average takes a few of its periods to forget a job.
-            if limit is not None and load > limit and not (self.excuse_jobs and host.busy(minutes * 180)):
-                return Outcome("fail", f"the {minutes}-minute load is {load:.1f}, allows {limit:g}", measured)
+            if limit and load > (most := _allowed(limit, host)) and not (self.excuse_jobs and host.busy(minutes * 180)):
+                return Outcome("fail", f"the {minutes}-minute load is {load:.1f}, allows {most:g}", measured)
         if self.max_busy is not None and busy > self.max_busy:
             return Outcome("fail", f"the CPUs are {busy:.0%} busy, allows {self.max_busy:.0%}", measured)
         if self.max_busy is None and self.excuse_jobs and busy > NOTABLE:

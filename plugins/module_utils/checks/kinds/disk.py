@@ -37,6 +37,7 @@ class Disk(Check):
     min_inodes: Optional[int] = None
     max_inodes: Optional[int] = None
     writable: bool = True
+    only_if_mounted: bool = False
     _table: object = field(default=None, init=False)
     _members: dict[str, Check] = field(default_factory=dict, init=False)
 
@@ -45,6 +46,9 @@ class Disk(Check):
 
     def facts(self) -> dict[str, str]:
         return {"path": self.path} if self.path else {}
+
+    def covers(self, member: Check) -> bool:
+        return self.writable and super().covers(member)
 
     def members(self, host: Host) -> dict[str, Check]:
         table = host.mounts.current()
@@ -62,6 +66,9 @@ class Disk(Check):
 
     def run(self, host: Host) -> Outcome:
         assert self.path
+        excused = self.only_if_mounted and self.path not in host.mounts.current()
+        if excused and not os.path.exists(self.path):
+            return Outcome("pass", f"{self.path} is not mounted")
         try:
             usage = os.statvfs(self.path)
         except PermissionError:
@@ -74,7 +81,9 @@ class Disk(Check):
             measured["free_inodes"] = usage.f_favail
         if found := self._problem(usage):
             point = holder(host.mounts.current(), os.path.realpath(self.path))
-            return Outcome("fail", f"{self.path} {found[1]}", measured, problem=found[0], mount=point)
+            return Outcome(
+                "warn" if excused else "fail", f"{self.path} {found[1]}", measured, problem=found[0], mount=point
+            )
         low = self.min_free is None and self.max_used is None and self.writable and free < LOW.of(size)
         return Outcome("warn" if low else "pass", f"{self.path} has {format_size(free)} free", measured)
 
@@ -84,9 +93,9 @@ class Disk(Check):
         size, free = usage.f_blocks * usage.f_frsize, usage.f_bavail * usage.f_frsize
         used = size - usage.f_bfree * usage.f_frsize
         need = self.min_free or (NEARLY_FULL if self.writable and not self.max_used else None)
-        if need and free < need.of(size):
-            return "full", f"has {format_size(free)} free, needs {format_size(need.of(size))}"
         # As in df, a share leaves out the blocks reserved for root.
+        if need and free < (limit := need.of(used + free)):
+            return "full", f"has {format_size(free)} free, needs {format_size(limit)}"
         if self.max_used and used > (limit := self.max_used.of(used + free)):
             return "full", f"has {format_size(used)} in use, allows {format_size(limit)}"
         if self.min_size and size < self.min_size:

@@ -20,7 +20,7 @@ from ..patterns import Patterns, unmet
 from ..settings import Path
 
 MAX_CONTENT = 16 << 20
-_TYPES = {
+TYPES = {
     stat.S_IFREG: "file",
     stat.S_IFDIR: "directory",
     stat.S_IFLNK: "link",
@@ -98,7 +98,7 @@ class File(Check):
         return Outcome("fail", f"{self.path} {problem}") if problem else Outcome("pass", f"{self.path} is as expected")
 
     def _problems(self, status: os.stat_result) -> Iterator[str]:
-        kind, mode = _TYPES.get(stat.S_IFMT(status.st_mode)), stat.S_IMODE(status.st_mode)
+        kind, mode = TYPES.get(stat.S_IFMT(status.st_mode)), stat.S_IMODE(status.st_mode)
         if self.type and kind != self.type:
             yield f"has type {kind}, expected {self.type}"
         for access in self.access:
@@ -138,4 +138,4 @@ class File(Check):
             content = file.read(MAX_CONTENT + 1)
         if len(content) > MAX_CONTENT:
             raise NodemendError(f"{self.path} is larger than {format_size(MAX_CONTENT)}, the limit for `contains`")
-        return content.splitlines()
+        return [line.strip() for line in content.splitlines()]

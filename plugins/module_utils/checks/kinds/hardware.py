@@ -8,7 +8,7 @@ from typing import Optional
 from ...units import Size, format_size
 from ..base import Check, Outcome
 from ..host import Host
-from ..inventory import count_cores, count_gpus, count_threads, load_baseline
+from ..inventory import Inventory, count_cores, count_gpus, count_threads, load_baseline
 
 MEMORY_SLACK = 0.02
 """A new kernel or firmware reserves a little more or less. One DIMM in 32 is 3%."""
@@ -33,7 +33,7 @@ class Hardware(Check):
     max_memory_with_swap: Optional[Size] = None
 
     def run(self, host: Host) -> Outcome:
-        baseline = load_baseline(host)
+        baseline = load_baseline(host) if self.name == self.KIND else Inventory()
         memory, swap = host.memory("MemTotal", "SwapTotal")
         counts = {"threads": count_threads(host)}
         if self.sockets is not None or self.cores is not None:

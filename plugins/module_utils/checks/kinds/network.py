@@ -61,6 +61,9 @@ class Network(Check):
     def facts(self) -> dict[str, str]:
         return {"interface": self.interface} if self.interface else {}
 
+    def covers(self, member: Check) -> bool:
+        return self.link and super().covers(member)
+
     def members(self, host: Host) -> dict[str, Check]:
         for name, speed in {**links(host), **load_baseline(host).links}.items():
             self._members = {**self.each("interface", [name], min_speed=self.min_speed or speed), **self._members}
