@@ -55,5 +55,5 @@ demo-lab: $(VENV)
 	python -m tests.demo_lab
 
 soak: $(VENV)
-	.ci/install lab
+	.ci/install tests
 	nice -n 10 python -m tests.soak $(SOAK)

@@ -11,6 +11,7 @@ from contextlib import closing
 
 import uvloop
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from ...plugins.module_utils.daemon import claim_directory, notify_ready
 from ...plugins.module_utils.discovery import import_all
@@ -28,7 +29,13 @@ def serve(config: Config) -> None:
     claim_directory(config.state_dir)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    logging.getLogger("aiohttp.server").addFilter(_worth_logging)
     uvloop.run(_serve(config))
+
+
+def _worth_logging(record: logging.LogRecord) -> bool:
+    """Anyone can send a malformed request, and must not fill the journal by it."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 async def _serve(config: Config) -> None:
