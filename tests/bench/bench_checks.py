@@ -13,8 +13,6 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path[:0] = [str(Path(__file__).parents[2])]
-
 from ansible_collections.nodemend.hpc.files.cli.nhc.conversion import convert
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks.catalog import BUILT_IN
@@ -101,9 +99,8 @@ def idle_cost(seconds=300):
         before = sum(map(cpu_seconds, family))
         time.sleep(seconds)
         share = (sum(map(cpu_seconds, family)) - before) / seconds
-        show(
-            f"idle agent and spawner: {share:.3%} of a core, target 0.1%; {sum(map(pss, family)) / 1e6:.1f} MB, target 35"
-        )
+        memory = sum(map(pss, family)) / 1e6
+        show(f"idle, with its spawner: {share:.3%} of a core, target 0.1%; {memory:.1f} MB, target 35")
 
 
 def time_to_gate(rounds=5):
@@ -111,7 +108,7 @@ def time_to_gate(rounds=5):
         checks = {"disk": {"bounces": 99}, "share": {"kind": "mount", "path": str(share), "bounces": 99}}
         with one_node(sweep_interval=3, checks=checks, scratch_dir=str(disk / "scratch")) as cluster:
             faults = {
-                "a full disk": (lambda: fill(disk), lambda: (disk / "filler").unlink()),
+                "a full disk": (lambda: fill(disk), (disk / "filler").unlink),
                 "a lost mount": (
                     lambda: subprocess.run(["umount", share], check=True),
                     lambda: subprocess.run(["mount", "-t", "tmpfs", "test", share], check=True),

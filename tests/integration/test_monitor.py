@@ -235,8 +235,11 @@ def test_a_link_that_is_taken_down():
     if os.geteuid():
         pytest.skip("a network namespace needs root")
     story = """
-        set -e; mount -t sysfs none /sys; ip link add near type veth peer name far; ip link set near up; ip link set far up
-        look() { "$0" check --config /dev/stdin --only a <<< 'checks: {a: {kind: network, interface: near}}' | head -1; }
+        set -e
+        mount -t sysfs none /sys
+        ip link add near up type veth peer name far; ip link set far up
+        config='checks: {a: {kind: network, interface: near}}'
+        look() { "$0" check --config /dev/stdin --only a <<< "$config" | sed -n 1p; }
         until grep -qx up /sys/class/net/near/operstate; do sleep 0.05; done; look
         ip link set far down
         while grep -qx up /sys/class/net/near/operstate; do sleep 0.05; done; look

@@ -87,6 +87,8 @@ class Host:
         """Has the next sweep run the checks of these kinds."""
         self._commands: dict[tuple[int, int, str, int], str] = {}
         self._commands_until = 0.0
+        self._kernel_threads: dict[int, Process] = {}
+        self._kernel_threads_until = 0.0
         self._scan: list[Process] | None = None
         self._lines: dict[tuple[str, str], list[Process]] | None = None
         self._scanning = threading.Lock()
@@ -98,7 +100,16 @@ class Host:
     def processes(self) -> list[Process]:
         """Every process, scanned once a sweep."""
         with self._scanning:
-            scan = self._scan = self._scan or processes.scan()
+            scan = self._scan = self._scan or self._rescan()
+        return scan
+
+    def _rescan(self) -> list[Process]:
+        """A node with hundreds of CPUs has thousands of kernel threads, which are not worth reading each time."""
+        known, now = self._kernel_threads, time.monotonic()
+        if now > self._kernel_threads_until:
+            known, self._kernel_threads_until = {}, now + 600
+        scan = [process for pid in processes.pids() if (process := known.get(pid) or processes.read(pid))]
+        self._kernel_threads = {process.pid: process for process in scan if process.kernel}
         return scan
 
     def programs(self) -> dict[tuple[str, str], list[Process]]:

@@ -158,7 +158,8 @@ _NOTHING = Finding("ok", "")
 
 @functools.cache
 def _compiled(table: Table) -> re.Pattern[str]:
-    return re.compile("|".join(f"({pattern})" for _, _, pattern in table))
+    """An empty group ends each rule and tells which one fitted. A group around each would be several times slower."""
+    return re.compile("|".join(f"(?:{pattern})()" for _, _, pattern in table))
 
 
 class Classifier:
