@@ -21,7 +21,7 @@ class ActionModule(Action):
             result = self.on_host({**arguments, "controller_time": time.time()}, task_vars)
             if result.get("failed"):
                 return result
-            trusted = result["ansible_facts"]["__nodemend_host"]["authority"]
+            trusted = result["host"]["authority"]
             blockers = [*result["blockers"], *_authority_blockers(arguments.get("authority_dir"), trusted)]
         return {"failed": True, "msg": "; ".join(blockers)} if blockers else result
 

@@ -14,11 +14,11 @@ from ..plugin_utils.action import Action
 
 class ActionModule(Action):
     def act(self, arguments: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        host, kind = task_vars["__nodemend_host"], str(arguments["kind"])
+        host, kind = arguments["host"], str(arguments["kind"])
         archives = {"releases": bundles.code(kind, Path(constants.DEFAULT_LOCAL_TMP))}
         names = {}
         # The local cluster runs on the controller's own Python, and so needs no package index.
-        local = task_vars.get("nodemend_single_user") and host["interpreter"] == sys.executable
+        local = arguments.get("single_user") and host["interpreter"] == sys.executable
         borrowed = bundles.own_libraries(kind) if local else []
         if not borrowed:
             target = bundles.Target("{}.{}".format(*host["python"]), str(host["machine"]), str(host["glibc"]))

@@ -9,7 +9,7 @@ short_description: Name what keeps the roles from provisioning a host
 description:
   - A step of role C(common). It changes nothing.
   - On the controller it checks the inventory's groups and every C(nodemend_*) variable. On the host it checks Python,
-    privileges, systemd, disk space, the clock and the server's port, and sets the fact C(__nodemend_host).
+    privileges, systemd, disk space, the clock and the server's port.
 author: The Nodemend maintainers
 attributes:
   check_mode: {description: Changes nothing., support: full}
@@ -34,7 +34,8 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-blockers: {description: One line for each thing in the way., type: list, elements: str, returned: always}
+blockers: {description: One line for each thing in the way., type: list, elements: str, returned: success}
+host: {description: What the roles need to know of the host., type: dict, returned: success}
 """
 
 from typing import Any
@@ -46,7 +47,7 @@ from ansible_collections.nodemend.hpc.plugins.module_utils.provision import host
 def inspect(module: Any) -> dict[str, Any]:
     needs = host.Needs(**{key: value for key, value in module.params.items() if key != "authority_dir"})
     found = host.observe(needs)
-    return {"blockers": host.blockers(found, needs), "ansible_facts": {"__nodemend_host": vars(found)}}
+    return {"blockers": host.blockers(found, needs), "host": vars(found)}
 
 
 def main() -> None:

@@ -15,6 +15,8 @@ attributes:
   check_mode: {description: Fills only the controller's cache., support: full}
 options:
   kind: {description: Whether the host runs the server., type: str, choices: [host, server], required: true}
+  host: {description: What the preflight returned., type: dict, required: true}
+  single_user: {description: Whether this is the local cluster., type: bool, default: false}
   install_dir: {description: Where releases go., type: path, required: true}
   bin_dir: {description: Where the link to the C(nodemend) command goes., type: path, required: true}
   cache_dir: {description: Where the controller keeps bundles of libraries., type: path, required: true}
@@ -67,6 +69,8 @@ def main() -> None:
     options = {
         "kind": {"type": "str", "choices": ["host", "server"], "required": True},
         **{name: {"type": "path", "required": True} for name in ("install_dir", "bin_dir", "cache_dir")},
+        "host": {"type": "dict", "required": True},
+        "single_user": {"type": "bool", "default": False},
         "wheelhouse": {"type": "path"},
         "bundle": {"type": "dict"},
     }

@@ -7,6 +7,7 @@ import gzip
 import hashlib
 import io
 import json
+import re
 import subprocess
 import sys
 import tarfile
@@ -48,6 +49,11 @@ class Target:
     python: str
     machine: str
     glibc: str
+
+    def __post_init__(self) -> None:
+        """A host's own words go into a file's name on the controller."""
+        if not re.fullmatch(r"\d+\.\d+ \w+ \d+\.\d+[.\d]*", f"{self.python} {self.machine} {self.glibc}", re.ASCII):
+            raise NodemendError(f"there are no wheels for {self}")
 
     def platforms(self) -> list[str]:
         minors = range(int(self.glibc.split(".")[1]), 4, -1)
@@ -100,8 +106,6 @@ def code(kind: str, directory: Path) -> Path:
 def libraries(kind: str, target: Target, cache: Path, wheelhouse: Path | None) -> Path:
     """The libraries for such a host. pip runs only when the cache does not have them."""
     wanted = requirements(kind)
-    if wheelhouse and not wheelhouse.is_dir():
-        raise NodemendError(f"nodemend_wheelhouse: {wheelhouse} is no directory on the controller")
     wheels = sorted(wheel.name for wheel in wheelhouse.glob("*.whl")) if wheelhouse else None
 
     def members() -> Iterator[Member]:

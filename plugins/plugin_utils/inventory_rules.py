@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -56,7 +57,11 @@ def _nearest(name: str, known: set[str]) -> str:
 
 def wrong_values(values: Mapping[str, Any], options: Mapping[str, Any]) -> list[str]:
     specification = {name: options[name] for name in values}
-    return list(ArgumentSpecValidator(specification).validate(dict(values)).error_messages)
+    return list(ArgumentSpecValidator(specification).validate(dict(values)).error_messages) or [
+        f"{name}: {os.path.abspath(path)} is no directory on the controller"
+        for name in ("nodemend_repair_playbooks_dir", "nodemend_wheelhouse")
+        if (path := os.path.expanduser(values.get(name) or "")) and not os.path.isdir(path)
+    ]
 
 
 def wrong_groups(groups: Mapping[str, list[str]]) -> list[str]:

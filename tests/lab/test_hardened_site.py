@@ -32,7 +32,7 @@ def site(bare_lab, tmp_path_factory):
     bare_lab.sh("head", "ufw allow 22/tcp; ufw logging off; ufw --force enable")
 
     def play(*arguments, **options):
-        options.setdefault("env", {"ANSIBLE_NOCOLOR": "1"})
+        options.setdefault("env", {"ANSIBLE_NOCOLOR": "1", "ANSIBLE_INJECT_FACT_VARS": "0"})
         return bare_lab.playbook(
             "nodemend.hpc.site", "-i", inventory, "-e", "ansible_user=admin", *arguments, **options
         )

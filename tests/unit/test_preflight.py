@@ -39,6 +39,8 @@ def test_the_variables_of_playbooks_and_of_the_site_pass():
 def test_a_value_of_the_wrong_type_is_named():
     (problem,) = inventory_rules.wrong_values({"nodemend_slots": "many", "nodemend_port": "7411"}, OPTIONS)
     assert "nodemend_slots" in problem
+    (problem,) = inventory_rules.wrong_values({"nodemend_wheelhouse": "/no/such"}, OPTIONS)
+    assert problem == "nodemend_wheelhouse: /no/such is no directory on the controller"
 
 
 def test_groups_must_make_a_cluster():

@@ -19,7 +19,7 @@
 
 - name: Give the runner its inventory  # noqa: run-once[task]
   nodemend.hpc.file_set:
-    files: "{{ ansible_play_batch | map('extract', hostvars) | map(attribute='__nodemend_runner_files', default=[]) | flatten }}"
+    files: "{{ ansible_play_batch | map('extract', hostvars) | map(attribute='__nodemend_runner_files') | flatten }}"
   delegate_to: "{{ __nodemend_server }}"
   run_once: true
   ignore_unreachable: true

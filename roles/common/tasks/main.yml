@@ -2,6 +2,12 @@
 - name: Check the inventory and the host
   ansible.builtin.import_tasks: preflight.yml
 
+# These are collected from all hosts for the server. Left unset, a host could supply its own among its facts.
+- name: Start with nothing to tell the server
+  ansible.builtin.set_fact:
+    __nodemend_grant: {}
+    __nodemend_runner_files: []
+
 - name: Keep the certificate authority on the controller  # noqa: run-once[task]
   nodemend.hpc.authority:
     directory: "{{ nodemend_authority_dir }}"
@@ -11,7 +17,7 @@
   vars:
     __nodemend_names: >-
       {{ [__nodemend_server_vars.nodemend_server_address | default(nodemend_server_address), __nodemend_server,
-          __nodemend_server_vars.__nodemend_host.hostname, 'localhost', '127.0.0.1']
+          __nodemend_server_vars.__nodemend_preflight.host.hostname, 'localhost', '127.0.0.1']
          + __nodemend_server_vars.nodemend_server_names | default(nodemend_server_names) }}
   run_once: true
   register: __nodemend_authority
@@ -19,6 +25,8 @@
 - name: Install the release
   nodemend.hpc.release:
     kind: "{{ 'server' if __nodemend_is_server else 'host' }}"
+    host: "{{ __nodemend_host }}"
+    single_user: "{{ nodemend_single_user | bool }}"
     install_dir: "{{ nodemend_install_dir }}"
     bin_dir: "{{ nodemend_bin_dir }}"
     cache_dir: "{{ nodemend_cache_dir }}"

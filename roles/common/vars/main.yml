@@ -1,6 +1,7 @@
 ---
 __nodemend_server: "{{ groups.nodemend_server | default([]) | first | default(inventory_hostname) }}"
 __nodemend_server_vars: "{{ hostvars[__nodemend_server] }}"
+__nodemend_host: "{{ __nodemend_preflight.host }}"
 __nodemend_is_server: "{{ 'nodemend_server' in group_names }}"
 __nodemend_systemd: "{{ not nodemend_single_user | bool }}"
 __nodemend_hooks_slurm: "{{ nodemend_scheduler | default('builtin') == 'slurm' or slurm_edit_conf | default(false) | bool }}"
@@ -21,7 +22,7 @@ __nodemend_as_server: "{{ ['runuser', '-u', 'nodemend-server', '--'] if __nodeme
 __nodemend_server_command: "{{ __nodemend_as_server + [__nodemend_server_state_dir ~ '/server.release/bin/nodemend-server'] }}"
 __nodemend_server_config: "--config={{ __nodemend_server_config_dir }}/server.yml"
 __nodemend_grants: >-
-  {{ ansible_play_batch | map('extract', hostvars) | map(attribute='__nodemend_grant', default={})
+  {{ ansible_play_batch | map('extract', hostvars) | map(attribute='__nodemend_grant')
      | selectattr('sha256', 'defined') }}
 
 # A site may name /opt or /var/lib as a directory, so uninstalling removes only what the roles put in it.

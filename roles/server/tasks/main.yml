@@ -25,7 +25,9 @@
       - "{{ __nodemend_ca_file }}"
       - path: "{{ nodemend_config_dir }}/server.pem"
         # In check mode the controller may not have made it yet.
-        secret: "{{ lookup('ansible.builtin.file', nodemend_authority_dir ~ '/server.pem', errors='ignore' if ansible_check_mode else 'strict') or 'none' }}"
+        secret: >-
+          {{ lookup('ansible.builtin.file', nodemend_authority_dir | expanduser | realpath ~ '/server.pem',
+                    errors='ignore' if ansible_check_mode else 'strict') or 'none' }}
         mode: "0600"
         owner: "{{ __nodemend_server_user }}"
     config:

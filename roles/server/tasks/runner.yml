@@ -8,7 +8,7 @@
 
 - name: Copy the site's own playbooks
   ansible.builtin.copy:
-    src: "{{ nodemend_repair_playbooks_dir }}/"
+    src: "{{ nodemend_repair_playbooks_dir | expanduser | realpath }}/"
     dest: "{{ __nodemend_runner_settings.playbooks_dir }}/"
     group: "{{ __nodemend_runner_user or omit }}"
     mode: u=rwX,g=rX,o=
