@@ -10,7 +10,7 @@ short_description: Clear a scratch directory by ended job, by age, or down to a 
 description:
   - Removes files below O(path), and the directories that this leaves empty. O(path) itself stays.
   - Spares files that a process has open or mapped, everything below a process's working directory, home directories,
-    and the directory of any job that is not known to have ended.
+    the agent's own scratch directory, and the directory of any job that is not known to have ended.
   - Never follows a link or crosses a mount. Refuses system directories and home directories.
   - Sees only this host's processes, so on shared storage a file that another host has open is spared by its age alone.
   - Needs no agent and no server.

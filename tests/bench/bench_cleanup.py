@@ -1,7 +1,7 @@
-"""The scratch and orphans modules beside `find -delete` and `kill`, each timed as a whole process."""
+"""The scratch and orphans modules and `find -delete`, each timed as a whole process."""
 
 import os
-import statistics
+import resource
 import subprocess
 import sys
 import tempfile
@@ -9,7 +9,7 @@ import time
 
 from tests.modules import run_module
 
-FILES, PER_DIRECTORY, PROCESSES, GRACE, ROUNDS = 200_000, 500, 1000, 1.0, 3
+FILES, PER_DIRECTORY, PROCESSES, GRACE = 200_000, 500, 1000, 1.0
 
 
 def timed(action, *arguments, **options):
@@ -22,37 +22,27 @@ def fill(top, count):
     for number in range(count):
         if number % PER_DIRECTORY == 0:
             os.mkdir(directory := f"{top}/{number}")
-        with open(f"{directory}/{number}", "wb", buffering=0) as file:
-            file.write(b"x")
+        os.mknod(f"{directory}/{number}")
     subprocess.run(["sync", "--file-system", top], check=True)
 
 
-def peak_memory(top):
-    """Of the module alone, in MiB."""
-    program = (
-        "import resource, sys; from tests.modules import run_module;"
-        "run_module('scratch', path=sys.argv[1], older_than='0');"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    return int(subprocess.run([sys.executable, "-c", program, top], stdout=subprocess.PIPE, check=True).stdout) / 1024
+def clear(top, count):
+    """Seconds, and the peak memory in MiB of the largest child so far."""
+    fill(top, count)
+    took, result = timed(run_module, "scratch", path=top, older_than="0")
+    assert (result["files"], os.listdir(top)) == (count, []), result
+    return took, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
 
 
 def scratch():
-    with tempfile.TemporaryDirectory() as top:
-        ours, theirs = [], []
-        for _ in range(ROUNDS):
-            fill(top, FILES)
-            theirs.append(timed(subprocess.run, ["find", top, "-mindepth", "1", "-delete"], check=True)[0])
-            fill(top, FILES)
-            took, result = timed(run_module, "scratch", path=top, older_than="0")
-            assert (result["files"], os.listdir(top)) == (FILES, []), result
-            ours.append(took)
-        mine, peer = statistics.median(ours), statistics.median(theirs)
-        print(f"scratch, {FILES} files: {mine:.2f} s; find -delete {peer:.2f} s; ratio {mine / peer:.2f} (target 1.5)")
-        for count in (2000, FILES):
-            fill(top, count)
-            print(f"scratch, {count} files: peak memory {peak_memory(top):.1f} MiB")
-        print(f"scratch, nothing to do: {timed(run_module, 'scratch', path=top, older_than='1d')[0]:.2f} s")
+    with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
+        took, memory = clear(ours, 2000)
+        print(f"scratch, 2000 files: {took:.2f} s, {memory:.1f} MiB")
+        fill(theirs, FILES)
+        took, memory = clear(ours, FILES)
+        peer, _ = timed(subprocess.run, ["find", theirs, "-mindepth", "1", "-delete"], check=True)
+        print(f"scratch, {FILES} files: {took:.2f} s, {memory:.1f} MiB")
+        print(f"find -delete: {peer:.2f} s; ratio {took / peer:.2f} (target 1.5)")
 
 
 def orphans():

@@ -69,6 +69,14 @@ def test_the_inventory_groups_nodes_by_state_and_fault_and_orphans_runs_on_the_g
     assert f"{len(reason)}-none" in done.stdout
 
 
+def test_a_purge_above_the_agents_scratch_directory_spares_it(make_loopback, tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    cluster = make_loopback(nodes=("n1",), agent={"scratch_dir": str(disk / "jobs")})
+    (disk / "junk").touch()
+    run_module("scratch", path=disk, older_than="0", agent_state_dir=cluster.root / "n1/state")
+    assert [path.name for path in disk.iterdir()] == ["jobs"]
+
+
 def test_ipmi_power_switches_reads_back_and_keeps_the_password(tmp_path):
     with SimulatedBmc(tmp_path) as bmc:
         login = {"address": bmc.address, "port": bmc.port, "user": bmc.user, "password": bmc.password}

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from ....plugins.module_utils import state_file
 from ....plugins.module_utils.recovery import leftovers
-from ....plugins.module_utils.recovery.job_states import CGROUP_FILE
+from ....plugins.module_utils.recovery.job_states import DOMAIN_FILE, Domain
 from ....plugins.module_utils.units import format_size
 
 if TYPE_CHECKING:
@@ -37,11 +37,10 @@ def start(agent: Agent) -> None:
                     agent.event(kind, message)
 
     if agent.monitor:
-        # For the orphans module, which must not take another agent's jobs for ended ones of ours.
+        # For the modules, which must neither purge our scratch directory nor judge another agent's jobs by our list.
+        cgroup = agent.config.cgroup and os.path.normpath(agent.config.cgroup)
         with contextlib.suppress(OSError):
-            state_file.save(
-                os.path.join(agent.config.state_dir, CGROUP_FILE), os.path.normpath(agent.config.cgroup or "")
-            )
+            state_file.save(os.path.join(agent.config.state_dir, DOMAIN_FILE), Domain(agent.places.scratch_dir, cgroup))
         agent.run(sweep_for_ever)
 
 

@@ -9,7 +9,8 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Optional
 
 from .. import state_file
 from ..errors import NodemendError
@@ -18,8 +19,7 @@ State = Literal["live", "ended", "unknown"]
 Scheduler = Literal["nodemend", "slurm"]
 
 AGENT_STATE_DIR = "/var/lib/nodemend/agent"
-CGROUP_FILE = "cgroup"
-"""In the agent's state directory. It can speak only for the attempts in the cgroup named there."""
+DOMAIN_FILE = "domain.json"
 _SLURM_TIMEOUT = 20
 _SLURM_ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "TIMEOUT"}
 
@@ -31,6 +31,14 @@ class Job(NamedTuple):
     id: str
     attempt: str = ""
     cgroup: str = ""
+
+
+@dataclass
+class Domain:
+    """What an agent answers for, as it notes in its state directory. `cgroup` is a path within the cgroup tree."""
+
+    scratch_dir: Optional[str] = None
+    cgroup: Optional[str] = None
 
 
 def parse_job_ids(words: Iterable[object]) -> frozenset[str]:
@@ -49,9 +57,9 @@ class JobStates:
 
     def __init__(self, agent_state_dir: str = AGENT_STATE_DIR) -> None:
         self._attempts_dir = os.path.join(agent_state_dir, "attempts")
-        self._cgroup = None
+        self.domain = Domain()
         with contextlib.suppress(OSError):
-            self._cgroup = state_file.load(str, os.path.join(agent_state_dir, CGROUP_FILE))
+            self.domain = state_file.load(Domain, os.path.join(agent_state_dir, DOMAIN_FILE)) or Domain()
 
     def schedulers(self) -> list[Scheduler]:
         """Those that this host has."""
@@ -60,7 +68,7 @@ class JobStates:
 
     def of(self, job: Job) -> State:
         live = self._slurm if job.scheduler == "slurm" else self._agent
-        if live is None or job.cgroup not in ("", self._cgroup):
+        if live is None or job.cgroup not in ("", self.domain.cgroup):
             return "unknown"
         return "live" if (f"{job.id}.{job.attempt}" if job.attempt else job.id) in live else "ended"
 

@@ -5,6 +5,7 @@ The plan is a cut-off time and a set of things to spare, never a list of files, 
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
 import os
 import re
@@ -94,6 +95,10 @@ def plan(root: str, rule: Rule, states: JobStates, now: float) -> Plan:
         disk = os.statvfs(root)
         result.needed = target_bytes(rule.free, disk.f_blocks * disk.f_frsize) - disk.f_bavail * disk.f_frsize
     result.spared |= files_in_use(root)
+    if states.domain.scratch_dir:
+        # Where it lies below `root`, it holds running jobs' files, and the agent needs it even when it is empty.
+        with contextlib.suppress(OSError):
+            result.spared.add(identity_of(os.stat(states.domain.scratch_dir)))
     return result
 
 
