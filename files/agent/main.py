@@ -18,6 +18,7 @@ from ...plugins.module_utils.recovery.leftovers import Places
 from . import services
 from .agent import Agent
 from .config import Config, read_config
+from .scratch_dir import secure_scratch_dir
 from .spawner import Spawner
 
 log = logging.getLogger(__name__)
@@ -63,12 +64,8 @@ def _vetted(config: Config) -> Config:
 def _prepare_places(config: Config) -> Places:
     if os.geteuid() and not config.single_user:
         raise NodemendError("only root can run jobs as their submitters; start the agent as root, or set single_user")
-    os.makedirs(config.scratch_dir, mode=0o755, exist_ok=True)
-    status = os.stat(config.scratch_dir)
-    if status.st_uid != os.geteuid() or (status.st_mode & 0o022 and not config.single_user):
-        raise NodemendError(
-            f"scratch_dir: {config.scratch_dir} must belong to the agent's user, and be writable by no other"
-        )
+    os.makedirs(os.path.dirname(config.scratch_dir), mode=0o755, exist_ok=True)
+    secure_scratch_dir(config)
     cgroup = cgroups.locate(config.cgroup) if config.cgroup else None
     if cgroup:
         cgroups.take_over(cgroup)

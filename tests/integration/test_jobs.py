@@ -1,6 +1,7 @@
 """Jobs through the command, a real server and real agents."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -195,6 +196,12 @@ def test_bash_completes_commands_options_and_nodes(loopback):
     assert complete("sub") == ["submit"]
     assert complete("submit", "--node") == ["--nodelist", "--nodes"]
     assert complete("drain", "") == ["n1", "n2"]
+
+
+def test_a_node_whose_scratch_directory_was_purged_goes_on(loopback):
+    wait_for(lambda: not loopback.node("n2")["jobs"], "n2 to be idle")
+    shutil.rmtree(loopback.root / "n2" / "scratch")
+    loopback.wait_for_job(loopback.submit("touch $TMPDIR/file", nodelist="n2"))
 
 
 def test_nothing_stays_on_the_nodes(loopback):

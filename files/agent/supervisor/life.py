@@ -21,6 +21,7 @@ from ....plugins.module_utils.recovery.private_ipc import enter_private_ipc
 from ....plugins.module_utils.recovery.remove import remove_tree
 from ....plugins.module_utils.units import format_size
 from ..link import STANDING, Standing, Word
+from ..scratch_dir import secure_scratch_dir
 from .choose import choose
 from .context import SCRIPT, Context, End, Site
 from .hooks import run_hook
@@ -117,6 +118,7 @@ class _Life:
     def _make_scratch(self) -> None:
         context = self._context
         uid, gid = context.account.pw_uid, -1 if context.config.single_user else context.account.pw_gid
+        secure_scratch_dir(context.config)
         os.mkdir(context.scratch, 0o700)
         if context.spec.script is not None:
             with open(os.open(os.path.join(context.scratch, SCRIPT), os.O_WRONLY | os.O_CREAT, 0o700), "wb") as file:
