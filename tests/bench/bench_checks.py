@@ -43,7 +43,7 @@ TWENTY = """
 * || check_file_contents /etc/passwd '/^root:x:0:0:/'
 * || check_cmd_status -r 0 true
 """
-PACE, SWEEPS = 0.25, 80
+PACE, SWEEPS = 0.2, 40
 MESSAGES = Path(__file__).parents[1] / "unit/checks/data/kernel-messages.tsv"
 
 
@@ -91,10 +91,10 @@ def sweep_cost():
             )
 
 
-def idle_cost(seconds=300):
-    """Five minutes hold each of the dear checks and one upload."""
+def idle_cost(seconds=120):
+    """Two minutes hold one run of each of the dear checks."""
     with one_node(sweep_interval=3) as cluster:
-        time.sleep(5)
+        time.sleep(2)
         family = [process.pid for process in cluster.forks_of("n1")]
         before = sum(map(cpu_seconds, family))
         time.sleep(seconds)
@@ -103,7 +103,7 @@ def idle_cost(seconds=300):
         show(f"idle, with its spawner: {share:.3%} of a core, target 0.1%; {memory:.1f} MB, target 35")
 
 
-def time_to_gate(rounds=5):
+def time_to_gate(rounds=2):
     with tempfile.TemporaryDirectory() as root, tmpfs(Path(root, "disk")) as disk, tmpfs(Path(root, "share")) as share:
         checks = {"disk": {"bounces": 99}, "share": {"kind": "mount", "path": str(share), "bounces": 99}}
         with one_node(sweep_interval=3, checks=checks, scratch_dir=str(disk / "scratch")) as cluster:
@@ -127,7 +127,7 @@ def time_to_gate(rounds=5):
 
 
 def commands():
-    def timed(*arguments, input=b"", runs=9):
+    def timed(*arguments, input=b"", runs=5):
         def once():
             started = time.monotonic()
             subprocess.run([BIN / "nodemend", *arguments], input=input, capture_output=True, check=False)

@@ -249,3 +249,13 @@ def test_a_link_that_is_taken_down():
         ["unshare", "--net", "--mount", "bash", "-c", story, nodemend], text=True, timeout=60
     )
     assert said.splitlines() == ["OK: 1 pass", "CRITICAL: a: the link of near is lowerlayerdown; 1 fail"]
+
+
+def test_a_scratch_disk_that_is_mounted_late_gets_its_own_check(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    with watching({"disk": {}}, scratch_dir=scratch) as monitor, tmpfs(scratch):
+        wait_for(lambda: f"disk:{scratch}" in monitor.results(), "the new check")
+        fill(scratch)
+        monitor.wait_for_fault(f"disk:{scratch}")
+        monitor.wait_for_runs(f"disk:{scratch}", 3)
+        assert list(monitor.faults()) == [f"disk:{scratch}"]

@@ -67,14 +67,14 @@ def job_for(test: TestJob) -> JobSpec:
 def read_ending(test: TestJob, status: AttemptStatus, output: str) -> tuple[Literal["pass", "fail", "unknown"], str]:
     """The verdict and its reason. Pure."""
     said, rejected, verdict = output.rpartition(_REJECTED)
-    last = printable((verdict.strip() or said.strip()).rpartition("\n")[2][:300])
+    last = printable((verdict.strip() or said.strip()).rpartition("\n")[2])[:300]
     detail = f": {last}" if last else ""
     if status.outcome == "timeout":
         return "fail", f"it did not end within {format_duration(test.timeout)}"
     if status.outcome == "declined":
-        return "fail", f"it could not start: {printable(status.reason[:300])}"
+        return "fail", f"it could not start: {printable(status.reason)[:300]}"
     if status.outcome != "exited":
-        return "unknown", f"it was not run to its end: {printable(status.reason[:300])}"
+        return "unknown", f"it was not run to its end: {printable(status.reason)[:300]}"
     if status.exit_code == 0:
         return "pass", last
     return "fail", f"its result is wrong{detail}" if rejected else f"it exited with {status.exit_code}{detail}"

@@ -25,6 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", metavar="NAME", help="choose the checks that a host of this name would run")
     parser.add_argument("--only", action="append", metavar="CHECK", help="run just this check; may be repeated")
     show.add_json(parser)
+    # A monitoring system would read the usual status of a usage error, 2, as a sick node.
+    leave = parser.exit
+    parser.exit = lambda status=0, message=None: leave(status and STATUS["unknown"][0], message)  # type: ignore[method-assign]
 
 
 def run(args: argparse.Namespace) -> int:

@@ -99,6 +99,10 @@ class Check:
         """Why this job does not fit on a node that has just passed."""
         return None
 
+    def rest(self, took: float) -> float:
+        """The least time until the next run, after one that took so long and found no fault."""
+        return 0
+
     def timed_out(self, message: str) -> Outcome:
         """The outcome of a run that has not come back."""
         return Outcome(self.on_timeout, f"{self.facts().get('path') or self.name} hangs: {message}", problem="hung")

@@ -88,7 +88,7 @@ def _collect(child: subprocess.Popen[bytes], timeout: float, stop: threading.Eve
                 raise NodemendError(f"printed more than {format_size(MAX_OUTPUT)} and was stopped")
         if exited and not ready:
             return list(buffers.values())
-        if time.monotonic() > deadline or (stop and stop.is_set()):
+        if (time.monotonic() > deadline and not exited) or (stop and stop.is_set()):
             raise TimeoutError(f"no answer in {format_duration(timeout)}")
         if not open_pipes and not exited:
             time.sleep(pause)

@@ -76,6 +76,7 @@ class Host:
         """One sweep outside the agent, which reads the agent's state and writes none."""
         self.root = root
         self.mounts = MountTable(f"{root}/proc/self/mountinfo")
+        self.name = ""
         self.configured: frozenset[str] = frozenset()
         """The names of the checks in the settings."""
         self.stopping = threading.Event()
@@ -128,6 +129,10 @@ class Host:
                     lines.setdefault((process.name, command), []).append(process)
             self._lines, self._commands = lines, commands
         return lines
+
+    def variables(self) -> dict[str, str]:
+        """What a site's command sees besides PATH."""
+        return {"HOME": os.environ.get("HOME", "/"), "NODEMEND_NODE": self.name}
 
     def boot_id(self) -> str:
         """Changes at each boot."""

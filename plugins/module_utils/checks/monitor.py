@@ -2,52 +2,29 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 import math
-import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Mapping
-from dataclasses import dataclass, field
 
-from .. import state_file
-from ..errors import NodemendError
 from ..messages.health import CheckResult, Fault, Health
 from ..messages.jobs import JobSpec
 from ..text import printable
 from ..units import format_duration
 from .base import Check, Outcome
 from .gate import Gate, on_clear, on_fail, on_pass
+from .gate_file import GateFile
 from .host import Host, JobView
+from .slot import Slot, aside
 
 HAND_OVER = 0.02
 """Checks share one thread, which is cheapest, until one of them takes this long; the rest then get another."""
 JOB_PATIENCE = 2.0
 """How long a job waits for the checks that come before it."""
 MAX_MESSAGE = 500
-
-
-@dataclass
-class _Saved:
-    gates: dict[str, Gate] = field(default_factory=dict)
-
-
-class _Slot:
-    """One check and where it stands. Times are on the monotonic clock."""
-
-    def __init__(self, name: str, check: Check, gate: Gate, family: str | None = None) -> None:
-        self.name, self.check, self.gate, self.family = name, check, gate, family
-        self.outcome: Outcome | None = None
-        self.reported = False
-        self.due = 0.0
-        self.started: float | None = None
-        self.overdue = False
-        self.runs = 0
-        self.mended: float | None = None
-        """Since when its fault has only been waiting for the test job."""
 
 
 class Monitor:
@@ -76,8 +53,8 @@ class Monitor:
         self.on_mended: Callable[[], None] | None = None
         """If set, the node's last fault does not lift by itself. This is called, quickly, and `release` lifts it."""
         self._interval, self._on_change = interval, on_change
-        self._path = os.path.join(state_dir, "gate.json") if state_dir and not standalone else None
-        self._remembered = self._load()
+        self._file = GateFile(f"{state_dir}/gate.json" if state_dir and not standalone else None, self._gates)
+        self._remembered = self._file.load()
         self._slots = {
             key: self._new_slot(key, dataclasses.replace(check))
             for key, check in definitions.items()
@@ -86,14 +63,14 @@ class Monitor:
         for key, slot in self._slots.items():
             slot.check.name = key
         self.host.configured = frozenset(self._slots)
+        self.host.name = name
         self.host.look_again = self._look_again
         self._lock = threading.Lock()
         self._finished = threading.Condition(self._lock)
         self._wake = threading.Event()
         self._sweeper = threading.Thread(target=self._sweep_forever, name="checks", daemon=True)
         self._swept = not self._slots
-        self._changed = self._unsaved = False
-        self._saving = threading.Lock()
+        self._changed = False
 
     def start(self) -> None:
         """Begin sweeping."""
@@ -110,9 +87,7 @@ class Monitor:
             idle = [slot for slot in self._slots.values() if slot.started is None]
         for slot in idle:
             slot.check.close()
-        self._save()
-        if self._saving.acquire(timeout=2):
-            self._saving.release()
+        self._file.save(patience=2)
         self.host.mounts.close()
 
     def health(self) -> Health:
@@ -150,7 +125,7 @@ class Monitor:
             for slot in self._slots.values():
                 if slot.mended is not None and slot.mended <= tested:
                     slot.gate, slot.mended = dataclasses.replace(slot.gate, fault=None), None
-                    self._changed = self._unsaved = True
+                    self._changed = self._file.stale = True
         self._announce()
 
     def after_job(self, failed: bool) -> None:
@@ -173,16 +148,9 @@ class Monitor:
                 slot.gate, slot.due = on_clear(slot.gate, slot.check), 0
                 # A run under way may have looked before the clearing.
                 slot.overdue = slot.started is not None
-                self._changed = self._unsaved = True
+                self._changed = self._file.stale = True
             self._announce()
             self._wake.set()
-
-    def sweep_now(self) -> None:
-        """Run every check now, the dear ones too."""
-        with self._lock:
-            for slot in self._slots.values():
-                slot.due = 0
-        self._wake.set()
 
     def add(self, name: str, check: Check) -> None:
         """Watch one more thing, for a service of the agent."""
@@ -195,7 +163,7 @@ class Monitor:
         """Run one check without waiting for its turn, and give it a moment to answer."""
         self._look_now(lambda check: check.name == name)
 
-    def _look_now(self, wanted: Callable[[Check], bool]) -> list[tuple[_Slot, Outcome | None]]:
+    def _look_now(self, wanted: Callable[[Check], bool]) -> list[tuple[Slot, Outcome | None]]:
         """The outcome is None for a check that does not answer in time."""
         with self._lock:
             slots = [s for s in self._slots.values() if wanted(s.check) and s.check.gate and not s.check.is_family()]
@@ -215,53 +183,56 @@ class Monitor:
                 if slot.check.KIND in kinds and not self.host.standalone:
                     slot.due = 0
 
-    def _new_slot(self, name: str, check: Check, family: str | None = None) -> _Slot:
+    def _new_slot(self, name: str, check: Check, family: str | None = None) -> Slot:
         gate = self._remembered.pop(name, None) or Gate()
-        return _Slot(name, check, dataclasses.replace(gate, proven=False) if check.gate else Gate(), family)
+        return Slot(name, check, dataclasses.replace(gate, proven=False) if check.gate else Gate(), family)
 
     def _sweep_forever(self) -> None:
-        next_sweep = time.monotonic()
+        next_sweep = wake_at = time.monotonic()
         while not self.host.stopping.is_set():
             now = time.monotonic()
             if now >= next_sweep:
                 next_sweep = now + self._interval
             self.host.new_sweep()
             with self._lock:
-                self._expire(now)
+                self._expire(now, overslept=now - wake_at)
                 batch = self._claim([slot for slot in self._slots.values() if slot.due <= now], now)
             self._dispatch(batch)
             self._announce()
-            self._save()
+            self._file.save()
             with self._lock:
-                deadlines = [_deadline(s) for s in self._slots.values() if s.started is not None and not s.overdue]
-            if self._wake.wait(min([next_sweep, *deadlines]) - time.monotonic()):
+                deadlines = [s.deadline for s in self._slots.values() if s.started is not None and not s.overdue]
+            wake_at = min([next_sweep, *deadlines])
+            if self._wake.wait(wake_at - time.monotonic()):
                 self._wake.clear()
 
-    def _expire(self, now: float) -> None:
+    def _expire(self, now: float, overslept: float) -> None:
         """A stuck probe counts against its check at each turn, and no second one is started."""
         for slot in list(self._slots.values()):
-            if slot.started is not None and now >= _deadline(slot) and (not slot.overdue or slot.due <= now):
+            if slot.started is not None and not slot.overdue and overslept > 1:
+                slot.started = min(slot.started + overslept, now)  # The whole agent stood still, not this probe.
+            if slot.started is not None and now >= slot.deadline and (not slot.overdue or slot.due <= now):
                 slot.overdue = True
                 self._record(slot, slot.check.timed_out(f"no answer in {format_duration(slot.check.timeout)}"), now)
 
-    def _claim(self, slots: Iterable[_Slot], now: float) -> deque[_Slot]:
+    def _claim(self, slots: Iterable[Slot], now: float) -> deque[Slot]:
         batch = deque(slot for slot in slots if slot.started is None)
         for slot in batch:
             slot.started, slot.due = now, math.inf
         return batch
 
-    def _dispatch(self, batch: deque[_Slot]) -> None:
+    def _dispatch(self, batch: deque[Slot]) -> None:
         while batch:
-            _aside(functools.partial(self._work, batch), HAND_OVER)
+            aside(functools.partial(self._work, batch), HAND_OVER)
 
-    def _work(self, batch: deque[_Slot]) -> None:
+    def _work(self, batch: deque[Slot]) -> None:
         while True:
             try:
                 slot = batch.popleft()
             except IndexError:
                 return
             slot.started = started = time.monotonic()
-            found = _look(slot.check, self.host)
+            found = slot.look(self.host)
             with self._lock:
                 if not slot.overdue and not self.host.stopping.is_set():
                     if isinstance(found, Outcome):
@@ -273,7 +244,7 @@ class Monitor:
                 self._finished.notify_all()
             self._announce()
 
-    def _record(self, slot: _Slot, outcome: Outcome, started: float) -> None:
+    def _record(self, slot: Slot, outcome: Outcome, started: float) -> None:
         check, before = slot.check, slot.gate
         if outcome.status == "fail" and not check.gate:
             outcome.status = "warn"
@@ -286,7 +257,7 @@ class Monitor:
             if before.fault and not slot.gate.fault:
                 self._await_test(slot, before.fault)
         if slot.gate is not before and (_gist(before), before.bounces) != (_gist(slot.gate), slot.gate.bounces):
-            self._changed = self._unsaved = True
+            self._changed = self._file.stale = True
         if slot.outcome is None or slot.outcome.status != outcome.status:
             self._changed = True
         slot.outcome = outcome
@@ -294,21 +265,24 @@ class Monitor:
         for listener in self.listeners:
             listener(slot.name, outcome)
 
-    def _await_test(self, slot: _Slot, fault: Fault) -> None:
+    def _await_test(self, slot: Slot, fault: Fault) -> None:
         last = all(not other.gate.fault or other.mended is not None for other in self._slots.values())
         if self.on_mended and last and fault.kind != "test_job":
             waiting = dataclasses.replace(fault, message="it passes again, and the node returns if its test job does")
             slot.gate, slot.mended = dataclasses.replace(slot.gate, fault=waiting), time.monotonic()
             self.on_mended()
 
-    def _adopt(self, family: _Slot, members: dict[str, Check], started: float) -> None:
+    def _adopt(self, family: Slot, members: dict[str, Check], started: float) -> None:
         """Follow a family's list. A subject that the operator configured by name is left to that check."""
-        current = {name: slot.check for name, slot in self._slots.items() if slot.family == family.name}
+        current = {name: slot for name, slot in self._slots.items() if slot.family == family.name}
+        for name in current.keys() & members.keys():
+            if current[name].check is not members[name] and current[name].check.facts() != members[name].facts():
+                current[name].check, members[name].name = members[name], name
         if members.keys() != current.keys():
             named = [slot.check for slot in self._slots.values() if slot.family is None]
             for name in current.keys() - members.keys():
                 del self._slots[name]
-                self._changed = self._unsaved = True
+                self._changed = self._file.stale = True
             for name, check in members.items():
                 if name not in self._slots and not any(other.covers(check) for other in named):
                     check.name = name
@@ -318,12 +292,14 @@ class Monitor:
             family.outcome, family.gate, self._changed = None, Gate(), True
         self._reschedule(family, started)
 
-    def _reschedule(self, slot: _Slot, started: float) -> None:
+    def _reschedule(self, slot: Slot, started: float) -> None:
         troubled = slot.gate.failures or slot.gate.fault
         if slot.check.is_family():
             period = self._interval * slot.check.FAMILY_SWEEPS
         else:
             period = slot.check.interval or self._interval * (1 if troubled else slot.check.SWEEPS)
+        if not (troubled or slot.check.interval):
+            period = max(period, slot.check.rest(time.monotonic() - started))
         if self.host.standalone:
             slot.due = math.inf
         elif slot.due or slot.overdue:
@@ -337,57 +313,12 @@ class Monitor:
         if self._changed:
             self._changed = False
             self._on_change()
-            self._save()
+            self._file.save()
 
-    def _load(self) -> dict[str, Gate]:
-        with contextlib.suppress(OSError, NodemendError):
-            if self._path and (saved := state_file.load(_Saved, self._path)):
-                return saved.gates
-        return {}
-
-    def _save(self) -> None:
-        """On a thread of its own, since the disk may be the sick part. A full one is tried again each sweep."""
-        if self._path and self._unsaved and self._saving.acquire(blocking=False):
-            _aside(functools.partial(self._write, self._path), 0)
-
-    def _write(self, path: str) -> None:
-        try:
-            while self._unsaved:
-                with self._lock:
-                    self._unsaved = False
-                    gates = {name: s.gate for name, s in self._slots.items() if s.gate.fault or s.gate.bounces}
-                    unclaimed = {} if self._swept else self._remembered
-                state_file.save(path, _Saved({**unclaimed, **gates}), durable=True)
-        except OSError:
-            self._unsaved = True
-        finally:
-            self._saving.release()
-
-
-def _aside(work: Callable[[], None], patience: float) -> None:
-    """Start `work` on a thread of its own, and wait for it no longer than `patience`."""
-    thread = threading.Thread(target=work, name="check", daemon=True)
-    try:
-        thread.start()
-    except RuntimeError:  # A node that is out of threads still has to be checked.
-        work()
-    else:
-        thread.join(patience)
-
-
-def _look(check: Check, host: Host) -> Outcome | dict[str, Check]:
-    try:
-        return check.members(host) if check.is_family() else check.run(host)
-    except TimeoutError as error:
-        return check.timed_out(str(error))
-    except (NodemendError, OSError) as error:
-        return Outcome("unknown", str(error))
-    except Exception as error:
-        return Outcome("unknown", f"the check crashed: {error!r}")
-
-
-def _deadline(slot: _Slot) -> float:
-    return (slot.started or 0) + slot.check.timeout
+    def _gates(self) -> dict[str, Gate]:
+        with self._lock:
+            gates = {name: slot.gate for name, slot in self._slots.items() if slot.gate.fault or slot.gate.bounces}
+            return gates if self._swept else {**self._remembered, **gates}
 
 
 def _gist(gate: Gate) -> object:

@@ -30,7 +30,7 @@ class Command(Check):
     def run(self, host: Host) -> Outcome:
         shown = self.command[2] if self.command[:2] == ("/bin/sh", "-c") else " ".join(self.command)
         try:
-            finished = run_command(self.command, self.timeout, host.stopping, cwd="/")
+            finished = run_command(self.command, self.timeout, host.stopping, cwd="/", environment=host.variables())
         except (FileNotFoundError, PermissionError) as error:
             return Outcome("fail", f"cannot run {self.command[0]}: {error.strerror}")
         if finished.status < 0:

@@ -47,13 +47,17 @@ class Script(Check):
         self._members = found
         return found
 
+    def rest(self, took: float) -> float:
+        """A site's script may be dear, and then must not run all the time."""
+        return took * 10 if took > 1 else 0
+
     def run(self, host: Host) -> Outcome:
         assert self.command
         program = self.command[0]
         if os.path.isabs(program) and os.stat(program).st_mode & stat.S_IWOTH:
             raise NodemendError(f"{program} was not run, because anyone may write to it; use chmod o-w")
         try:
-            finished = run_command(self.command, self.timeout, host.stopping, cwd="/")
+            finished = run_command(self.command, self.timeout, host.stopping, cwd="/", environment=host.variables())
         except FileNotFoundError:
             raise NodemendError(f"cannot run {program}: it, or the interpreter on its #! line, is missing") from None
         text, _, performance = finished.summary().partition("|")
