@@ -126,7 +126,7 @@ def test_a_reboot_holds_the_node_and_waits_for_its_jobs_and_observe_mode_runs_no
     assert [(each["node"], each["playbook"], each["outcome"]) for each in repairs(cluster)] == [
         ("d1", "free_disk", "observed")
     ]
-    nodes[0].report("gpu")
+    nodes[0].report("gpu", "fan \udcff")
     runner.finish(*runner.take())
     nodes[0].report(swept=False)
     assert "under repair by reboot" in cluster.node("d0")["reason"]

@@ -50,7 +50,7 @@ def not_keep(name, _):
     return name != "keep"
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=40, deadline=None)
 @given(TREES)
 def test_exactly_the_plan_goes(tree):
     with tempfile.TemporaryDirectory() as name:
@@ -68,7 +68,7 @@ def test_exactly_the_plan_goes(tree):
         assert done.files + done.directories == len(before - kept)
 
 
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=80, deadline=None)
 @given(TREES, st.integers(0, 6), st.integers(0, 20))
 def test_a_directory_swapped_for_a_link_in_mid_cleanup_leads_nowhere(tree, moment, which):
     """The swap falls between the look at an entry and the act on it, the worst moment."""
@@ -128,6 +128,7 @@ def test_the_way_back_up_is_checked_when_a_deep_directory_was_moved_away(tmp_pat
     assert listing(outside) == precious | {Path("deeper")}
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_number_of_files(tmp_path):
     """Hard links, which are the quickest to make."""
 

@@ -56,7 +56,15 @@ def test_the_nearest_ladder_wins():
 @given(
     fault=st.sampled_from(["disk", "mount:/x", "gpu", "down", "fan"]),
     tries=st.integers(0, 4),
-    node=st.builds(NodeView, st.booleans(), st.booleans(), st.booleans(), st.booleans(), st.integers(0, 1)),
+    node=st.builds(
+        NodeView,
+        st.booleans(),
+        st.booleans(),
+        st.booleans(),
+        st.booleans(),
+        st.integers(0, 1),
+        recovering=st.booleans(),
+    ),
     pause=st.sampled_from(["", "paused"]),
     storm=st.booleans(),
     now=st.sampled_from([0, 10, 1000]),
@@ -65,7 +73,7 @@ def test_whatever_runs_was_allowed_to(fault, tries, node, pause, storm, now):
     decision = decide(policy(enable=EVERYTHING), incident(fault, tries=tries, not_before=5), node, now, pause, storm)
     if decision.action == "run":
         assert not (pause or node.drained or node.observing or now < 5)
-        assert not node.up if fault == "down" else node.up and node.swept
+        assert not node.up if fault == "down" else node.up and node.swept and not node.recovering
         assert not decision.rung.disruptive or not (storm or (node.jobs and fault != "down"))
 
 

@@ -39,7 +39,9 @@ class Brakes:
         cluster, storm = self._cluster, self._cluster.liveness.storm
         crowds: defaultdict[str, list[Incident]] = defaultdict(list)
         for incident in incidents:
-            crowds[incident.fault.name].append(incident)
+            # A rack that an operator drained and switched off says nothing about the other nodes.
+            if not cluster.nodes.hosts[incident.node].record.drain:
+                crowds[incident.fault.name].append(incident)
         total = sum(1 for _ in cluster.nodes) if len(incidents) >= self._policy.breaker_nodes else 0
         before = self.tripped
         self.tripped = {

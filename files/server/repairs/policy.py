@@ -76,6 +76,8 @@ class NodeView:
     observing: bool = False
     jobs: int = 0
     repairs: Sequence[Repair] = ()
+    recovering: bool = False
+    """The check behind the incident passes again."""
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,9 @@ def _obstacle(incident: Incident, node: NodeView, pause: str) -> str:
         return pause
     if incident.fault.kind == DOWN:
         return "the node is reporting again" if node.up else ""
-    return "" if node.up and node.swept else "waiting for the node to report"
+    if not (node.up and node.swept):
+        return "waiting for the node to report"
+    return "its check passes again" if node.recovering else ""
 
 
 def _rung_after(ladder: list[Rung], tries: int) -> Rung | None:

@@ -6,6 +6,7 @@ Nothing is queued: a repair is decided at the moment that the runner asks for on
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 from typing import Any
 
 from ....plugins.module_utils.messages.health import Fault
@@ -121,7 +122,7 @@ class Remediation:
             self._event("repair_failed", repair, f"{repair.playbook} for {repair.fault}: {repair.detail}")
         elif node:
             self._succeeded(repair, node, incident)
-        self.logbook.save(repair, result.output.encode(errors="replace").decode())
+        self.logbook.save(repair, result.output)
         self._follow_name(repair.node)
         self._next_review = 0
 
@@ -144,8 +145,9 @@ class Remediation:
         """Open an incident for each new fault, and close those whose check passes."""
         record, status = node.record, node.record.status
         if not node.compute or status is None:
+            self._forget(node.name)
             return
-        faults = {fault.name: fault for fault in status.health.faults if fault.kind != DOWN}
+        faults = {fault.name: fault for fault in map(_plain, status.health.faults) if fault.kind != DOWN}
         # An agent that was stopped on purpose is no dead node.
         if record.silent and not record.agent_away:
             faults[DOWN] = _SILENCE
@@ -157,8 +159,12 @@ class Remediation:
                 known[name].fault = fault
                 self.logbook.save_incident(known[name])
         if _reporting(node) and status.health.swept:
-            for incident in [each for name, each in known.items() if name not in faults]:
+            gone = [incident for name, incident in known.items() if name not in faults]
+            for incident in gone:
                 self._close(incident)
+            # Last, because a change of the hold brings us here again.
+            if gone and node.name in self._held:
+                self._hold(node.name, "")
 
     def _close(self, incident: Incident) -> None:
         repairs = [
@@ -171,8 +177,6 @@ class Remediation:
         for repair in repairs:
             self._conclude(repair, "repaired")
             self._event("repaired", repair, f"{repair.playbook} repaired {repair.fault}, {lasted} after it was seen")
-        if incident.node in self._held:
-            self._hold(incident.node, "")
 
     def _forget(self, name: str) -> None:
         for incident in list(self.logbook.incidents.get(name, {}).values()):
@@ -202,7 +206,7 @@ class Remediation:
             if repair.outcome == "running":
                 if now >= max(repair.deadline, self._began) + RUNNER_PATIENCE:
                     self.finish(RepairResult(repair.id, "interrupted", "the runner did not say how it ended"))
-            elif now >= self._began + repair.verify:
+            elif now >= self._began + repair.verify and not self._recovering(self.logbook.incident_of(repair)):
                 self._conclude(repair, "ineffective")
                 self._event("repair_failed", repair, f"{repair.playbook} succeeded, but {repair.fault} is still there")
 
@@ -242,6 +246,7 @@ class Remediation:
             observing=status.observing,
             jobs=len(self._cluster.jobs.on(node)) + len(status.foreign_jobs),
             repairs=self.logbook.recent[node.name],
+            recovering=self._recovering(incident),
         )
         pause = self.brakes.why(incident)
         if incident.fault.kind == DOWN and not pause:
@@ -250,6 +255,14 @@ class Remediation:
             elif now - self._began < self._policy.down_delay:
                 pause = "the server has just started, and the node may yet report"
         return decide(self._policy, incident, view, now, pause, storm=bool(self._cluster.liveness.storm))
+
+    def _recovering(self, incident: Incident | None) -> bool:
+        """Its check passes, and the fault only awaits more passes or the test job."""
+        if incident is None or incident.fault.held:
+            return False
+        node = self._cluster.nodes.hosts[incident.node]
+        results = node.record.status.health.results if node.record.status and _reporting(node) else []
+        return any(each.name == incident.fault.name and each.status in ("pass", "warn") for each in results)
 
     def _hold(self, name: str, reason: str) -> None:
         """Keep jobs off a node for `reason`, or while it is under repair."""
@@ -281,6 +294,11 @@ class Remediation:
 
     def _event(self, kind: str, repair: Repair, message: str) -> None:
         self._cluster.events.add(kind, f"repair {repair.id}: {message}", node=repair.node)
+
+
+def _plain(fault: Fault) -> Fault:
+    """A file's name need not be text, and the database takes only text."""
+    return replace(fault, name=printable(fault.name), message=printable(fault.message))
 
 
 def _reporting(node: Node) -> bool:

@@ -16,6 +16,7 @@ from ....plugins.module_utils.daemon import claim_directory, notify_ready, run_p
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.records import build
 from ....plugins.module_utils.recovery.remove import remove_tree
+from ....plugins.module_utils.text import printable
 from ..repairs.messages import POLL_SECONDS, RepairOrder, RepairResult, RunnerPoll
 from .config import Config, read_config
 from .play import end_playbook, play
@@ -95,7 +96,7 @@ class Runner:
         except Exception as error:
             if not isinstance(error, NodemendError | OSError):
                 log.exception("repair %d could not be played", order.id)
-            return RepairResult(order.id, "failed", str(error)[:1000])
+            return RepairResult(order.id, "failed", printable(str(error))[:1000])
 
 
 def run(args: argparse.Namespace) -> None:

@@ -17,6 +17,7 @@ import yaml
 
 from ....plugins.module_utils import processes
 from ....plugins.module_utils.recovery.kill import end_processes
+from ....plugins.module_utils.text import printable
 from ....plugins.module_utils.units import format_duration
 from ..repairs.messages import MAX_OUTPUT, RepairOrder, RepairResult
 from .config import Config
@@ -94,12 +95,18 @@ class _Watcher:
             self._text = f"{self._text}{line}\n"[-MAX_OUTPUT:]
         self.tasks += kind == "runner_on_ok"
         if kind in ("runner_on_failed", "runner_on_unreachable") and not data.get("ignore_errors"):
-            self.failure = f"{data.get('task')}: {data.get('res', {}).get('msg', 'failed')}"
+            self.failure = printable(f"{data.get('task')}: {_complaint(data.get('res', {}))}")
         # Nothing is kept on disk: events hold modules' arguments.
         return False
 
     def output(self) -> str:
-        return self._text.strip()
+        return self._text.strip().encode(errors="replace").decode()
+
+
+def _complaint(result: dict[str, Any]) -> str:
+    """A command's own last words say more than Ansible's "non-zero return code"."""
+    said = str(result.get("stderr") or result.get("stdout") or "").strip()
+    return said.splitlines()[-1] if said else str(result.get("msg", "failed"))
 
 
 def _variables(order: RepairOrder, site: dict[str, Any]) -> str:
