@@ -137,7 +137,7 @@ def test_only_roots_link_is_followed_to_a_scratch_directory(tmp_path):
     [
         ({}, "say what to remove"),
         ({"older_than": 7}, "like 7d"),
-        ({"free": "120%"}, "like 20%"),
+        ({"free": "120%"}, "not a percentage"),
         ({"jobs": "../x"}, "job id"),
     ],
 )

@@ -110,7 +110,7 @@ def test_the_breaker_trips_on_faults_that_come_together_and_stays_while_they_las
         ({"ladders": {"disk": ["fence"]}}, "only for the ladder named down"),
         ({"enable": ["rebot"]}, "did you mean 'reboot'"),
         ({"concurrency": 0}, "at least 1"),
-        ({"breaker_share": 0.3}, "like 25%"),
+        ({"breaker_share": 0.3}, "not a percentage"),
     ],
 )
 def test_a_wrong_policy_is_refused_by_name(settings, words):

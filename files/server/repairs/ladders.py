@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
+from ....plugins.module_utils.checks.settings import parse_share
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.records import build
 from ....plugins.module_utils.units import Duration
@@ -91,13 +92,6 @@ def _step(data: object) -> Step:
     return replace(step, playbook=re.sub(r"^nodemend\.hpc\.|\.ya?ml$", "", step.playbook))
 
 
-def _share(text: object) -> float:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*%", str(text).strip(), re.ASCII)
-    if not match or float(match[1]) > 100:
-        raise NodemendError(f"{text!r} is not a share of the nodes; write it like 25%")
-    return float(match[1]) / 100
-
-
 @dataclass(frozen=True)
 class Policy:
     """`nodemend_repair_policy`. A ladder of the site's replaces the stock one of the same name."""
@@ -115,7 +109,7 @@ class Policy:
     daily_limit: int = 12
     daily_disruptive_limit: int = 3
     breaker_nodes: int = 3
-    breaker_share: Annotated[float, _share] = 0.25
+    breaker_share: Annotated[float, parse_share] = 0.25
     breaker_window: Duration = 600.0
 
     def __post_init__(self) -> None:

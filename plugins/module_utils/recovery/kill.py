@@ -46,13 +46,13 @@ def end_processes(find: Callable[[], Iterable[Process]], grace: float, patience:
         if left or time.monotonic() >= deadline:
             break
 
-    # Stop them all first: otherwise each death makes room for another fork.
-    for process in left:
-        send(process, SIGSTOP)
-    for _ in range(_FREEZE_ROUNDS):
+    # If they are forking, stop them all first: otherwise each death makes room for another fork.
+    for attempt in range(_FREEZE_ROUNDS):
         new = signal_new(SIGSTOP)
         if not new:
             break
+        for process in left if attempt == 0 else ():
+            send(process, SIGSTOP)
         left += new
     left = [process for process in left if send(process, SIGKILL) or alive(process)]
     deadline = time.monotonic() + patience

@@ -102,12 +102,13 @@ def apply(planned: Plan, seen: list[Seen], grace: float, *, dry_run: bool = Fals
         return Done([item.process for item in planned.doomed], [], [segment.name for segment in segments])
     family = {item.process.pid: item for item in planned.doomed}
     grounds = {(item.job, item.evidence, item.uid) for item in planned.doomed if item.job}
-    judged = {item.process.identity for item in seen}
+    judged = {item.process.pid for item in seen}
     first = iter([item.process for item in planned.doomed])
 
     def find() -> Iterator[Process]:
-        for process in itertools.chain(processes.scan(), processes.newcomers()):
-            if process.identity in judged:
+        unjudged = [process for pid in processes.pids() if pid not in judged and (process := processes.read(pid))]
+        for process in itertools.chain(unjudged, processes.newcomers()):
+            if process.pid in judged:
                 continue
             parent = family.get(process.ppid)
             if parent and not processes.alive(parent.process):
@@ -117,7 +118,7 @@ def apply(planned: Plan, seen: list[Seen], grace: float, *, dry_run: bool = Fals
                 continue
             heir = parent is not None and (item.job, item.uid) == (parent.job, parent.uid)
             if (heir or (item.job, item.evidence, item.uid) in grounds) and not _interactive(item):
-                judged.add(process.identity)
+                judged.add(process.pid)
                 family[process.pid] = item
                 yield process
         # Last, while they can still be seen as the parents of the others.

@@ -13,8 +13,9 @@ import stat
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from ..checks.settings import parse_space
 from ..errors import NodemendError
-from ..units import parse_duration, parse_size
+from ..units import parse_duration
 from .in_use import FileId, files_in_use, identity_of
 from .job_states import Job, JobStates
 from .protected import is_home
@@ -45,7 +46,7 @@ class Rule:
         if any("/" in pattern for pattern in self.exclude):
             raise NodemendError("exclude matches names, not paths; write it like *.keep")
         if self.free is not None:
-            target_bytes(self.free, 0)
+            parse_space(self.free)
 
 
 @dataclass
@@ -69,16 +70,6 @@ def parse_age(text: str) -> float:
     return seconds
 
 
-def target_bytes(free: str, total: int) -> int:
-    """`10G`, or `20%` of `total`."""
-    if not free.strip().endswith("%"):
-        return parse_size(free)
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*%", free.strip(), re.ASCII)
-    if not match or float(match[1]) > 100:
-        raise NodemendError(f"{free!r} is not a share of the disk; write it like 20%")
-    return int(total * float(match[1]) / 100)
-
-
 def last_use(status: os.stat_result) -> int:
     """In nanoseconds. Unpacking sets old times, but not the change time. Listing a directory does not count."""
     written = status.st_mtime_ns if status.st_mtime_ns > status.st_ctime_ns else status.st_ctime_ns
@@ -93,7 +84,7 @@ def plan(root: str, rule: Rule, states: JobStates, now: float) -> Plan:
         result.cutoff = int((now - (LATELY if rule.older_than is None else rule.older_than)) * 1e9)
     if rule.free is not None:
         disk = os.statvfs(root)
-        result.needed = target_bytes(rule.free, disk.f_blocks * disk.f_frsize) - disk.f_bavail * disk.f_frsize
+        result.needed = int(parse_space(rule.free).of(disk.f_blocks * disk.f_frsize)) - disk.f_bavail * disk.f_frsize
     result.spared |= files_in_use(root)
     if states.domain.scratch_dir:
         # Where it lies below `root`, it holds running jobs' files, and the agent needs it even when it is empty.
