@@ -50,13 +50,15 @@ def uninstall(module: Any) -> dict[str, Any]:
             "or pass -e nodemend_end_jobs=true"
         )
     kind = daemons.PlainDaemon if module.params["single_user"] else daemons.SystemdDaemon
-    known = [kind(name, state_dir) for name in (*daemons.NAMES, "jobs")]
-    installed = [daemon for daemon in known if daemon.is_installed()]
+    installed = [daemon for name in daemons.NAMES if (daemon := kind(name, state_dir)).is_installed()]
     paths = [path for path in module.params["remove"] if os.path.lexists(path)]
     if not module.check_mode:
         for daemon in installed:
             daemon.remove()
+        # Supervisors outlast TERM, which would keep the stop of the jobs' unit waiting.
         releases.end_all(module.params["install_dir"])
+        if (jobs := kind("jobs", state_dir)).is_installed():
+            jobs.remove()
         for path in paths:
             if errors := remove_tree(path).errors:
                 module.warn(f"{path} is not wholly removed: {errors[0]}")

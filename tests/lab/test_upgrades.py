@@ -41,10 +41,7 @@ def end_job(lab, cluster, job, flag):
     assert cluster.query("job", job)["state"] == "running"
     lab.on("head", "touch", flag, user="alice")
     ended = cluster.wait_for_job(job, "failed")
-    assert (
-        ended["exit_code"],
-        len(ended["attempts"]) if isinstance(ended["attempts"], list) else ended["attempts"],
-    ) == (7, 1)
+    assert (ended["exit_code"], ended["attempts"]) == (7, 1)
 
 
 def test_an_upgrade_backs_up_first_and_ends_no_job(lab, cluster, next_release):

@@ -106,8 +106,8 @@ class SystemdDaemon(Daemon):
         return os.path.exists(os.path.join(UNITS, self.unit))
 
     def remove(self) -> None:
-        """The unit file goes before the stop, because the jobs' unit refuses to be stopped while it has one."""
-        systemctl("disable", self.unit)
+        """The second stop is for the jobs' unit, which refuses one for as long as it has a file."""
+        systemctl("disable", "--now", self.unit)
         os.unlink(os.path.join(UNITS, self.unit))
         systemctl("daemon-reload")
         systemctl("stop", self.unit)

@@ -7,7 +7,7 @@
     create_home: false
     shell: /usr/sbin/nologin
   loop: [server, runner]
-  when: __nodemend_systemd
+  when: __nodemend_systemd and 'nodemend-' ~ item not in __nodemend_host.users
 
 - name: Back up the database before another release opens it
   ansible.builtin.include_tasks: backup.yml
