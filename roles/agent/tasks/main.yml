@@ -48,3 +48,10 @@
 - name: Let the repair runner in
   ansible.builtin.include_tasks: repair_access.yml
   when: __nodemend_computes and nodemend_repair_access | bool
+
+- name: Take back a key that the runner had before
+  ansible.builtin.lineinfile:
+    path: "~{{ nodemend_repair_user }}/.ssh/authorized_keys"
+    regexp: " nodemend-runner$"
+    state: absent
+  when: __nodemend_systemd and not (__nodemend_computes and nodemend_repair_access | bool)

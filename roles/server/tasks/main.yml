@@ -33,8 +33,8 @@
     config:
       path: "{{ nodemend_config_dir }}/server.yml"
       # A webhook's URL and a mail password stay out of diffs.
-      content: "{{ omit if nodemend_notify else __nodemend_server_text }}"
-      secret: "{{ __nodemend_server_text if nodemend_notify else omit }}"
+      content: "{{ omit if 'notify:' in __nodemend_server_text else __nodemend_server_text }}"
+      secret: "{{ __nodemend_server_text if 'notify:' in __nodemend_server_text else omit }}"
       mode: "0600"
       owner: "{{ __nodemend_server_user }}"
     unit: "{{ lookup('ansible.builtin.template', 'nodemend-server.service.j2') if __nodemend_systemd else omit }}"
