@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import random
 import shutil
@@ -11,7 +12,11 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from . import random_faults
+from tests.lab.checkpoints.jobs import provisioned_cluster
+from tests.lab.harness.cluster import Cluster
+from tests.lab.harness.hosts import Lab
+
+from . import cycles, random_faults
 
 RUNS = Path(__file__).parents[2] / ".soak" / "runs.jsonl"
 
@@ -19,23 +24,33 @@ RUNS = Path(__file__).parents[2] / ".soak" / "runs.jsonl"
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.soak", description=__doc__)
     parser.add_argument("--faults", type=int, default=1000, metavar="N", help="random faults under a stream of jobs")
+    parser.add_argument("--cycles", type=int, default=10_000, metavar="N", help="saves and restores of an MPI job")
+    parser.add_argument("--rollbacks", type=int, default=1000, metavar="N", help="those of a job that changes files")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="begin no cycle or rollback after this long")
+    parser.add_argument("--reuse-lab", action="store_true", help="use the lab as it is, and do not make it afresh")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     args = parser.parse_args()
     if os.geteuid():
         parser.error("it needs root, for its namespaces and mounts")
     print(f"seed {args.seed}", flush=True)
     clean = record(random_faults.run_apart, args.seed, args.faults) if args.faults else True
+    if args.cycles or args.rollbacks:
+        wanted = {"MPI cycles": args.cycles, "rollbacks": args.rollbacks}
+        cluster = Cluster(Lab()) if args.reuse_lab else provisioned_cluster()
+        clean &= record(cycles.run_in_lab, args.seed, wanted, args.minutes * 60, cluster)
     show_totals()
     return 0 if clean else 1
 
 
-def record(experiment, seed, count):
+def record(experiment, seed, *arguments):
     """Run an experiment, and keep its logs if it found anything."""
     root, began = Path(tempfile.mkdtemp(prefix="nodemend-soak-")), time.monotonic()
-    verdict = experiment(root, seed, count)
+    verdict = experiment(root, seed, *arguments)
     RUNS.parent.mkdir(exist_ok=True)
     with open(RUNS, "a") as runs:
         print(json.dumps({"seed": seed, "seconds": round(time.monotonic() - began), **verdict}), file=runs)
+    for failure, count in Counter(verdict.get("failures", ())).items():
+        print(f"{count} x {failure}")
     if not verdict["violations"]:
         shutil.rmtree(root)
         return True

@@ -221,13 +221,14 @@ def _file(call: Call, archive: sqlite3.Row | None, if_missing: str) -> web.FileR
     return web.FileResponse(path, BLOCK, headers={"Content-Type": "application/octet-stream"})
 
 
-async def _body(call: Call) -> AsyncIterator[bytes]:
-    """In blocks that are worth handing to a thread."""
-    block = bytearray()
+async def _body(call: Call) -> AsyncIterator[list[bytes]]:
+    """In batches that are worth handing to a thread. Joining them would cost more than writing them."""
+    batch, size = [], 0
     async for data in call.request.content.iter_any():
-        block += data
-        if len(block) >= BLOCK:
-            yield bytes(block)
-            block.clear()
-    if block:
-        yield bytes(block)
+        batch.append(data)
+        size += len(data)
+        if size >= BLOCK:
+            yield batch
+            batch, size = [], 0
+    if size:
+        yield batch

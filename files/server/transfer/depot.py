@@ -87,7 +87,7 @@ class Depot:
         self.touch(archive["id"])
         return archive
 
-    async def receive(self, archive: sqlite3.Row, offset: int, blocks: AsyncIterator[bytes]) -> int:
+    async def receive(self, archive: sqlite3.Row, offset: int, batches: AsyncIterator[list[bytes]]) -> int:
         """Take in a piece, and say how much of the archive is here."""
         number, size = archive["id"], int(archive["size"])
         if archive["complete"]:
@@ -95,12 +95,13 @@ class Depot:
         intake = self._intakes.setdefault(number, Intake(self.path(archive), archive["sha256"], size))
         await self._store.durable()
         try:
-            async for block in blocks:
-                if offset + len(block) > size:
+            async for batch in batches:
+                length = sum(map(len, batch))
+                if offset + length > size:
                     raise Refused(400, f"the piece goes past the archive's {size} bytes")
-                self._need_free(len(block))
-                await asyncio.to_thread(intake.add, offset, block)
-                offset += len(block)
+                self._need_free(length)
+                await asyncio.to_thread(intake.add, offset, batch)
+                offset += length
             received = await asyncio.to_thread(intake.settle)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

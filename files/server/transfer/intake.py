@@ -19,17 +19,20 @@ class Intake:
         self._digest: hashlib._Hash | None = None
         self._received = 0
 
-    def add(self, offset: int, data: bytes) -> None:
+    def add(self, offset: int, batch: list[bytes]) -> None:
         """Keep what goes on from the end of the file."""
         with self._lock:
             digest = self._catch_up()
-            if offset <= self._received and (fresh := memoryview(data)[self._received - offset :]):
-                # Should the write fail half-way, the file is read afresh.
-                self._digest = None
-                with open(self._path, "ab") as file:
-                    file.write(fresh)
-                digest.update(fresh)
-                self._digest, self._received = digest, self._received + len(fresh)
+            # Should a write fail half-way, the file is read afresh.
+            self._digest = None
+            with open(self._path, "ab") as file:
+                for data in batch:
+                    if offset <= self._received and (fresh := memoryview(data)[self._received - offset :]):
+                        file.write(fresh)
+                        digest.update(fresh)
+                        self._received += len(fresh)
+                    offset += len(data)
+            self._digest = digest
 
     def settle(self) -> int:
         """How much is on the disk. That is the whole size only if the checksum is right.

@@ -1,0 +1,22 @@
+"""A short run of `make soak`: each kind of fault once."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.soak import random_faults
+
+
+@pytest.mark.timeout(900)
+def test_a_short_soak_breaks_no_promise():
+    if os.geteuid() or not shutil.which("bindfs"):
+        pytest.skip("the soak needs root and bindfs")
+    # Not pytest's own, which the jobs' user cannot enter.
+    root = Path(tempfile.mkdtemp(prefix="nodemend-soak-"))
+    verdict = random_faults.run_apart(root, seed=1, count=15)
+    assert verdict["violations"] == [], f"the logs are in {root}"
+    assert verdict["counts"]["jobs"] > 30
+    shutil.rmtree(root)
