@@ -1,20 +1,18 @@
-"""A large cluster with a made-up past: a real server, simulated agents, and a history written into its database."""
+"""A large cluster with a made-up past: a real server, doubles for its agents, and a history in its database."""
 
 import asyncio
 import contextlib
 import json
 import math
 import random
-import threading
 import time
 
 from ansible_collections.nodemend.hpc.files.server import database
 from ansible_collections.nodemend.hpc.files.server.history.readings import TIERS
 
-from tests.bench.simulated import SimulatedAgent, admit, tls
-from tests.waiting import wait_for
+from tests.bench.simulated import Connection, admit, tls
 
-DAY, SLOTS = 86400, 64
+DAY, SLOTS, RACK = 86400, 64, 250
 FAULTS = {
     "disk:/scratch": ("disk", "/scratch has 1.2 GiB free, needs 10 GiB", "free_disk"),
     "mount:/home": ("mount", "/home did not answer within 5s", "remount"),
@@ -119,49 +117,48 @@ def _write_readings(db, now):
             db.execute("INSERT INTO readings SELECT ?, ?, name, ?, ?, ?, ?, ? FROM names", row)
 
 
-@contextlib.contextmanager
-def made_up(cluster, names, jobs):
-    """Fill a running Loopback. Yields the nodes that are in trouble, by kind. Most of the others run a job."""
+def make_up(cluster, names, jobs):
+    """Fill a running Loopback. Returns the nodes that are in trouble, by kind. Most of the others run a job.
+
+    The nodes report once, over a few shared connections, and are then given a day to be heard again.
+    """
     random.seed(1)
     odd = random.sample(names, len(names) // 60)
     trouble = {"silent": odd[::12], "sick": odd[1::4], "drained": odd[2::6], "warned": odd[3::4]}
     cluster.stop("server")
     write_past(cluster, names, jobs, trouble["silent"])
     admit(cluster, names)
+    cluster.configure("server", {"heartbeat": {"grace": DAY}})
     cluster.start("server")
     cluster.api.get("/v1/whoami")
-    agents = []
-    for name in set(names).difference(trouble["silent"]):
-        agents.append(
-            SimulatedAgent(cluster.port, tls(cluster) if not agents else agents[0].polls.context, name, 0, [])
-        )
-        fault = random.choice(list(FAULTS)) if name in trouble["sick"] else None
-        agents[-1].status = status(fault, name in trouble["warned"])
-    with _running(agents):
-        wait_for(lambda: all(agent.answered for agent in agents), "all agents to report", timeout=300)
-        if trouble["drained"]:
-            cluster.api.post("/v1/nodes/drain", {"nodes": ",".join(trouble["drained"]), "reason": "new memory"})
-        for share, cores in ((0.62, SLOTS), (0.2, 40)):
-            tasks = list(range(math.ceil(len(names) * share)))
-            cluster.submit("", name="long", cores_per_task=cores, array=tasks, time_limit=DAY)
-        yield trouble
+
+    async def report(connection, name):
+        its = status(random.choice(list(FAULTS)) if name in trouble["sick"] else None, name in trouble["warned"])
+        await connection.post("/v1/agent/report", {"session": "s", "sequence": 1, "boot_id": "b", "status": its})
+
+    async def take_a_job(connection, name):
+        for order in (await connection.post("/v1/agent/poll", {"session": "s"}))["attempts"]:
+            await connection.post("/v1/agent/poll", {"session": "s", "known": [f"{order['job']}.{order['attempt']}"]})
+
+    heard = [name for name in names if name not in trouble["silent"]]
+    asyncio.run(_as_each(cluster, heard, report))
+    if trouble["drained"]:
+        cluster.api.post("/v1/nodes/drain", {"nodes": ",".join(trouble["drained"]), "reason": "new memory"})
+    for first in range(0, len(heard), RACK):
+        rack = heard[first : first + RACK]
+        asyncio.run(_as_each(cluster, rack, take_a_job))
+        well = [name for name in rack if name not in trouble["sick"] + trouble["drained"]]
+        tasks, cores = list(range(len(well) * random.randint(70, 100) // 100)), random.choice((SLOTS, SLOTS, 40))
+        cluster.submit("", name="sweep", cores_per_task=cores, array=tasks, nodelist=",".join(well), time_limit=DAY)
+        asyncio.run(_as_each(cluster, rack, take_a_job))
+    return trouble
 
 
-@contextlib.contextmanager
-def _running(agents):
-    stop = threading.Event()
+async def _as_each(cluster, names, speak):
+    async def through(connection, its_names):
+        for connection.secret in its_names:
+            await speak(connection, connection.secret)
+        connection.close()
 
-    async def run():
-        tasks = []
-        for agent in agents:
-            tasks.append(asyncio.create_task(agent.run()))
-            await asyncio.sleep(0.002)
-        await asyncio.to_thread(stop.wait)
-
-    thread = threading.Thread(target=asyncio.run, args=(run(),))
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+    context = tls(cluster)
+    await asyncio.gather(*(through(Connection(cluster.port, context, ""), names[first::4]) for first in range(4)))
