@@ -6,6 +6,7 @@ import base64
 import heapq
 import itertools
 import mimetypes
+import shlex
 import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -81,7 +82,7 @@ async def overview(call: Call) -> Context:
     return {
         "totals": totals(cluster, now),
         "concerns": attention.concerns(cluster, now),
-        "mending": [remediation.describe(each) for each in heapq.nsmallest(4, mending, key=lambda each: each.opened)],
+        "mending": [remediation.describe(each) for each in heapq.nsmallest(3, mending, key=lambda each: each.opened)],
         "mending_count": len(mending),
         "tiles": [(nodes.summary(cluster, node), glances[node.name]) for node in cluster.nodes] if few else [],
         "groups": [] if few else node_map.groups(cluster),
@@ -119,6 +120,8 @@ async def node_list(call: Call, query: NodeFilter) -> Context:
 
 @page("/nodes/{name}", "node.html")
 async def node_page(call: Call, query: node_history.Window) -> Context:
+    if (host := call.cluster.nodes.hosts.get(call["name"])) and not host.compute:
+        raise web.HTTPFound(address("/events", node=host.name))
     cluster, node, series = call.cluster, await nodes.show(call), await node_history.readings(call, query)
     name, remediation, axis = node["name"], cluster.part(Remediation), charts.time_axis(series)
     faults = cluster.store.query("SELECT * FROM faults WHERE node = ? ORDER BY id DESC LIMIT ?", (name, ROWS))
@@ -158,6 +161,7 @@ async def job_page(call: Call, query: AttemptChoice) -> Context:
     checkpoints = call.cluster.part(Recorder).checkpoints.of(job["id"])
     return {
         "job": job,
+        "command": shlex.join(job["command"][:200]),
         "attempt": attempt,
         "output": base64.b64decode(tail["base64"]).decode(errors="replace"),
         "output_size": size,
@@ -197,7 +201,7 @@ async def event_list(call: Call, query: events.Listing) -> Context:
 async def report_page(call: Call, query: node_history.Period) -> Context:
     report = await node_history.report(call, query)
     worst = max(day.down + day.gated + day.drained for day in report.daily)
-    return {"report": report, "top": charts.round_up(worst)}
+    return {"report": report, "top": charts.round_up(worst, least=0.01)}
 
 
 def _paged(rows: list[Context]) -> Context:

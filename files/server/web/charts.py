@@ -47,6 +47,7 @@ class Chart:
     scale: list[str]
     """From the top down."""
     line: str
+    last: str
     area: str
     points: str
     """JSON for the pointer: each reading's place, time and text."""
@@ -78,6 +79,7 @@ def charts(series: Series, axis: Axis, latest: Gauges) -> list[Chart]:
                     "" if now is None else f"{format_figure(now * factor)}{unit}",
                     [format_figure(top * part) for part in (1, 0.5, 0)],
                     "".join(f"M{_path(run)}h0" for run in places),
+                    f"M{_path(places[-1][-1:])}h0",
                     "".join(f"M{run[0][0]},100 {_path(run)}V100Z" for run in places),
                     json.dumps([(axis.at(time), time, f"{format_figure(value)}{unit}") for time, value in readings]),
                 )
@@ -85,9 +87,9 @@ def charts(series: Series, axis: Axis, latest: Gauges) -> list[Chart]:
     return drawn
 
 
-def round_up(value: float) -> float:
-    """The least round number, at least 1, that is no less and has a round half."""
-    power = 10.0 ** math.floor(math.log10(max(value, 1)))
+def round_up(value: float, least: float = 1) -> float:
+    """The next round number that has a round half."""
+    power = 10.0 ** math.floor(math.log10(max(value, least)))
     return next(power * factor for factor in (1, 2, 3, 4, 6, 8, 10) if power * factor >= value)
 
 

@@ -50,7 +50,19 @@ function drawMap() {
         drawCell(pen, cell, (at % columns) * pitch - extra, Math.floor(at / columns) * pitch - extra, side + 2 * extra);
       }
     }
+    if (side >= 26 * devicePixelRatio) numberCells(canvas, pen, side, style);
   }
+}
+
+function numberCells(canvas, pen, side, style) {
+  const { pitch, columns } = layouts.get(canvas);
+  Object.assign(pen, { font: `${side * 0.32}px ${style.fontFamily}`, textAlign: "center", textBaseline: "middle" });
+  Object.assign(pen, { fillStyle: style.color, globalAlpha: 0.85 });
+  canvas.dataset.names.split(" ").forEach((name, at) => {
+    if (!"ipfw".includes(canvas.dataset.cells[at])) return;
+    const [x, y] = [at % columns, Math.floor(at / columns)].map((place) => place * pitch + side / 2);
+    pen.fillText(name.match(/\d{0,4}$/)[0], x, y);
+  });
 }
 
 function nodeAt({ target, offsetX, offsetY }) {
