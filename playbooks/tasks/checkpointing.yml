@@ -2,7 +2,9 @@
 # Job storage, the checkpoint engine and Open MPI. A host that cannot have one of them still gets everything else:
 # the problem is noted here, and checkpointing_report.yml raises it once the agent runs.
 - name: Provide job storage
-  when: groups.nodemend_storage | default([]) | length > 0
+  when:
+    - groups.nodemend_storage | default([]) | length > 0
+    - nodemend_shared_storage | default(not nodemend_enrols | default(false) | bool) | bool
   block:
     - name: Apply the storage role
       ansible.builtin.include_role:

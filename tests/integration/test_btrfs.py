@@ -1,14 +1,14 @@
 """The BTRFS modules, on a real file system in an image."""
 
-import json
 import os
 import shutil
 import subprocess
-import sys
 import time
 
 import pytest
 from ansible_collections.nodemend.hpc.plugins.module_utils import btrfs, snapshots
+
+from tests.modules import run_module
 
 
 @pytest.fixture(scope="module")
@@ -37,10 +37,8 @@ def work(top):
     return top / "work"
 
 
-def run(module, *, check_mode=False, **arguments):
-    request = json.dumps({"ANSIBLE_MODULE_ARGS": {**arguments, "_ansible_check_mode": check_mode}}, default=str)
-    command = [sys.executable, "-m", f"ansible_collections.nodemend.hpc.plugins.modules.btrfs_{module}"]
-    return json.loads(subprocess.run(command, input=request, text=True, stdout=subprocess.PIPE, check=False).stdout)
+def run(module, **arguments):
+    return run_module(f"btrfs_{module}", **arguments)
 
 
 def converge(module, directory, **arguments):

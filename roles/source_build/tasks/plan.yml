@@ -17,8 +17,11 @@
 
 - name: Check that the patches are there
   ansible.builtin.fail:
-    msg: "{{ item }} is not a readable file on the controller"
-  loop: "{{ __source_build_patches.results | selectattr('stat.checksum', 'undefined') | map(attribute='item') }}"
+    msg: "{{ item.item }} is not a readable file on the controller, or is empty"
+  loop: "{{ __source_build_patches.results }}"
+  loop_control:
+    label: "{{ item.item }}"
+  when: item.stat.checksum is undefined or item.stat.size == 0
 
 - name: Work out the recipe
   ansible.builtin.set_fact:
