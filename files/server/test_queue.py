@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...plugins.module_utils.errors import Refused
-from ...plugins.module_utils.messages.test_jobs import Offer, TestJob, TestResult
+from ...plugins.module_utils.messages.test_jobs import SHIPPED_REVISION, Offer, TestJob, TestResult
 from ...plugins.module_utils.records import build
 from .cluster import Cluster
 from .nodes import Node
@@ -34,8 +34,8 @@ class Entry:
 
 @dataclass
 class _Saved:
-    entries: dict[str, Entry] = field(default_factory=lambda: {BASIC.name: Entry(BASIC, 1, proven=True)})
-    last_revision: int = 1
+    entries: dict[str, Entry] = field(default_factory=lambda: {BASIC.name: Entry(BASIC, SHIPPED_REVISION)})
+    last_revision: int = SHIPPED_REVISION
 
 
 def doubt(proven: bool, failing: int, nodes: int) -> str:
@@ -111,7 +111,9 @@ class TestQueue:
         entry.failing = [name for name in entry.failing if name != node.name] + [node.name] * failed
         entry.proven |= not failed
         nodes = sum(_suits(entry.test, each) for each in self._cluster.nodes)
-        entry.doubt = doubt(entry.proven, len(entry.failing), nodes)
+        # The default test job is believed about one node before it has passed anywhere.
+        presumed = entry.revision == SHIPPED_REVISION and len(entry.failing) < 2
+        entry.doubt = doubt(entry.proven or presumed, len(entry.failing), nodes)
         if entry.doubt and failed and not entry.told:
             message = f"test job {result.test} failed on {node.name} ({result.message}); it gates no node, because"
             self._cluster.events.add("alert", f"{message} {entry.doubt}")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.checking import write_script
 from tests.waiting import wait_for
 
 RIGHT_ANSWER = 'read -r answer; [ "$answer" = 42 ] || { echo "got $answer, expected 42"; exit 1; }'
@@ -138,3 +139,11 @@ def test_only_operators_change_test_jobs_and_bad_ones_are_refused(cluster, tmp_p
         assert refused.returncode == 1
         assert cause in refused.stderr
     assert [test["name"] for test in cluster.query("test-jobs")] == ["basic"]
+
+
+def test_the_default_test_job_gates_a_node_that_cannot_start_jobs(make_loopback, tmp_path):
+    hook = write_script(tmp_path / "prepare", "echo no room for the sandbox; exit 1")
+    cluster = make_loopback(per_node={"n1": {"prepare_node": str(hook)}})
+    jobs = [cluster.submit("true") for _ in range(12)]
+    assert "test_job: basic: it could not start" in cluster.wait_for_node("n1", "gated")["reason"]
+    assert {node for job in jobs for node in cluster.wait_for_job(job)["nodes"]} == {"n2"}

@@ -15,7 +15,7 @@ from ....plugins.module_utils.checks.base import Check, Outcome
 from ....plugins.module_utils.checks.host import Host
 from ....plugins.module_utils.checks.memo import Memo
 from ....plugins.module_utils.checks.monitor import Monitor
-from ....plugins.module_utils.messages.test_jobs import Offer, TestResult
+from ....plugins.module_utils.messages.test_jobs import SHIPPED_REVISION, Offer, TestResult
 from ..agent import Agent
 from ..attempts import Attempt
 from ..link import LOCAL_JOBS
@@ -29,7 +29,7 @@ INQUEST_PATIENCE = 20
 """How long the report of a failed job waits for the test jobs."""
 PUT_OFF = 30
 """Sweeps until the next try, when a routine test job finds the node busy or sick."""
-QUICK, REST = 2, 20
+QUICK, REST = 10, 20
 """Failing jobs may keep a quick test job running. A longer one rests for REST times its length."""
 
 
@@ -123,22 +123,18 @@ class Tester:
 
     def _first_plan(self, offer: Offer) -> _Plan:
         record = self._saved.records.get(offer.test.name)
-        at_once = not offer.trusted or (record and record.failure)
+        changed = record is None and offer.revision != SHIPPED_REVISION
+        at_once = changed or (record and record.failure)
         return _Plan(0 if at_once else time.monotonic() + offer.test.every * random.uniform(0.1, 1))
 
     def _adopt(self, offers: list[Offer]) -> None:
-        before = {offer.revision: offer for offer in self._saved.offers}
-        records, plans = self._saved.records, self._plans
+        before = {offer.revision for offer in self._saved.offers}
+        records, plans, kept = self._saved.records, self._plans, {offer.revision for offer in offers}
+        self._saved.records = {name: record for name, record in records.items() if record.revision in kept}
         self._plans = {
             offer.test.name: plans[offer.test.name] if offer.revision in before else self._first_plan(offer)
             for offer in offers
         }
-        for offer in offers:
-            # A node that an operator's change reaches late runs it as soon as the others did.
-            if offer.revision > 1 and offer.revision not in before:
-                self._plans[offer.test.name].due = 0
-        kept = {offer.revision for offer in offers}
-        self._saved.records = {name: record for name, record in records.items() if record.revision in kept}
         self._saved.offers = offers
         self._monitor.run_now(NAME)
 
@@ -146,7 +142,8 @@ class Tester:
         plan, now = self._plans[offer.test.name], time.monotonic()
         if offer.trusted and mended:
             return "mended"
-        if offer.trusted and asked and plan.failed_jobs >= offer.test.after_failures and now >= plan.rested:
+        # Being asked means that one job has failed, even if another has succeeded since.
+        if offer.trusted and asked and max(plan.failed_jobs, 1) >= offer.test.after_failures and now >= plan.rested:
             return None if self._record(offer).failure else "failures"
         if now < plan.due:
             return None

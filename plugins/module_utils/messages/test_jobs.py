@@ -8,6 +8,8 @@ from typing import Literal, Optional
 from . import Message
 
 MAX_SCRIPT = 30_000
+SHIPPED_REVISION = 1
+"""That of the default test job, until an operator changes it."""
 MAX_TAIL = 4096
 TEST_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 _DAYS_30 = 30 * 86400
