@@ -258,7 +258,11 @@ class Attempts:
 
     def _close(self, job: Job, attempt: Attempt, ending: Ending) -> None:
         record = job.record
-        gone = [name for name, part in attempt.parts.items() if part.abandoned]
+        gone = [
+            name
+            for name, part in attempt.parts.items()
+            if name != ending.node and (part.abandoned or (part.status and part.status.outcome == "lost"))
+        ]
         if gone and ending.outcome == "exited" and ending.exit_code:
             # The command usually fails over a dead peer long before the server knows of the death.
             ending = Ending("lost", reason="it stopped reporting", node=gone[0])
