@@ -116,8 +116,8 @@ def _wake_often() -> None:
     """pyghmi misses a reply that comes just before it starts to wait, and then sleeps for most of a second."""
     from pyghmi.ipmi.private import session
 
-    if poll := getattr(session, "_poller", None):
-        session._poller = lambda timeout=0: poll(min(timeout, 0.01))
+    if wait := getattr(session, "_io_wait", None):
+        session._io_wait = lambda timeout, *others: wait(min(timeout, 0.01), *others)
 
 
 def _serve(request: dict[str, Any]) -> dict[str, Any]:
