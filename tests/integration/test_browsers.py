@@ -37,7 +37,7 @@ class Visitor:
 def test_a_stranger_and_a_host_get_no_page(loopback):
     for path in (*PAGES, "/jobs/1", "/repairs/1", "/find?q=n1"):
         answer = Visitor(loopback).send(path)
-        assert (answer.status, "n1" in answer.text.split()) == (401, False)
+        assert (answer.status, "Sign in with a link" in answer.text) == (401, True)
         with pytest.raises(Refused, match="401"):
             loopback.as_host("n2").send("GET", path)
     assert Visitor(loopback).send("/metrics").status == 401

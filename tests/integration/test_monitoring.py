@@ -52,7 +52,7 @@ def test_the_metrics_follow_the_cluster_and_have_all_that_the_rules_and_the_dash
     assert set(text.splitlines()) >= {
         'nodemend_nodes{state="ready"} 4',
         'nodemend_node_state{node="d0",state="gated"} 1',
-        r'nodemend_node_fault{node="d0",fault="a\"b\\c\nd"} 1',
+        r'nodemend_node_fault{node="d0",fault="a\"b\\c\\nd"} 1',
         'nodemend_node_temperature_celsius{node="n1"} 71.5',
         'nodemend_jobs_ended_total{state="failed"} 1',
         'nodemend_jobs_ended_total{state="completed"} 0',
@@ -62,6 +62,32 @@ def test_the_metrics_follow_the_cluster_and_have_all_that_the_rules_and_the_dash
     assert set(re.findall(r"nodemend_\w+", asked)) <= set(re.findall(r"# TYPE (\w+)", text))
     for kinds in re.findall(r'kind=~?"([\w|]+)"', asked):
         assert all(f'{{kind="{kind}"}}' in text for kind in kinds.split("|"))
+
+
+def test_only_what_will_not_mend_itself_needs_a_person(make_loopback):
+    cluster = make_loopback(nodes=(), server={"repairs": {"delay": 0, "verify": 0, "breaker_nodes": 50}})
+    doubles = agent_doubles(cluster, 9)
+
+    def expect(**wanted):
+        def seen():
+            found = re.findall(r'nodemend_concerns\{kind="(\w+)"\} ([1-9])', scrape(cluster))
+            assert {kind: int(count) for kind, count in found} == wanted
+            return True
+
+        wait_for(seen, "the concerns")
+        assert f"{sum(wanted.values())} thing".encode() in cluster.api.send("GET", "/")
+
+    doubles[0].report("disk")
+    for double in doubles[1:3]:
+        double.report("no_playbook_for_this")
+    expect(held=1)
+    cluster.api.post("/v1/nodes/drain", {"nodes": "d[1-2]", "reason": "in hand"})
+    cluster.api.post("/v1/remediation/pause")
+    doubles[3].report(leaving=True)
+    expect(absent=1, paused=1)
+    doubles[4].report("disk", observing=True)
+    doubles[5].report("disk")
+    expect(storm=1, observed=1, absent=1, paused=1)
 
 
 def test_the_report_ties_a_warning_to_what_followed_and_outlives_the_server(make_loopback):

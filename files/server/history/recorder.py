@@ -89,7 +89,7 @@ class Recorder:
             self._end_faults(glance, list(glance.faults), now)
 
     def _follow(self, node: Node) -> None:
-        if not node.compute:
+        if not node.compute or node.name not in self._cluster.nodes.hosts:
             self._forget(node.name)
             return
         glance, record, now = self._glance(node.name), node.record, time.time()
@@ -108,7 +108,7 @@ class Recorder:
         record, status = node.record, node.record.status
         if status is None:
             return
-        faults = {fault.name: fault.message for fault in status.health.faults}
+        faults = {printable(fault.name): fault.message for fault in status.health.faults}
         if record.silent and not record.agent_away:
             faults[DOWN] = "it stopped reporting"
         # What happens to a drained node is an operator's doing, as likely as not.
@@ -138,7 +138,7 @@ class Recorder:
             return
         self._count_watch(glance, now)
         glance.gauges = read_gauges(result.measurements for result in status.health.results)
-        glance.warnings = [result.name for result in status.health.results if result.status == "warn"]
+        glance.warnings = [printable(each.name) for each in status.health.results if each.status == "warn"]
         glance.signs.see(glance.warnings, glance.gauges, status.capacity.slots, now, _gap(glance.measured, now))
         glance.measured = now
         self.readings.add(node.name, glance.gauges, now)

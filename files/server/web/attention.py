@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ....plugins.module_utils.text import printable
 from ..checkpoints.guardian import CheckpointGuardian
 from ..cluster import Cluster
 from ..features import certificate
@@ -76,7 +77,7 @@ def _repairs(cluster: Cluster) -> Iterator[Concern]:
         where, whose = (counted(len(nodes), "node"), f"{first.node}: ") if len(nodes) > 1 else (first.node, "")
         title = f"{where} stopped reporting" if name == DOWN else f"{name} on {where}"
         detail = f"{_sentence(why)}." if name == DOWN else f"{whose}{first.fault.message}; {why}"
-        yield Concern(kind, title, detail, nodes, address("/nodes", fault=name), first.opened)
+        yield Concern(kind, title, detail, nodes, address("/nodes", fault=printable(name)), first.opened)
     remediation = cluster.part(Remediation)
     if remediation.runner_missed:
         yield Concern("runner", "Repairs are due, but none can start", "nodemend-runner is not asking for them.")
