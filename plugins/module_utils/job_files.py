@@ -14,7 +14,7 @@ import re
 import shutil
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -162,8 +162,8 @@ def explain_renaming(beside: list[str]) -> str:
     return f"newer files were kept, and the job's are beside them: {', '.join(beside[:3])}{more}"
 
 
-def walk(root: str) -> Iterator[tuple[str, os.stat_result]]:
-    """Directories, files and links, each directory before what it holds. Follows no link."""
+def walk(root: str, shut: Container[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
+    """Directories, files and links, each directory before what it holds. Enters no link, and nothing in `shut`."""
     waiting = [""]
     while waiting:
         directory = waiting.pop()
@@ -172,7 +172,7 @@ def walk(root: str) -> Iterator[tuple[str, os.stat_result]]:
                 name, status = os.path.join(directory, entry.name), status_of(entry.path)
                 if status and stat.S_IFMT(status.st_mode) in (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK):
                     yield name, status
-                    if stat.S_ISDIR(status.st_mode):
+                    if stat.S_ISDIR(status.st_mode) and name not in shut:
                         waiting.append(name)
 
 

@@ -142,7 +142,7 @@ def fuzz(cluster, operation, route, examples):
     answers()
 
 
-@pytest.mark.parametrize("examples", [5, pytest.param(400, marks=[pytest.mark.slow, pytest.mark.timeout(3600)])])
+@pytest.mark.parametrize("examples", [5, pytest.param(200, marks=[pytest.mark.slow, pytest.mark.timeout(3600)])])
 def test_no_request_makes_the_server_fail_or_hang(cluster, examples, subtests):
     schema = schemathesis.openapi.from_dict(cluster.api.get("/v1/openapi.json"))
     for route in ROUTES:

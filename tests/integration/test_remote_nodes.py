@@ -1,11 +1,15 @@
 """Jobs on nodes with no shared file system: `submit --input` and `fetch`."""
 
+import contextlib
 import hashlib
 import json
 import os
 import signal
+import sqlite3
 import subprocess
+import tempfile
 import uuid
+from pathlib import Path
 
 import pytest
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
@@ -221,7 +225,7 @@ def test_results_wait_on_the_node_until_the_server_has_room(cluster, work):
         wait_for(lambda n=number: "transfers.max_size" in cluster.job(n)["reason"], "the job to say why it waits")
     cluster.nodemend("cancel", given_up)
     assert (
-        "did not come back"
+        "results were lost"
         in wait_for(lambda: cluster.job(given_up)["ended"] and cluster.job(given_up), "the end")["history"][0]["reason"]
     )
     assert "no results" in cluster.nodemend("fetch", given_up, check=False).stderr
@@ -241,10 +245,34 @@ def test_only_what_is_fetched_or_unused_expires(cluster, work):
     (work / "late").write_text("late")
     pending = submit(cluster, "cat late", "--dependency", f"afterany:{blocker}")
     cluster.configure("server", {"keep_jobs": 1})
-    restart_server(cluster, keep=0)
+    with contextlib.closing(sqlite3.connect(cluster.root / "server/nodemend.db", timeout=30)) as db, db:
+        db.execute("UPDATE archives SET used = used - 400 * 86400")
+    restart_server(cluster)
     wait_for(lambda: not gone.exists() and not list(gone.parent.glob(f"*-{unused}")), "expiry")
     wait_for(lambda: cluster.nodemend("job", fetched, check=False).returncode, "the fetched job to be forgotten")
     cluster.nodemend("cancel", blocker)
     cluster.wait_for_job(pending)
     cluster.nodemend("fetch", waiting)
     assert (work / "out").read_text() == "waiting\n"
+
+
+def test_results_are_read_with_the_users_rights_alone():
+    if os.geteuid():
+        pytest.skip("running a job as another user needs root")
+    with (
+        tempfile.TemporaryDirectory() as top,
+        Loopback(Path(top), nodes=["n1"], agent={"single_user": False, "min_uid": 1}) as cluster,
+    ):
+        os.chmod(top, 0o755)
+        user, work = cluster.as_user("daemon", 1), cluster.root / "n1/scratch/1.1/work"
+        script = f"ln -s {top}/key.pem link; id -un > own; chmod 0 own; until test -e planted; do sleep 0.1; done"
+        user.post("/v1/jobs", {"spec": {"directory": "/", "command": ["sh", "-c", script], "upload": put(user, b"")}})
+        wait_for((work / "own").exists, "the job to start")
+        (work / "shut").mkdir(0o700)
+        (work / "planted").touch(0o600)
+        assert "all came but 2 that the job's user cannot read" in cluster.wait_for_job(1, "failed")["reason"]
+        assert "--to" in cluster.nodemend("fetch", 1, check=False).stderr
+        cluster.nodemend("fetch", 1, "--to", ".")
+        assert sorted(os.listdir(cluster.work)) == ["link", "own"]
+        assert ((cluster.work / "link").is_symlink(), (cluster.work / "own").read_text()) == (True, "daemon\n")
+        assert [row["job"] for row in user.get("/v1/results")] == [1], "an operator's copy is no fetch"

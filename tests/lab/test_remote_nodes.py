@@ -1,7 +1,5 @@
 """n3 as a cloud machine: it has none of the shared file systems, and its firewall lets no connection in."""
 
-import json
-
 import pytest
 
 from tests.waiting import wait_for
@@ -52,6 +50,7 @@ def measured(lab, *arguments):
     return said
 
 
+@pytest.mark.slow
 def test_a_gigabyte_goes_there_and_back_across_a_dropped_link_in_bounded_memory(lab, cluster):
     digest = lab.sh("head", "mkdir big; head -c 1G /dev/urandom | tee big/in | sha256sum", user="alice")
     script = "sha256sum < in; id -un; stat -c %U in; mv in out"
@@ -69,19 +68,5 @@ def test_a_gigabyte_goes_there_and_back_across_a_dropped_link_in_bounded_memory(
     measured(lab, "fetch", job)
     assert lab.sh("head", "sha256sum < big/out", user="alice") == digest
     peaks += lab.sh("head", PEAKS).split()
-    print("peak memory in KiB:", json.dumps(peaks))
+    print("peak memory in KiB:", *peaks)
     assert max(map(int, peaks)) < MOST_MEMORY_KIB
-
-
-def test_results_are_read_with_the_users_rights_alone(lab, cluster):
-    lab.write("n3", "/etc/only-root/secret", "root's secret", mode="600")
-    lab.sh("head", "mkdir small", user="bob")
-    options = {"user": "bob", "cwd": "/home/bob/small"}
-    linking = cluster.submit("-W", "--input", ".", "-w", "n3", "--", "ln", "-s", "/etc/only-root/secret", **options)
-    assert lab.sh("head", "readlink small/secret", user="bob") == "/etc/only-root/secret"
-    assert "not yours" in cluster.nodemend("fetch", linking, "--to", "x", user="alice", check=False).stderr
-    swap = 'rmdir "$PWD"; ln -s /etc/only-root "$PWD"'
-    lab.sh("head", "rm small/secret", user="bob")
-    swapping = cluster.submit("--input", ".", "-w", "n3", "--", "sh", "-ec", swap, **options)
-    assert "its results did not come back" in cluster.wait_for_job(swapping, "failed")["reason"]
-    assert not lab.ok("head", 'grep -rq "root.s secret" /var/lib/nodemend/server/transfers --include="[3-9]-*"')

@@ -117,4 +117,4 @@ def test_a_file_replaced_by_one_of_the_same_size_and_age_is_a_result(tmp_path):
     data = entry("a", data=b"1", was="as sent") + entry("b", data=b"2") + entry("c", data=b"3")
     noted = contents.note_inputs(work, archive.unpack(io.BytesIO(data), work))
     os.rename(f"{work}/b", f"{work}/a")
-    assert [(result.name, result.was) for result in contents.results(work, noted)] == [("a", "as sent")]
+    assert [(result.name, result.was) for result in contents.results(work, noted, set())] == [("a", "as sent")]

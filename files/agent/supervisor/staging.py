@@ -27,6 +27,7 @@ from .loop import Loop
 
 WORK, NOTES, TMP = "work", ".nodemend-inputs", "tmp"
 TRIES = 3
+_PARTLY = "all came but"
 _KILLED = "the process that moved them was killed"
 
 
@@ -44,7 +45,7 @@ def take_results(context: Context) -> None:
     """Wait for as long as it takes the server to store them. A job whose results are lost has not succeeded."""
     end = context.end
     if end and end.outcome in ("exited", "timeout", "stopped") and (problem := _carry(context, _upload, lambda: False)):
-        reason = f"its results did not come back: {problem}"
+        reason = f"results were lost: {problem}"
         context.event("results_lost", reason)
         if (end.outcome, end.exit_code) == ("exited", 0):
             context.end = End("lost", None, reason) if problem == _KILLED else End("exited", 1, reason)
@@ -117,11 +118,21 @@ def _download(context: Context, line: Line) -> None:
 
 
 def _upload(context: Context, line: Line) -> None:
+    """A file that cannot be read is complained of only once the others are safe."""
+    complaints = []
+
     def packed() -> Iterator[bytes]:
-        with _as_user(context, _pack, feeding=False) as pipe:
-            yield from iter(functools.partial(pipe.read, archive.BLOCK), b"")
+        try:
+            with _as_user(context, _pack, feeding=False) as pipe:
+                yield from iter(functools.partial(pipe.read, archive.BLOCK), b"")
+        except NodemendError as error:
+            if not str(error).startswith(_PARTLY):
+                raise
+            complaints.append(error)
 
     upload(line, f"/v1/agent/attempts/{context.assignment.name}/results", packed)
+    if complaints:
+        raise complaints[0]
 
 
 def _unpack(context: Context, pipe: BinaryIO) -> None:
@@ -139,5 +150,7 @@ def _pack(context: Context, pipe: BinaryIO) -> None:
     with contextlib.suppress(OSError, ValueError), open(os.path.join(context.scratch, NOTES), "rb") as file:
         noted = json.load(file)
     work = context.spec.directory
-    os.chmod(work, 0o700)
-    pipe.writelines(archive.pack(work, contents.results(work, noted)))
+    unreadable: set[str] = set()
+    pipe.writelines(archive.pack(work, contents.results(work, noted, unreadable)))
+    if unreadable:
+        raise NodemendError(f"{_PARTLY} {len(unreadable)} that the job's user cannot read, such as {min(unreadable)}")

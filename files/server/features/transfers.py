@@ -88,7 +88,7 @@ def setup(cluster: Cluster) -> None:
     depot = Depot(cluster.store, Path(cluster.config.state_dir, "transfers"), cluster.config.sections["transfers"])
     cluster.attach(depot)
     cluster.attach(Errands(cluster, depot))
-    cluster.spawn(_expire(depot, min(60, max(1, cluster.config.sections["transfers"].keep))))
+    cluster.spawn(_expire(depot))
 
 
 @route("GET", "/v1/upload-limit", "user")
@@ -186,10 +186,10 @@ async def put_results(call: Call, query: Piece) -> Receipt:
         raise Refused(503, str(refusal)) from None
 
 
-async def _expire(depot: Depot, period: float) -> None:
+async def _expire(depot: Depot) -> None:
     while True:
-        await asyncio.sleep(period)
         depot.expire()
+        await asyncio.sleep(60)
 
 
 def _checksum(call: Call) -> str:

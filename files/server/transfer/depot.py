@@ -132,7 +132,7 @@ class Depot:
 
     def expire(self) -> None:
         """Delete inputs that no live job needs and results that were fetched, once they have lain for `keep`."""
-        self.remove(self._spare(self._settings.keep))
+        self.remove(self._spare(max(GRACE, self._settings.keep)))
 
     def _spare(self, age: float) -> list[sqlite3.Row]:
         sql = "SELECT * FROM spare_archives WHERE used < ? ORDER BY used LIMIT 1000"

@@ -37,16 +37,24 @@ def note_inputs(work: str, unpacked: Iterable[Entry]) -> dict[str, list[Any]]:
     return {entry.name: [_stamp(os.lstat(os.path.join(work, entry.name))), entry.was] for entry in unpacked}
 
 
-def results(work: str, noted: Mapping[str, Sequence[Any]]) -> Iterator[Entry]:
-    """What the job has made or changed, and the directories."""
-    for name, status in job_files.walk(work):
+def results(work: str, noted: Mapping[str, Sequence[Any]], unreadable: set[str]) -> Iterator[Entry]:
+    """What the job has made or changed, and the directories. What its user cannot read is added to `unreadable`."""
+    top = job_files.status_of(work)
+    if top is None or not stat.S_ISDIR(top.st_mode):
+        return
+    os.chmod(work, 0o700)
+    for name, status in job_files.walk(work, unreadable):
         stamp, was = noted.get(name, (None, None))
-        directory = stat.S_ISDIR(status.st_mode)
+        directory, path = stat.S_ISDIR(status.st_mode), os.path.join(work, name)
         if directory or stamp != _stamp(status):
-            needed = 0o500 if directory else 0o400
-            if status.st_mode & needed != needed:
-                os.chmod(os.path.join(work, name), stat.S_IMODE(status.st_mode) | needed)
-            yield Entry.of(name, status, was)._replace(mode=status.st_mode | needed)
+            needed = os.R_OK | os.X_OK if directory else os.R_OK
+            mode = status.st_mode | needed << 6
+            if mode != status.st_mode and status.st_uid == os.geteuid():
+                os.chmod(path, stat.S_IMODE(mode))
+            if stat.S_ISLNK(mode) or os.access(path, needed):
+                yield Entry.of(name, status, was)._replace(mode=mode)
+            else:
+                unreadable.add(name)
 
 
 def put_in_place(staging: str, unpacked: Iterable[Entry], destination: str, job: int) -> Delivery:
