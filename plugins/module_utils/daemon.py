@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import fcntl
 import logging
 import os
@@ -21,9 +22,29 @@ class _Formatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         fields = "".join(f"{key}={value} " for key, value in getattr(record, "fields", {}).items() if value)
         line = printable(fields + record.message)
-        if "JOURNAL_STREAM" in os.environ:
+        if _logs_to_journal():
             return f"<{_SYSLOG_LEVELS.get(record.levelno, 3)}>{line}"
         return f"{self.formatTime(record)} {record.levelname} {line}"
+
+
+def _logs_to_journal() -> bool:
+    stream = os.fstat(sys.stderr.fileno())
+    return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
+
+
+class _Handler(logging.StreamHandler):  # type: ignore[type-arg]
+    """Under systemd, a record's fields become the journal's own: `journalctl NODEMEND_NODE=n1`."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        fields = {f"NODEMEND_{key.upper()}": value for key, value in getattr(record, "fields", {}).items() if value}
+        if fields and _logs_to_journal():
+            priority, _, message = self.format(record)[1:].partition(">")
+            fields.update(MESSAGE=message, PRIORITY=priority, SYSLOG_IDENTIFIER=self.name)
+            entry = "".join(f"{key}={printable(str(value))}\n" for key, value in fields.items())
+            with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as journal:
+                journal.sendto(entry.encode(), "/run/systemd/journal/socket")
+                return
+        super().emit(record)
 
 
 def run_program(
@@ -41,7 +62,8 @@ def run_program(
         if word in extra:
             extra[word](options)
     args = parser.parse_args()
-    handler = logging.StreamHandler()
+    handler = _Handler()
+    handler.name = name
     handler.setFormatter(_Formatter())
     logging.basicConfig(level=logging.INFO, handlers=[handler])
     try:

@@ -27,9 +27,14 @@ async def list_events(call: Call, query: Listing) -> list[dict[str, Any]]:
         "id < ?": query.before,
         "node = ?": query.node,
         "job = ?": query.job,
-        "kind = ?": query.kind,
-        "(user IS NULL OR user = ?)": None if call.caller.operator else call.caller.name,
+        # The unary plus keeps SQLite from preferring a broad index to a narrow one.
+        "+kind = ?" if query.node or query.job else "kind = ?": query.kind,
     }
     given = {clause: value for clause, value in filters.items() if value is not None}
-    sql = f"SELECT id, time, kind, message, node, job FROM events WHERE {' AND '.join(given)} ORDER BY id DESC LIMIT ?"
-    return [dict(row) for row in call.cluster.store.query(sql, (*given.values(), query.limit))]
+    sql = f"SELECT id, time, kind, message, node, job FROM events WHERE {' AND '.join(given)}"
+    values: list[object] = [*given.values()]
+    if not call.caller.operator:
+        # Two walks of an index, merged: with OR, all the events of other users' jobs would be read.
+        sql += " AND +user IS ?" if len(given) > 1 else " AND user IS ?"
+        sql, values = f"{sql} UNION ALL {sql}", [*values, None, *values, call.caller.name]
+    return [dict(row) for row in call.cluster.store.query(f"{sql} ORDER BY id DESC LIMIT ?", (*values, query.limit))]

@@ -100,7 +100,8 @@ async def list_jobs(call: Call, query: Listing) -> list[dict[str, Any]]:
     ended_too = query.state not in (None, *LIVE_STATES) or (query.all and not query.state)
     filters = {
         "id < ?": query.before,
-        "user = ?": query.user if caller.operator else caller.name,
+        # The plus keeps SQLite off the user's index, when the node's few jobs are the shorter way.
+        "+user = ?" if query.node else "user = ?": query.user if caller.operator else caller.name,
         "state = ?": query.state,
         "id IN (SELECT value FROM json_each(?))": query.node and str(list(jobs.attempts.by_node.get(query.node, ()))),
     }

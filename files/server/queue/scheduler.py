@@ -149,18 +149,22 @@ class Scheduler:
 
     def explain(self, want: Want) -> str:
         """Why the job has not started."""
-        able = [host for host in self.hosts.values() if host.could_hold(want.need)]
-        usable = [host for host in able if host.usable]
-        suited = list(_unvetoed(usable, want))
-        needed = want.need.nodes
-        if len(usable) < needed:
-            return (
-                f"waiting for nodes: it needs {needed}, and {len(usable)} of the {len(able)} that suit it can take jobs"
-            )
-        if len(suited) < needed and want.veto:
-            vetoes = (f"{host.name}: {why}" for host in usable if (why := want.veto(host.name)))
+        need = want.need
+
+        def usable(hosts: dict[str, Host]) -> Iterator[Host]:
+            return (host for host in self._among(hosts, need) if host.usable and host.could_hold(need))
+
+        def enough(hosts: Iterable[Host]) -> bool:
+            return next(itertools.islice(hosts, need.nodes - 1, None), None) is not None
+
+        if not enough(usable(self.hosts)):
+            able = [host.usable for host in self._among(self.hosts, need) if host.could_hold(need)]
+            counts = f"{sum(able)} of the {len(able)}"
+            return f"waiting for nodes: it needs {need.nodes}, and {counts} that suit it can take jobs"
+        if want.veto and not enough(_unvetoed(usable(self.hosts), want)):
+            vetoes = (f"{host.name}: {why}" for host in usable(self.hosts) if (why := want.veto(host.name)))
             return f"waiting for other nodes: {'; '.join(itertools.islice(vetoes, 3))}"
-        if sum(host.has_room(want.need) for host in suited) < needed:
+        if not enough(_unvetoed((host for host in usable(self._open) if host.has_room(need)), want)):
             return f"waiting for {want.need} to come free"
         holders = [str(job) for job, (_, hosts) in self._reservations.items() if hosts and job != want.job]
         return f"the free nodes are reserved for job {', '.join(holders[:3])}" if holders else "about to start"

@@ -33,6 +33,8 @@ CREATE TABLE events (
 );
 CREATE UNIQUE INDEX events_by_key ON events (node, key) WHERE key IS NOT NULL;
 CREATE INDEX events_by_node ON events (node) WHERE node IS NOT NULL;
+CREATE INDEX events_by_user ON events (user);
+CREATE INDEX events_by_kind ON events (kind);
 CREATE INDEX events_by_job ON events (job) WHERE job IS NOT NULL;
 
 -- The tasks of an array share one submission, whose id is the first task's.
@@ -59,6 +61,7 @@ CREATE TABLE jobs (
   record TEXT NOT NULL
 );
 CREATE INDEX jobs_by_user ON jobs (user);
+CREATE INDEX jobs_by_user_and_state ON jobs (user, state);
 CREATE INDEX jobs_by_state ON jobs (state);
 CREATE INDEX live_jobs ON jobs (id) WHERE ended IS NULL;
 CREATE INDEX live_jobs_by_user ON jobs (user) WHERE ended IS NULL;
