@@ -86,7 +86,7 @@ def recovery(lab, cluster):
 
 def enclosure(lab, cluster):
     def run(*options):
-        script = "mpirun python3 measure.py exchange; mpirun lmp -in melt.in | awk '/^Loop time/ {print $4}'"
+        script = "mpirun python3 measure.py exchange; mpirun lmp -in melt.in | awk '/^Loop time/ {t += $4} END {print t}'"
         job = Job(cluster, *TWO_NODES, *options, "--", "sh", "-c", script)
         job.wait_for_end()
         return [float(word) for word in job.output().split()]

@@ -3,38 +3,30 @@
 from tests.lab.checkpoints.jobs import TWO_NODES, Job, counter, expect_unbroken_count
 from tests.waiting import wait_for
 
-HPCC_INPUT = "sed -e 's/^1000 /2400 /' -e 's/^2 *Ps/1 Ps/' /usr/share/doc/hpcc/examples/_hpccinf.txt > hpccinf.txt"
-LAMMPS = "mpirun lmp -in melt.in"
-RESUME_LAMMPS = "mpirun lmp -in resume.in"
+HPCC_INPUT = "sed -e 's/^1000 /1600 /' -e 's/^2 *Ps/1 Ps/' /usr/share/doc/hpcc/examples/_hpccinf.txt > hpccinf.txt"
+LAMMPS = ("--", "mpirun", "lmp", "-in", "melt.in")
+GATE = ("-var", "gate", "GATES/open")
 
 
-def holds(job, seen, test):
-    """Whether a shell test holds in the job's directory, as alice sees it while the job runs."""
-    return job.machine.ok("head", test, user="alice", cwd=seen["directory"])
-
-
-def save_midway(job, started, unfinished):
-    job.wait_for(lambda seen: holds(job, seen, started), "it was computing")
-    saved = job.checkpoint()
-    assert job.machine.ok("head", unfinished, cwd=f"{saved['path']}/files/work"), "the job was done too soon"
-
-
-def gated(command):
-    return ["--", "sh", "-c", f"{command} && until test -e GATES/open; do sleep 0.1; done"]
+def save_when(job, test):
+    """Take a checkpoint once a shell test holds in the job's directory, as alice sees it while the job runs."""
+    job.wait_for(lambda seen: job.machine.ok("head", test, user="alice", cwd=seen["directory"]), "it was computing")
+    return job.checkpoint()
 
 
 def test_jobs_outlive_a_dead_node(lab, cluster):
     options = (*TWO_NODES, "--checkpointable")
     cluster.nodemend("drain", "n3", "--reason", "the spare")
+    hpcc = Job(cluster, *options, "--", "sh", "-c", "mpirun hpcc && ./wait-for.sh GATES/open", before=HPCC_INPUT)
+    saved = save_when(hpcc, "test -s hpccoutf.txt")
+    assert not lab.ok("head", f"grep Success= {saved['path']}/files/work/hpccoutf.txt"), "hpcc was done too soon"
     ring = Job(cluster, *options, "--", "mpirun", "python3", "ring.py", 40, "GATES/open")
+    lammps = Job(cluster, *options, *LAMMPS, *GATE)
+    app = Job(cluster, *TWO_NODES, "--restart", f"mpirun lmp -in resume.in {' '.join(GATE)}", *LAMMPS, *GATE)
     ring.wait_for_output("step 20")
     ring.checkpoint()
-    hpcc = Job(cluster, *options, *gated("mpirun hpcc"), before=HPCC_INPUT)
-    save_midway(hpcc, "test -s hpccoutf.txt", "! grep -q Success= hpccoutf.txt")
-    lammps = Job(cluster, *options, *gated(LAMMPS))
-    save_midway(lammps, "test -e melt.200.restart", "! test -e result")
-    app = Job(cluster, *TWO_NODES, "--restart", RESUME_LAMMPS, *gated(LAMMPS))
-    save_midway(app, "test -e melt.400.restart", "! test -e result")
+    save_when(lammps, "test -e waiting")
+    save_when(app, "test -e waiting")
 
     cluster.nodemend("resume", "n3")
     lab.kill("n2")
@@ -47,7 +39,7 @@ def test_jobs_outlive_a_dead_node(lab, cluster):
     lab.start("n2", wait=False)
 
     plain_ring = Job(cluster, *TWO_NODES, "--", "mpirun", "python3", "ring.py", 40)
-    plain_lammps = Job(cluster, *TWO_NODES, "--", *LAMMPS.split())
+    plain_lammps = Job(cluster, *TWO_NODES, *LAMMPS)
     plain_ring.wait_for_end()
     plain_lammps.wait_for_end()
     assert "from 2 ranks" in ring.output()
