@@ -6,9 +6,9 @@ import subprocess
 import time
 
 from tests.lab.checkpoints.jobs import PROGRAMS, TWO_NODES, Job, provisioned_cluster
+from tests.lab.harness.hosts import Lab
 from tests.waiting import wait_for
 
-RUNS = 5
 # Without CAP_SYS_RESOURCE, only a process of the same real user may read another's limits.
 BARE_DUMP = "setpriv --ruid alice --rgid alice --keep-groups criu dump --leave-running --tree {pid} -D {place}"
 
@@ -21,7 +21,7 @@ def last_pause(read, action):
     return max(map(float, re.findall(r"paused (\S+)", read())[before:]))
 
 
-def compare_pauses(lab, cluster, storage, direct):
+def compare_pauses(lab, cluster, storage, runs, direct=False):
     job = Job(cluster, "--checkpointable", "--nodelist", "n1", "--", "python3", "measure.py", "hold")
     job.wait_for_output("ready")
     start = "setsid python3 /tmp/measure.py hold < /dev/null > /tmp/bare.log 2>&1 & echo $!"
@@ -36,7 +36,7 @@ def compare_pauses(lab, cluster, storage, direct):
 
     wait_for(lambda: "ready" in bare_log(), "the peer's process")
     ours, theirs, durable = [], [], []
-    for _ in range(RUNS):
+    for _ in range(runs):
         began = time.perf_counter()
         ours.append(last_pause(job.output, job.checkpoint))
         durable.append(time.perf_counter() - began)
@@ -57,12 +57,12 @@ def compare_pauses(lab, cluster, storage, direct):
 def pauses(lab, cluster):
     lab.write("n1", "/tmp/measure.py", (PROGRAMS / "measure.py").read_text())
     lab.on("n1", "mount", "-t", "tmpfs", "-o", "size=2G", "tmpfs", "/mnt")
-    compare_pauses(lab, cluster, "storage at full speed", direct=False)
+    compare_pauses(lab, cluster, "storage at full speed", runs=5)
     slow = ["bindfs", "-f", "--multithreaded", "--write-rate=40000000", "/srv/nodemend", "/srv/nodemend"]
     with subprocess.Popen(lab.command("n1", *slow)):
         try:
             wait_for(lambda: lab.ok("n1", "findmnt -t fuse /srv/nodemend"), "the slow mount")
-            compare_pauses(lab, cluster, "storage held to 40 MB/s", direct=True)
+            compare_pauses(lab, cluster, "storage held to 40 MB/s", runs=1, direct=True)
         finally:
             lab.on("n1", "umount", "--lazy", "/srv/nodemend")
 
@@ -71,7 +71,7 @@ def recovery(lab, cluster):
     job = Job(cluster, *TWO_NODES, "--checkpoint-every", "1h", "--", "mpirun", "python3", "measure.py", "tick")
     job.wait_for_output("computing")
     delays = []
-    for run in range(RUNS):
+    for run in range(2):
         job.checkpoint()
         node, died = job.show()["nodes"][run % 2], time.time()
         lab.kill(node)
@@ -91,7 +91,7 @@ def enclosure(lab, cluster):
         job.wait_for_end()
         return [float(word) for word in job.output().split()]
 
-    runs = [(run(), run("--checkpointable")) for _ in range(3)]
+    runs = [(run(), run("--checkpointable")) for _ in range(2)]
     for index, (what, scale, unit) in enumerate(
         (("round trip of 8 bytes", 1e6, "us"), ("round trip of 4 MiB", 1e3, "ms"), ("LAMMPS, 2,048 atoms", 1, "s"))
     ):
@@ -100,9 +100,14 @@ def enclosure(lab, cluster):
 
 
 def main():
-    cluster = provisioned_cluster()
-    for part in (pauses, recovery, enclosure):
-        part(cluster.machine, cluster)
+    was_up = bool(Lab().hosts)
+    try:
+        cluster = provisioned_cluster()
+        for part in (enclosure, recovery, pauses):
+            part(cluster.machine, cluster)
+    finally:
+        if not was_up:
+            Lab().down()
 
 
 if __name__ == "__main__":

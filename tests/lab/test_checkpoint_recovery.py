@@ -37,6 +37,8 @@ def test_jobs_outlive_a_dead_node(lab, cluster):
         seen = job.wait_for_end()
         assert (seen["attempts"], sorted(seen["nodes"]), len(job.events("job_restored"))) == (2, ["n1", "n3"], 1)
     lab.start("n2", wait=False)
+    report = cluster.query("report")
+    assert (report["restores"], report["saved"] > 0) == (4, True)
 
     plain_ring = Job(cluster, *TWO_NODES, "--", "mpirun", "python3", "ring.py", 40)
     plain_lammps = Job(cluster, *TWO_NODES, *LAMMPS)
