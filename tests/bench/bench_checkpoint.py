@@ -56,6 +56,8 @@ def compare_pauses(lab, cluster, storage, runs, direct=False):
 
 def pauses(lab, cluster):
     lab.write("n1", "/tmp/measure.py", (PROGRAMS / "measure.py").read_text())
+    # CRIU keeps what it learns of the kernel at its first run.
+    lab.on("n1", "criu", "check", check=False)
     lab.on("n1", "mount", "-t", "tmpfs", "-o", "size=2G", "tmpfs", "/mnt")
     compare_pauses(lab, cluster, "storage at full speed", runs=5)
     slow = ["bindfs", "-f", "--multithreaded", "--write-rate=40000000", "/srv/nodemend", "/srv/nodemend"]
@@ -86,7 +88,9 @@ def recovery(lab, cluster):
 
 def enclosure(lab, cluster):
     def run(*options):
-        script = "mpirun python3 measure.py exchange; mpirun lmp -in melt.in | awk '/^Loop time/ {t += $4} END {print t}'"
+        script = (
+            "mpirun python3 measure.py exchange; mpirun lmp -in melt.in | awk '/^Loop time/ {t += $4} END {print t}'"
+        )
         job = Job(cluster, *TWO_NODES, *options, "--", "sh", "-c", script)
         job.wait_for_end()
         return [float(word) for word in job.output().split()]

@@ -33,6 +33,13 @@ def test_srun_places_tasks(loopback, options, tasks):
     assert sorted(run(loopback, f"srun --mpi=none {options} {WHERE}")) == tasks.split()
 
 
+def test_a_job_of_one_task_has_srun_too(loopback):
+    script = f"srun {WHERE}; srun -n2 true; cat $NODEMEND_HOSTFILE"
+    words = " ".join(run(loopback, script, nodes=1, tasks_per_node=1))
+    assert words.startswith("0.0@first srun: 2 tasks were asked for")
+    assert words.endswith("localhost slots=1")
+
+
 def test_steps_that_run_at_once_get_a_slot_each_and_the_rest_wait(loopback):
     meet = "touch met-$0; until [ $(ls met-* | wc -l) -ge 4 ]; do sleep 0.05; done; echo @$NODEMEND_NODE"
     words = run(loopback, f"for n in 1 2 3 4 5; do srun -n1 sh -c '{meet}' $n & done; wait")

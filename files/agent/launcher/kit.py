@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 import sys
 from collections.abc import Mapping
 
@@ -22,29 +23,49 @@ _SOURCES = os.path.dirname(programs.__file__)
 
 def install(directory: str, seen_at: str, allocation: Allocation, uid: int, script: str | None = None) -> None:
     """Fill `directory`, which the job will see at `seen_at`. Only `uid` can read the key."""
-
-    def write(name: str, content: bytes, mode: int, owner: int = -1) -> None:
-        with open(os.open(os.path.join(directory, name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            os.fchown(file.fileno(), owner, -1)
-            os.fchmod(file.fileno(), mode)
-            file.write(content)
-
-    for name in ("bin", "programs"):
-        os.mkdir(os.path.join(directory, name))
-        os.chmod(os.path.join(directory, name), 0o755)
+    _make_directory(f"{directory}/programs")
     for name in os.listdir(_SOURCES):
         if name.endswith(".py"):
             with open(os.path.join(_SOURCES, name), "rb") as source:
-                write(f"programs/{name}", source.read(), 0o644)
+                _write(f"{directory}/programs/{name}", source.read(), 0o644)
+    _make_directory(f"{directory}/bin")
     for name, module in _PROGRAMS.items():
         lines = f"import sys\nsys.path.insert(0, {seen_at!a})\nfrom programs.{module} import main\nmain()\n"
-        write(name, os.fsencode(f"#!{_python()} -ISB\n{lines}"), 0o755)
-    write("hosts", "".join(f"{host.name} slots={host.tasks}\n" for host in allocation.hosts).encode(), 0o644)
-    write("hosts.hydra", "".join(f"{host.name}:{host.tasks}\n" for host in allocation.hosts).encode(), 0o644)
-    write(ALLOCATION_FILE, json.dumps(allocation).encode(), 0o400, uid)
-    write("slots", b"", 0o600, uid)
+        _write(f"{directory}/{name}", os.fsencode(f"#!{_python()} -ISB\n{lines}"), 0o755)
+    _write_host_files(directory, allocation)
+    _write(f"{directory}/{ALLOCATION_FILE}", json.dumps(allocation).encode(), 0o400, uid)
+    _write(f"{directory}/slots", b"", 0o600, uid)
     if script is not None:
-        write(SCRIPT, os.fsencode(script), 0o500, uid)
+        _write(f"{directory}/{SCRIPT}", os.fsencode(script), 0o500, uid)
+
+
+def install_for_one_task(directory: str, allocation: Allocation) -> None:
+    """Short jobs come by the thousand and have nothing to launch elsewhere, so they use the agent's own copy."""
+    _make_directory(f"{directory}/bin")
+    run = f"from {programs.__name__}.srun import main; main({allocation.hosts[0].name!a})"
+    line = shlex.join([sys.executable, "-Ic", run])
+    _write(f"{directory}/bin/srun", os.fsencode(f'#!/bin/sh\nexec {line} "$@"\n'), 0o755)
+    # mpirun looks for it even when it has no use for it.
+    os.symlink("/bin/false", f"{directory}/remote")
+    _write_host_files(directory, allocation)
+
+
+def _write_host_files(directory: str, allocation: Allocation) -> None:
+    hosts = [(allocation.mpi_name(host), host.tasks) for host in allocation.hosts]
+    _write(f"{directory}/hosts", "".join(f"{name} slots={tasks}\n" for name, tasks in hosts).encode(), 0o644)
+    _write(f"{directory}/hosts.hydra", "".join(f"{name}:{tasks}\n" for name, tasks in hosts).encode(), 0o644)
+
+
+def _make_directory(path: str) -> None:
+    os.mkdir(path)
+    os.chmod(path, 0o755)
+
+
+def _write(path: str, content: bytes, mode: int, owner: int = -1) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        os.fchown(file.fileno(), owner, -1)
+        os.fchmod(file.fileno(), mode)
+        file.write(content)
 
 
 def daemon_command(kit: str, listener: int | None, command: list[str]) -> list[str]:

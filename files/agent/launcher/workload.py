@@ -1,4 +1,4 @@
-"""A job that may start tasks of its own, on one node or several."""
+"""A job with the launcher, on one node or several."""
 
 from __future__ import annotations
 
@@ -50,7 +50,10 @@ class LaunchingWorkload(Workload):
         directory = kit.own_directory(*os.path.split(place))
         try:
             allocation = Allocation(self.hosts(order), assignment.rank, assignment.secret)
-            kit.install(f"/proc/self/fd/{directory}", place, allocation, assignment.uid)
+            if context.spec.nodes * context.spec.tasks_per_node == 1:
+                kit.install_for_one_task(f"/proc/self/fd/{directory}", allocation)
+            else:
+                kit.install(f"/proc/self/fd/{directory}", place, allocation, assignment.uid)
             os.fchmod(directory, 0o755)
         finally:
             os.close(directory)

@@ -23,6 +23,10 @@ class Allocation(NamedTuple):
     rank: int
     key: str
 
+    def mpi_name(self, host: Host) -> str:
+        """A job on one node has no daemon, so `mpirun` must see that the node is its own, whatever it is called."""
+        return host.name if len(self.hosts) > 1 else "localhost"
+
 
 def read_allocation() -> Allocation:
     with open(os.path.join(KIT, ALLOCATION_FILE), encoding="ascii") as file:

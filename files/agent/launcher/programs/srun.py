@@ -123,9 +123,9 @@ def _take_slots(allocation: Allocation, args: argparse.Namespace) -> list[Host]:
         time.sleep(0.1)
 
 
-def _through_mpirun(mpirun: str, placed: list[Host], command: list[str]) -> int:
+def _through_mpirun(mpirun: str, allocation: Allocation, placed: list[Host], command: list[str]) -> int:
     """Nothing tells an MPI program from another, and started alone each rank would think itself the only one."""
-    hosts = ",".join(f"{host.name}:{count}" for host, count in collections.Counter(placed).items())
+    hosts = ",".join(f"{allocation.mpi_name(host)}:{count}" for host, count in collections.Counter(placed).items())
     task = os.path.join(KIT, "task")
     return subprocess.call([mpirun, "-n", str(len(placed)), "-host", hosts, task, *command])
 
@@ -143,7 +143,8 @@ def _directly(allocation: Allocation, placed: list[Host], command: list[str]) ->
         return max(pool.map(run, range(len(placed))))
 
 
-def main() -> None:
+def main(only_node: str | None = None) -> None:
+    """`only_node` names the node of a job that has one task, and so no files of the launcher."""
     args = _parse()
     if not shutil.which(args.command[0]):
         if not os.access(args.command[0], os.X_OK):
@@ -153,10 +154,14 @@ def main() -> None:
     # A warning sent to the whole job is for the tasks.
     for number in (signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda *_: None)
-    allocation = read_allocation()
-    placed = _take_slots(allocation, args)
+    if only_node:
+        allocation = Allocation([Host(only_node, "", 0, 1)], 0, "")
+        placed = allocation.hosts * _shares(_eligible(allocation.hosts, args.nodelist), args)[0]
+    else:
+        allocation = read_allocation()
+        placed = _take_slots(allocation, args)
     os.environ["SLURM_NTASKS"] = os.environ["SLURM_NPROCS"] = os.environ["SLURM_STEP_NUM_TASKS"] = str(len(placed))
     mpirun = shutil.which("mpirun")
     if mpirun and len(placed) > 1 and args.mpi != "none":
-        sys.exit(wire.shell_status(_through_mpirun(mpirun, placed, args.command)))
+        sys.exit(wire.shell_status(_through_mpirun(mpirun, allocation, placed, args.command)))
     sys.exit(_directly(allocation, placed, args.command))
