@@ -1,5 +1,6 @@
 """The lab as a site that wants its nodes repaired, and the faults that the tests and the benchmark inject."""
 
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -33,7 +34,9 @@ def provision(lab, **more):
 
 def bmc_of(lab, node, directory):
     """Its power switch really kills and boots the host, and notes each use in `directory`/switched."""
-    command = shlex.join([sys.executable, str(Path(__file__).with_name("lab"))])
+    # Back out of the lab's network, since a host's /sys shows the interfaces of whoever booted it.
+    outside = ["nsenter", f"--net=/proc/{os.getpid()}/ns/net"]
+    command = shlex.join([*outside, sys.executable, str(Path(__file__).with_name("lab"))])
     events = cgroups.paths(node)[0] / "cgroup.events"
     chassis = f"""#!/bin/sh
 case "$*" in

@@ -73,7 +73,7 @@ def test_a_frozen_agent_keeps_its_power_but_a_hung_node_is_cycled_and_rejoins(la
 @pytest.mark.slow
 def test_each_playbook_runs_by_hand_in_check_mode_and_changes_nothing(lab, cluster, switched):
     cluster.nodemend("repairs", "pause")
-    lab.sh("n3", "umount /shared; echo > /scratch/cache/old")
+    lab.sh("n3", "umount /shared; mkdir -p /scratch/cache; echo > /scratch/cache/old")
     before, power = lab.sh("n3", "systemctl show --property MainPID nodemend-agent"), switched()
     variables = {"nodemend_mount": "/shared", "nodemend_purge": [{"path": "/scratch/cache", "older_than": "0s"}]}
     for name in BY_HAND.split():

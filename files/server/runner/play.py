@@ -23,6 +23,7 @@ from ..repairs.messages import MAX_OUTPUT, RepairOrder, RepairResult
 from .config import Config
 
 MARK = "NODEMEND_REPAIR"
+_LIBRARY_WARNING = re.compile(r"^\S+\.py:\d+: \w*DeprecationWarning: .*\n.*\n", re.MULTILINE)
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
@@ -50,7 +51,6 @@ def play(config: Config, order: RepairOrder, directory: Path, stopping: threadin
             "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)]),
             "ANSIBLE_NOCOLOR": "1",
             "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "0",
-            "PYTHONWARNINGS": "ignore",
         },
         settings={"pexpect_timeout": 0.2, "suppress_output_file": True},
         suppress_env_files=True,
@@ -100,7 +100,7 @@ class _Watcher:
         return False
 
     def output(self) -> str:
-        return self._text.strip().encode(errors="replace").decode()
+        return _LIBRARY_WARNING.sub("", self._text).strip().encode(errors="replace").decode()
 
 
 def _complaint(result: dict[str, Any]) -> str:
