@@ -1,5 +1,6 @@
 """In the lab: the pause for a checkpoint beside a bare `criu dump`, the time to recover, and the enclosure's cost."""
 
+import argparse
 import re
 import statistics
 import subprocess
@@ -15,56 +16,62 @@ BARE_DUMP = "setpriv --ruid alice --rgid alice --keep-groups criu dump --leave-r
 
 def last_pause(read, action):
     """The pause that the job itself felt during the action."""
+    # A virtual machine fills memory faster if that was freed a moment ago, which would favour whoever comes second.
+    time.sleep(3)
     before = read().count("paused")
     action()
     wait_for(lambda: read().count("paused") > before, "the job to report its pause")
     return max(map(float, re.findall(r"paused (\S+)", read())[before:]))
 
 
-def compare_pauses(lab, cluster, storage, runs, direct=False):
-    job = Job(cluster, "--checkpointable", "--nodelist", "n1", "--", "python3", "measure.py", "hold")
+def compare_pauses(lab, cluster, mib, storage, runs, direct=False):
+    job = Job(cluster, "--checkpointable", "--nodelist", "n1", "--", "python3", "measure.py", "hold", mib)
     job.wait_for_output("ready")
-    start = "setsid python3 /tmp/measure.py hold < /dev/null > /tmp/bare.log 2>&1 & echo $!"
+    start = f"setsid python3 /tmp/measure.py hold {mib} < /dev/null > /tmp/bare.log 2>&1 & echo $!"
     pid = lab.sh("n1", start, user="alice", cwd="/tmp")
 
     def bare_log():
         return lab.sh("n1", "cat /tmp/bare.log")
+
+    def checkpoint():
+        began = time.perf_counter()
+        job.checkpoint()
+        durable.append(time.perf_counter() - began)
 
     def bare(place):
         dump = f"mkdir {place}; {BARE_DUMP.format(pid=pid, place=place)}; rm -r {place}"
         return last_pause(bare_log, lambda: lab.sh("n1", dump))
 
     wait_for(lambda: "ready" in bare_log(), "the peer's process")
-    ours, theirs, durable = [], [], []
+    ours, same, plain, durable = [], [], [], []
     for _ in range(runs):
-        began = time.perf_counter()
-        ours.append(last_pause(job.output, job.checkpoint))
-        durable.append(time.perf_counter() - began)
-        theirs.append(bare("/mnt/images"))
-    ours, theirs = statistics.median(ours), statistics.median(theirs)
-    print(
-        f"pause for 1 GiB, {storage}: {ours:.2f} s; bare criu dump to memory: {theirs:.2f} s; "
-        f"ratio {ours / theirs:.2f} (target 1.25); durable after {statistics.median(durable):.1f} s"
-    )
+        ours.append(last_pause(job.output, checkpoint))
+        same.append(bare("/mnt/same/images"))
+        plain.append(bare("/mnt/plain/images"))
+    ours, same, plain = map(statistics.median, (ours, same, plain))
+    print(f"pause for {mib} MiB, {storage}: {ours:.2f} s; durable after {statistics.median(durable):.1f} s")
+    print(f"  bare criu dump to a tmpfs with huge pages, as ours: {same:.2f} s; ratio {ours / same:.2f} (target 1.25)")
+    print(f"  bare criu dump to a default tmpfs: {plain:.2f} s; ratio {ours / plain:.2f}")
     if direct:
-        print(f"bare criu dump straight to that storage: {bare('/srv/nodemend/direct'):.1f} s")
+        print(f"  bare criu dump straight to that storage: {bare('/srv/nodemend/direct'):.1f} s")
     lab.on("n1", "kill", pid)
     job.nodemend("cancel")
     job.wait_for_end("cancelled")
     job.nodemend("purge", "--force")
 
 
-def pauses(lab, cluster):
+def pauses(lab, cluster, mib):
     lab.write("n1", "/tmp/measure.py", (PROGRAMS / "measure.py").read_text())
     # CRIU keeps what it learns of the kernel at its first run.
     lab.on("n1", "criu", "check", check=False)
-    lab.on("n1", "mount", "-t", "tmpfs", "-o", "size=2G", "tmpfs", "/mnt")
-    compare_pauses(lab, cluster, "storage at full speed", runs=5)
+    for name, pages in (("same", "within_size"), ("plain", "never")):
+        lab.sh("n1", f"mount --mkdir -t tmpfs -o size=2G,huge={pages} tmpfs /mnt/{name}")
+    compare_pauses(lab, cluster, mib, "storage at full speed", runs=3)
     slow = ["bindfs", "-f", "--multithreaded", "--write-rate=40000000", "/srv/nodemend", "/srv/nodemend"]
     with subprocess.Popen(lab.command("n1", *slow)):
         try:
             wait_for(lambda: lab.ok("n1", "findmnt -t fuse /srv/nodemend"), "the slow mount")
-            compare_pauses(lab, cluster, "storage held to 40 MB/s", runs=1, direct=True)
+            compare_pauses(lab, cluster, mib, "storage held to 40 MB/s", runs=1, direct=True)
         finally:
             lab.on("n1", "umount", "--lazy", "/srv/nodemend")
 
@@ -104,11 +111,14 @@ def enclosure(lab, cluster):
 
 
 def main():
-    was_up = bool(Lab().hosts)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mib", type=int, default=1024, help="the memory of the job that is paused")
+    mib, was_up = parser.parse_args().mib, bool(Lab().hosts)
     try:
         cluster = provisioned_cluster()
-        for part in (enclosure, recovery, pauses):
-            part(cluster.machine, cluster)
+        enclosure(cluster.machine, cluster)
+        recovery(cluster.machine, cluster)
+        pauses(cluster.machine, cluster, mib)
     finally:
         if not was_up:
             Lab().down()

@@ -65,10 +65,10 @@ class Network:
 
     def close(self) -> None:
         """Drop every packet but CRIU's own. TCP sends them again later."""
-        self._inside("nft -f -", _gate("drop"))
+        self._switch("drop")
 
     def open(self) -> None:
-        self._inside("nft -f -", _gate("accept"))
+        self._switch("accept")
 
     def remove(self) -> None:
         """Lingering sockets would keep the tunnel alive long after the job."""
@@ -77,6 +77,25 @@ class Network:
                 self._inside("ip link delete eth0")
             finally:
                 _run("nft -f -", f"add table {self._table}\ndelete table {self._table}\n")
+
+    def _switch(self, policy: str) -> None:
+        """nft echoes a change once it is in force. The job need not wait the 20 ms that its exit takes."""
+        nft = subprocess.Popen(
+            ["nsenter", f"--net={self._enclosure.namespace('net')}", "nft", "--echo", _gate(policy)],
+            env={"PATH": SYSTEM_PATH},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        assert nft.stdout
+        with nft.stdout:
+            echoed = 0
+            for line in nft.stdout:
+                echoed += line.startswith(b"add chain")
+                if echoed == len(_HOOKS):
+                    return
+        if nft.wait():
+            raise NodemendError(f"cannot switch the job's network: nft exited with status {nft.returncode}")
 
     def _guard(self) -> None:
         family = "ip" if ipaddress.ip_address(self._peers[0]).version == 4 else "ip6"
@@ -112,7 +131,7 @@ class Network:
 
 
 def _gate(policy: str) -> str:
-    """Changing a policy is quick. Deleting a rule would add the kernel's grace period to the job's pause."""
+    """The rules stay, and only the policy changes."""
     return "".join(
         f"add chain inet gate {hook} {{ type filter hook {hook} priority 0; policy {policy}; }}\n" for hook in _HOOKS
     )

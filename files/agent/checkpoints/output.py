@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import select
 
+from ....plugins.module_utils.limits import MAX_OUTPUT
 from ..launcher.programs.wire import write_all
 from ..supervisor.context import Context
 from .worker import Worker
@@ -40,6 +41,8 @@ def _follow(path: str, pipe: int, finished: int) -> None:
                 file.seek(0)
             while data := file.read(1 << 20):
                 write_all(pipe, data)
+                if file.tell() > MAX_OUTPUT:
+                    return
             if last:
                 return
             last = bool(select.select([finished], [], [], _LOOK_EVERY)[0])

@@ -90,16 +90,16 @@ class Criu(Engine):
         self._vet(members)
         held = holdings.survey(members)
         facts = {"files": holdings.outside(held, own), "clocks": self.enclosure.clocks(), "links": {}}
-        temporary = Task(lambda: self._save_temporary_files(images))
+        surroundings = Task(lambda: self._save_surroundings(images))
         if places := criu_links.directories(held, own):
             # tar must not meet CRIU's links as they come and go.
-            temporary.result()
+            surroundings.result()
             facts["links"] = self._dump_with_links(images, places)
         else:
             try:
                 self._dump(images)
             finally:
-                temporary.result()
+                surroundings.result()
         _write(os.path.join(images, _FACTS), facts)
 
     def _dump(self, images: str, *options: str) -> None:
@@ -190,10 +190,11 @@ class Criu(Engine):
             raise NodemendError("the job has ended")
         if len(tops) > 1:
             raise NodemendError(f"{tops[-1].name} has left the job's process tree")
+
+    def _save_surroundings(self, images: str) -> None:
+        """What CRIU does not look at: IPC objects, which cannot be saved, and the temporary directories."""
         if any(self.enclosure.call(lambda: [_lines(f"/proc/sysvipc/{kind}") > 1 for kind in ("shm", "sem", "msg")])):
             raise NodemendError("the job uses System V shared memory, semaphores or queues; use --engine app")
-
-    def _save_temporary_files(self, images: str) -> None:
         view = self.enclosure.view
         mounts = [f"--exclude={path[1:]}" for path in (KIT, view.directory, *view.writable)]
         tar = ["tar", "-cf", "-", "-C", "/", "--format=posix", "--sparse", "--anchored", "--no-wildcards", *mounts]

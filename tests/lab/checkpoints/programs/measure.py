@@ -1,19 +1,19 @@
-"""measure.py WHAT: the jobs of the benchmark, which report what they feel themselves."""
+"""measure.py WHAT [MIB]: the jobs of the benchmark, which report what they feel themselves."""
 
 import sys
 import time
 
 
 def hold():
-    """Holds 1 GiB of random numbers, and prints the length of each pause."""
+    """Holds so many MiB of random numbers, and prints the length of each pause."""
     import numpy
 
-    values = numpy.random.default_rng(0).random(1 << 27)
+    values = numpy.random.default_rng(0).random(int(sys.argv[2]) << 17)
     print("ready", len(values), flush=True)
     before = time.time()
     while True:
         time.sleep(0.002)
-        if (now := time.time()) - before > 0.15:
+        if (now := time.time()) - before > 0.03:
             print("paused", now - before, flush=True)
         before = now
 
