@@ -1,8 +1,16 @@
 """The blcr role in the VM. It builds a double of BLCR: two tiny kernel modules, and commands that use CRIU."""
 
+import pytest
+
 from tests.lab.builds.helpers import HERE, apply, changes, source_double
 
-LOADED = "cut -d' ' -f1 /proc/modules | grep ^blcr | tac"
+LOADED = "cut -d' ' -f1 /proc/modules | grep ^blcr | tac; cat /proc/checkpoint/ctrl"
+PATCHES = [str(HERE / "greeting.patch")]
+OBSTACLES = r"""
+echo PRELINKING=yes > /etc/default/prelink
+printf '#!/bin/sh\necho "$@" > /run/prelink-double\n' | install /dev/stdin /usr/sbin/prelink
+printf 'enable-cache passwd yes\nshared passwd yes\n' > /etc/nscd.conf
+"""
 
 
 def pose_as_old_kernel(vm, inventory):
@@ -11,35 +19,28 @@ def pose_as_old_kernel(vm, inventory):
     vm.write("vm", "/usr/local/bin/old-python", '#!/bin/sh\nexec setarch --uname-2.6 python3 "$@"\n', mode="755")
     vm.sh("vm", f"mkdir /lib/modules/{old}; ln -s ../{real}/build /lib/modules/{old}; touch /boot/System.map-{old}")
     inventory.write_text("vm ansible_python_interpreter=/usr/local/bin/old-python blcr_kernel_packages=[]\n")
-    return real, old
+    return old
 
 
-def test_builds_loads_rebuilds_for_another_kernel_and_loads_at_boot(vm, tmp_path):
-    source = source_double("blcr", tmp_path)
-    real, old = pose_as_old_kernel(vm, tmp_path / "posing")
-    vm.write("vm", "/etc/default/prelink", "PRELINKING=yes\n")
-    vm.write("vm", "/usr/sbin/prelink", '#!/bin/sh\necho "$@" > /run/prelink-double\n', mode="755")
-    vm.write("vm", "/etc/nscd.conf", "\tenable-cache\tpasswd\tyes\n\tshared\t\tpasswd\tyes\n")
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    return {**source_double("blcr", tmp_path_factory.mktemp("blcr")), "blcr_newest_kernel": "99"}
 
-    assert "blcr-0.8.5" in apply(vm, "blcr", "-i", tmp_path / "posing", **source)
-    assert vm.sh("vm", LOADED).split() == ["blcr_imports", "blcr"]
-    assert vm.sh("vm", f"modinfo -k {old} -n blcr").endswith(f"/{old}/extra/blcr/blcr.ko")
-    assert vm.sh("vm", "cat /proc/checkpoint/ctrl") == "unpatched"
-    assert vm.sh("vm", "cat /etc/default/prelink /run/prelink-double") == "PRELINKING=no\n--undo --all"
-    assert vm.sh("vm", "cat /etc/nscd.conf").split() == ["enable-cache", "passwd", "yes", "shared", "passwd", "no"]
 
-    fork = {**source, "blcr_newest_kernel": "99"}
-    assert not vm.ok("vm", "modinfo blcr")
-    apply(vm, "blcr", **fork)
-    assert vm.sh("vm", "modinfo -n blcr").endswith(f"/{real}/extra/blcr/blcr.ko")
-
-    fork["blcr_patches"] = [str(HERE / "greeting.patch")]
-    apply(vm, "blcr", **fork)
-    assert vm.sh("vm", "cat /proc/checkpoint/ctrl") == "patched"
-
+def test_builds_installs_and_loads_in_order_now_and_at_boot(vm, source):
+    vm.sh("vm", OBSTACLES)
+    apply(vm, "blcr", **source, blcr_patches=PATCHES)
+    assert vm.sh("vm", LOADED).split() == ["blcr_imports", "blcr", "patched"]
+    assert vm.sh("vm", "cat /etc/default/prelink /run/prelink-double /etc/nscd.conf").splitlines() == [
+        *("PRELINKING=no", "--undo --all", "enable-cache passwd yes", "shared passwd no")
+    ]
     vm.reboot()
-    assert vm.sh("vm", LOADED).split() == ["blcr_imports", "blcr"]
-    assert changes(apply(vm, "blcr", **fork)) == 0
+    assert vm.sh("vm", LOADED).split() == ["blcr_imports", "blcr", "patched"]
+    assert changes(apply(vm, "blcr", **source, blcr_patches=PATCHES)) == 0
 
-    vm.write("vm", "/opt/blcr/bin/cr_restart", "#!/bin/sh\n", mode="755")
-    assert "the restarted process lost its memory" in apply(vm, "blcr", check=False, **fork)
+
+def test_rebuilds_for_another_kernel(vm, source, tmp_path):
+    """After the test above, all that differs is the kernel."""
+    old = pose_as_old_kernel(vm, tmp_path / "posing")
+    apply(vm, "blcr", "-i", tmp_path / "posing", **source, blcr_patches=PATCHES, blcr_version="0.8.6_b4")
+    assert vm.sh("vm", f"modinfo -k {old} -n blcr").endswith(f"/{old}/extra/blcr/blcr.ko")

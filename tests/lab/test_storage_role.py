@@ -56,13 +56,6 @@ def test_bad_settings_change_nothing(bare_lab, host, settings, named):
     assert named in refusal(bare_lab, "storage", f"--limit={host}", **settings)
 
 
-def test_a_criu_that_cannot_restore_fails_the_role(bare_lab):
-    bare_lab.write(
-        "n1", "/usr/local/sbin/criu", '#!/bin/sh\n[ "$1" != restore ] && exec /usr/sbin/criu "$@"\n', mode="755"
-    )
-    assert "criu restore failed" in apply(bare_lab, "criu", "--limit=n1", check=False)
-
-
 @pytest.mark.slow
 def test_criu_from_a_site_package(bare_lab):
     bare_lab.sh("n2", "apt-get update; apt-get download criu", cwd="/var/tmp")

@@ -37,8 +37,9 @@ class HostPidEnclosure(Enclosure):
         return list(processes.descendants(keeper.pid)) if keeper and processes.alive(keeper) else []
 
     def close(self) -> None:
-        if self._holder:
+        if holder := self._holder:
             end_processes(self.members, 0)
+            end_processes(lambda: [holder], 0)
         super().close()
 
     @property

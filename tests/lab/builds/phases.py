@@ -6,6 +6,7 @@ BLCR's double can save as well as CRIU; or, for the app engine, in a file.
 """
 
 import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -34,6 +35,7 @@ def work(phase):
 
 def main():
     memory = open_memory()
+    signal.signal(signal.SIGUSR1, lambda *_: os.fsync(memory))
     for phase in range(int(os.pread(memory, 1, 0) or 0), len(NUMBERS)):
         while not Path(sys.argv[1], str(phase)).exists():
             Path(f".waiting-{RANK}").write_text(str(phase))
