@@ -44,9 +44,7 @@ async def measure(cluster):
 def main():
     with tempfile.TemporaryDirectory() as root, Loopback(Path(root), nodes=[], quiet=True) as cluster:
         rate = uvloop.run(measure(cluster))
-    print(
-        f"server alone: {rate:.0f} jobs/s (target 1000), {rate / PUBLISHED_FOR_SLURM:.1f} times Slurm's figure"
-    )
+    print(f"server alone: {rate:.0f} jobs/s (target 1000), {rate / PUBLISHED_FOR_SLURM:.1f} times Slurm's figure")
 
 
 if __name__ == "__main__":
