@@ -84,7 +84,7 @@ def test_a_daemon_may_die_while_the_job_is_frozen(lab, cluster, host, unit):
     job = Job(cluster, *TWO_NODES, "--checkpointable", "--", "mpirun", "python3", "ring.py", 20, "GATES/open")
     first, second = job.wait_for_output("step 10")["nodes"]
     asking = stall_a_checkpoint(lab, job, second)
-    assert frozen(lab, job, first)
+    wait_for(lambda: frozen(lab, job, first), "the other node to be frozen")
     lab.sh(host or first, f"systemctl kill --signal=KILL {unit}; systemctl restart {unit}")
     lab.on(second, "rm", "/usr/local/stall")
     assert (asking.communicate()[1], asking.returncode) == ("", 0)

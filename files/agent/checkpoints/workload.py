@@ -83,11 +83,15 @@ class CheckpointedWorkload(LaunchingWorkload):
         if self._job and (not gently or (self._saver and self._saver.frozen)):
             for process in self._job.enclosure.members():
                 processes.send(process, signal.SIGKILL)
+        if self._progress.done in ("wind_up", "deliver"):
+            # With no cgroup, the cleanup would take the follower for the job's, and kill it before the last output.
+            self.close()
 
     def close(self) -> None:
         if self._job:
             self.context.loop.unwatch(self._job.enclosure.ended)
             self._job.close()
+            self._job = None
         if self._follower:
             self._follower.finish(60 if self._progress.done in ("wind_up", "deliver") else 1)
 

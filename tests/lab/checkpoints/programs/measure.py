@@ -13,7 +13,7 @@ def hold():
     before = time.time()
     while True:
         time.sleep(0.002)
-        if (now := time.time()) - before > 0.03:
+        if (now := time.time()) - before > 0.015:
             print("paused", now - before, flush=True)
         before = now
 
