@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
 
 from tests.integration.loopback import BIN
@@ -116,3 +117,22 @@ def test_field_fault_13_with_the_server_away_the_agent_removes_only_what_an_ende
     cluster.start("server")
     (event,) = wait_for(lambda: cluster.events(kind="cleaned"), "the report")
     assert "999.1 left: 1 processes, 1 files" in event["message"]
+
+
+@pytest.mark.slow
+def test_the_power_playbooks_run_by_hand(tmp_path):
+    """The host is a name with a simulated BMC, and no task runs on it."""
+    with SimulatedBmc(tmp_path) as bmc:
+        login = {"address": bmc.address, "port": bmc.port, "user": bmc.user, "password": bmc.password}
+        variables = json.dumps({"nodemend_bmc": login, "nodemend_force": True})
+
+        def play(name, *options):
+            command = [BIN / "ansible-playbook", "-i", "n1,n2", "-c", "local", f"nodemend.hpc.{name}", "-e", variables]
+            done = subprocess.run(
+                [*command, *options], cwd=CHECKOUT, input="", capture_output=True, text=True, check=False
+            )
+            return done.returncode, "changed=1" in done.stdout, bmc.client().power(60)
+
+        assert play("fence") == (2, False, "on")
+        assert play("power_cycle", "--limit", "n1", "--check") == (0, True, "on")
+        assert play("fence", "--limit", "n1") == (0, True, "off")
