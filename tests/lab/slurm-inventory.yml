@@ -3,6 +3,7 @@
 all:
   vars:
     slurm_edit_conf: true
+    nodemend_purge: [{path: /scratch/cache, older_than: 0s}]
   hosts:
     n[1:2]:
       nodemend_scheduler: slurm

@@ -20,12 +20,16 @@ def start(agent: Agent) -> None:
     from ..slurm.cleanup import Cleanup
     from ..slurm.hooks import Hooks
     from ..slurm.keeper import Keeper
+    from ..slurm.runs import Runs
 
     slurm = dataclasses.replace(config.sections["slurm"], node=config.sections["slurm"].node or config.name)
-    keeper, cleanup = Keeper(agent, slurm), Cleanup(agent)
-    hooks = Hooks(agent, slurm, keeper, cleanup)
+    keeper, cleanup = Keeper(agent, slurm), Cleanup(agent, slurm)
+    runs = Runs(agent, slurm, keeper)
+    hooks = Hooks(agent, slurm, keeper, cleanup, runs)
     agent.on_health.append(keeper.nudge)
     agent.on_notices.append(keeper.nudge)
     agent.local.handlers.update(slurm_prolog=hooks.prolog, slurm_epilog=hooks.epilog)
+    agent.local.handlers.update(slurm_run=runs.begin, slurm_run_state=runs.state)
     agent.run(keeper.keep_for_ever)
     agent.run(cleanup.clean_for_ever)
+    runs.resume()

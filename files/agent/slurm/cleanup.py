@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from typing import TYPE_CHECKING, Callable
 
+from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.processes import Process
 from ....plugins.module_utils.recovery import orphans
-from ....plugins.module_utils.recovery.job_states import Job, JobStates, State
+from ....plugins.module_utils.recovery.job_states import Job, State
+from .control import INTERRUPTED, OVER, Slurm
 
 if TYPE_CHECKING:
     from ..agent import Agent
@@ -16,8 +19,8 @@ GRACE = 2.0
 
 
 class Cleanup:
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
+    def __init__(self, agent: Agent, slurm: Slurm) -> None:
+        self._agent, self._slurm = agent, slurm
         self._changed = threading.Condition()
         self._due: set[str] = set()
         self._under_way: set[str] = set()
@@ -34,7 +37,7 @@ class Cleanup:
 
     def clean_for_ever(self) -> None:
         """One look at the processes serves all the jobs that ended before it."""
-        self._clean(self._ended_unheard())
+        self._clean(functools.cache(self._ask_slurm))
         while True:
             with self._changed:
                 self._under_way = set()
@@ -43,10 +46,12 @@ class Cleanup:
                 self._under_way, self._due = self._due, set()
             self._clean(lambda job: "ended" if job.id in self._under_way else "live")
 
-    def _ended_unheard(self) -> Callable[[Job], State]:
-        """For jobs that ended while no agent ran. If Slurm cannot be asked, nothing counts as ended."""
-        states = JobStates()
-        return lambda job: "live" if job.id in self._agent.foreign_jobs else states.of(job)
+    def _ask_slurm(self, job: Job) -> State:
+        """For jobs that may have ended while no agent ran."""
+        try:
+            return "ended" if self._slurm.job(int(job.id)).state in (*OVER, *INTERRUPTED) else "live"
+        except (NodemendError, ValueError):
+            return "unknown"
 
     def _clean(self, state: Callable[[Job], State]) -> None:
         observing = self._agent.config.observe

@@ -11,6 +11,8 @@ from ....plugins.module_utils.checks.commands import run_command
 from ....plugins.module_utils.errors import NodemendError, Unreachable
 
 TIMEOUT = 15
+INTERRUPTED = ("TIMEOUT", "PREEMPTED", "NODE_FAIL")
+OVER = ("COMPLETED", "FAILED", "CANCELLED", "OUT_OF_MEMORY", "BOOT_FAIL", "DEADLINE", "FORGOTTEN")
 _STATE = re.compile(r"^ +State=(\S+)", re.MULTILINE)
 _REASON = re.compile(r"^ +Reason=(.*?)(?: \[\S+@\S+\])?$", re.MULTILINE)
 
@@ -20,6 +22,17 @@ class SlurmNode(NamedTuple):
 
     flags: frozenset[str]
     reason: str = ""
+
+
+class SlurmJob(NamedTuple):
+    state: str
+    restarts: int = 0
+    uid: int = -1
+    nodes: str = ""
+    batch_host: str = ""
+    excluded: str = ""
+    origin: str = ""
+    """The host and session that submitted it. Unlike the time of submission, this outlasts a requeue."""
 
 
 def parse_node(text: str) -> SlurmNode:
@@ -52,6 +65,35 @@ class Slurm:
         return set(
             map(int, self._run("squeue", "--all", "--noheader", f"--nodelist={self.node}", "--format=%A").split())
         )
+
+    def job(self, job: int) -> SlurmJob:
+        """Its state is FORGOTTEN once Slurm no longer knows it."""
+        fields = (
+            "JobID",
+            "State",
+            "RestartCnt",
+            "UserID",
+            "NodeList",
+            "BatchHost",
+            "ExcNodes",
+            "AllocNodes",
+            "AllocSID",
+        )
+        layout = ",".join(f"{name}:|" for name in fields)
+        try:
+            listing = self._run("squeue", "--all", "--noheader", "--states=all", f"--jobs={job}", f"--Format={layout}")
+        except NodemendError as error:
+            if "Invalid job id" not in str(error):
+                raise
+            listing = ""
+        # The id of an array's last task also names the whole array.
+        for row in (line.split("|") for line in listing.splitlines()):
+            if row[0] == str(job):
+                return SlurmJob(row[1], int(row[2]), int(row[3]), row[4], row[5], row[6], ":".join(row[7:9]))
+        return SlurmJob("FORGOTTEN")
+
+    def exclude(self, job: int, nodes: str) -> None:
+        self._run("scontrol", "update", f"JobId={job}", f"ExcNodeList={nodes}")
 
     def requeue(self, job: int) -> None:
         self._run("scontrol", "requeue", str(job))

@@ -12,6 +12,7 @@ from ..local import Peer
 from .cleanup import Cleanup
 from .control import Slurm
 from .keeper import Keeper
+from .runs import Runs
 
 if TYPE_CHECKING:
     from ..agent import Agent
@@ -21,10 +22,10 @@ PATIENCE = 10
 
 
 class Hooks:
-    """The prolog fails on the answer `refused`. Any other answer, or none, lets Slurm go on."""
+    """A hook fails on the answer `refused`, and repeats itself on `again`. Any other, or none, lets Slurm go on."""
 
-    def __init__(self, agent: Agent, slurm: Slurm, keeper: Keeper, cleanup: Cleanup) -> None:
-        self._agent, self._slurm, self._keeper, self._cleanup = agent, slurm, keeper, cleanup
+    def __init__(self, agent: Agent, slurm: Slurm, keeper: Keeper, cleanup: Cleanup, runs: Runs) -> None:
+        self._agent, self._slurm, self._keeper, self._cleanup, self._runs = agent, slurm, keeper, cleanup, runs
 
     def prolog(self, peer: Peer, job: int, failed: bool) -> str:
         _require_slurmd(peer)
@@ -44,6 +45,8 @@ class Hooks:
         self._cleanup.after(job)
         self._cleanup.wait(job, EPILOG_PATIENCE)
         self._keeper.note_job(job, here=False)
+        if not self._runs.wait_until_gone(job, PATIENCE):
+            return "again"
         if self._agent.monitor:
             self._agent.monitor.after_job(failed)
         return "done"

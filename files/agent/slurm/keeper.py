@@ -66,6 +66,9 @@ class Keeper:
             self._meanwhile[job] = here
             self._publish()
 
+    def may_be_here(self, job: int) -> bool:
+        return job in self._jobs or not self._listed
+
     def tell_slurm(self) -> None:
         """Drain or resume the node if that is due. Raises NodemendError."""
         with self._telling:

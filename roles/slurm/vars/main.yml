@@ -12,5 +12,5 @@ __slurm_running: "{{ __slurm_config.stdout | regex_findall('(?m)^' ~ item ~ '(?:
 __slurm_site_scripts: "{{ __slurm_running | reject('eq', __slurm_hooks[item]) | list }}"
 # A site that runs a directory of scripts, such as prolog.d/*, needs only one more file in it.
 __slurm_drop_in: >-
-  {{ __slurm_site_scripts | select('match', '[^*?[]*/[^*?[/]*\\*[^*?[/]*$') | first | default('')
+  {{ __slurm_site_scripts | select('match', '[^*?[]*/[^*?[/]*[*][^*?[/]*$') | first | default('')
      | replace('*', 'nodemend') }}

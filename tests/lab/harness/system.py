@@ -22,7 +22,7 @@ def run(*command: object, check: bool = True, **options: Any) -> subprocess.Comp
         options.setdefault("stdin", subprocess.DEVNULL)
     done = subprocess.run(words, check=False, capture_output=True, text=True, errors="replace", **options)
     if check and done.returncode:
-        output = done.stdout[-8000:] + done.stderr[-8000:]
+        output = done.stdout[-4000:] + done.stderr[-4000:]
         raise LabError(f"{' '.join(done.args)} exited with {done.returncode}\n{output}")
     return done
 

@@ -1,0 +1,3 @@
+---
+- name: Provision the lab beside Slurm
+  ansible.builtin.import_playbook: nodemend.hpc.site
