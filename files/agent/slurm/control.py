@@ -13,6 +13,7 @@ from ....plugins.module_utils.errors import NodemendError, Unreachable
 TIMEOUT = 15
 INTERRUPTED = ("TIMEOUT", "PREEMPTED", "NODE_FAIL")
 OVER = ("COMPLETED", "FAILED", "CANCELLED", "OUT_OF_MEMORY", "BOOT_FAIL", "DEADLINE", "FORGOTTEN")
+_ABSENT = re.compile("Unable to contact|timed out|Zero Bytes|authentication error")
 _STATE = re.compile(r"^ +State=(\S+)", re.MULTILINE)
 _REASON = re.compile(r"^ +Reason=(.*?)(?: \[\S+@\S+\])?$", re.MULTILINE)
 
@@ -104,5 +105,6 @@ class Slurm:
         except OSError as error:
             raise Unreachable(f"{program}: {error}") from None
         if done.status:
-            raise NodemendError(f"{program}: {done.summary() or done.ending()}")
+            kind = Unreachable if _ABSENT.search(done.output + done.errors) else NodemendError
+            raise kind(f"{program}: {done.summary() or done.ending()}")
         return done.output
