@@ -41,7 +41,8 @@ class LocalCluster(Cluster):
         return self
 
     def __exit__(self, *_):
-        self.playbook("uninstall", nodemend_remove_data=True, nodemend_end_jobs=True)
+        if hosts := [path.parent.name for path in self.directory.glob("*/install")]:
+            self.playbook("uninstall", "--limit", ",".join(hosts), nodemend_remove_data=True, nodemend_end_jobs=True)
 
     def playbook(self, name, *arguments, check=True, **variables):
         command = [*self._ansible, f"nodemend.hpc.{name}", *arguments, "--extra-vars", json.dumps(variables)]

@@ -49,7 +49,8 @@ class Controller:
         with LocalCluster(
             self.root, collection=collection, ansible=(self.python, "-m", "ansible", "playbook")
         ) as cluster:
-            cluster.playbook("site", "--limit", "head,n1")
+            (self.root / "one_host.ini").write_text("[nodemend_compute]\nhead")
+            cluster.playbook("site", "-i", self.root / "one_host.ini", "--limit", "head")
             assert cluster.output(cluster.submit("--wait", "--", "expr", 6, "*", 7)) == "42\n"
 
 
