@@ -171,7 +171,8 @@ def test_a_misbehaving_check_affects_only_itself_and_leaves_no_process(tmp_path,
     pids = tmp_path / "pids"
     detach = f"(setsid sleep 600 >/dev/null 2>&1 & echo $! >> {pids}); sleep 600 & echo $! $$ >> {pids}"
     write_script(scripts / "bad", f"{detach}; {misdeed}")
-    with watching({"script": {"timeout": "1s", "interval": "1h"}, "memory": {}}, checks_dir=scripts) as monitor:
+    settings = {"timeout": "1s" if "no answer" in words else "1m", "interval": "1h"}
+    with watching({"script": settings, "memory": {}}, checks_dir=scripts) as monitor:
         monitor.wait_for_runs("memory", 3)
         assert monitor.results()["bad"].status == "unknown"
         assert words in monitor.results()["bad"].message
