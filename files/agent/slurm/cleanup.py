@@ -65,7 +65,8 @@ class Cleanup:
             more = f" and {len(done.ended) - 10} more processes" if len(done.ended) > 10 else ""
             verb = "would remove" if observing else "removed"
             self._agent.event("cleaned", f"{verb} what Slurm's job {jobs} left: {what}{more}")
-        for item, why in planned.spared[:10]:
+        # Root's are the epilogs, this one included.
+        for item, why in [spared for spared in planned.spared if spared[0].uid][:10]:
             if item.job and item.job.id in self._under_way:
                 self._agent.event("spared", f"{_name(item.process)} outlives Slurm's job {item.job.id}, but {why}")
 

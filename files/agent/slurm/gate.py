@@ -27,7 +27,8 @@ class Step(NamedTuple):
 def plan(node: SlurmNode, why: str) -> Step:
     """With no `why`, the node is fit for jobs."""
     closed = bool(node.flags & _OUT_OF_SERVICE)
-    if closed and not node.reason.startswith(MARK):
+    # A reason can linger after a resume, so it marks only a drain as ours.
+    if closed and not ("DRAIN" in node.flags and node.reason.startswith(MARK)):
         # Draining would replace the admin's reason with ours, and we would later lift it.
         return Step("wait" if why else "rest")
     if why:
