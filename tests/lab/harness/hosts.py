@@ -84,7 +84,7 @@ class Lab(Machine):
         """Pull the plug: no process gets a signal that it can handle, and no peer sees a connection close."""
         self._require(host)
         network.unplug(host)
-        cgroups.destroy(host)
+        _power_off(host)
 
     def start(self, host: str, wait: bool = True) -> None:
         """Boot a host, unless it is running."""
@@ -142,7 +142,7 @@ class Lab(Machine):
         self.each(self.start)
 
     def _halt(self) -> None:
-        self.each(cgroups.destroy)
+        self.each(_power_off)
         _detach_loop_devices()
         network.remove()
         if os.path.ismount(JOBS):
@@ -196,6 +196,14 @@ def _power_on(host: str) -> None:
             check=True,
         )
     wait_for(lambda: cgroups.populated(host), f"{host} to power on (see {LOGS / host})", every=0.01)
+
+
+def _power_off(host: str) -> None:
+    cgroups.destroy(host)
+    # A killed nspawn of Debian 13 leaves this mount, and the next refuses to start beside it.
+    if (export := Path("/run/systemd/nspawn/unix-export", host)).exists():
+        image.unmount(export)
+        export.rmdir()
 
 
 def _detach_loop_devices() -> None:
