@@ -1,0 +1,242 @@
+"""The agent beside a real Slurm, which schedules n1 and n2."""
+
+import pytest
+
+from tests.waiting import wait_for
+
+
+class Slurm:
+    def __init__(self, lab):
+        self.lab = lab
+
+    def sbatch(self, script, *options, cwd=None):
+        text = f"#!/bin/bash\n{script}\n"
+        return self.lab.on("head", "sbatch", "--parsable", *options, input=text, user="alice", cwd=cwd).stdout.strip()
+
+    def scontrol(self, *arguments):
+        return self.lab.on("head", "scontrol", *arguments).stdout
+
+    def job(self, job, fields="%T"):
+        return self.lab.on("head", "squeue", "-h", "--states=all", f"--jobs={job}", "-o", fields).stdout.strip()
+
+    def node(self, name):
+        # Asked about one node only, the controller answers with stale allocations.
+        lines = self.lab.on("head", "sinfo", "-h", "-N", "-o", "%N %T %E").stdout.splitlines()
+        return dict(line.split(" ", 1) for line in lines)[name]
+
+    def wait_for_job(self, job, state):
+        def reached():
+            assert self.job(job) == state, self.job(job, "%T %r")
+            return True
+
+        wait_for(reached, f"Slurm's job {job} to be {state}", every=0.2)
+
+    def wait_for_node(self, name, start):
+        def reached():
+            seen = self.node(name)
+            assert seen[: len(start)] == start, seen
+            return seen
+
+        return wait_for(reached, f"{name} to be {start} in Slurm", every=0.2)
+
+    def release(self, job):
+        """Slurm makes a requeued job wait for two minutes."""
+        self.wait_for_job(job, "PENDING")
+        self.scontrol("update", f"JobId={job}", "StartTime=now")
+
+
+@pytest.fixture(scope="module")
+def slurm(lab):
+    lab.controller("molecule", "test", "--scenario-name", "slurm")
+    return Slurm(lab)
+
+
+def events(cluster, kind):
+    return [event["message"] for event in cluster.query("events", "--limit=1000") if event["kind"] == kind]
+
+
+def test_a_full_disk_drains_the_node_until_it_is_repaired_and_an_admins_drain_stays(lab, cluster, slurm):
+    slurm.scontrol("update", "NodeName=n2", "State=DRAIN", "Reason=new fans")
+    cluster.nodemend("repairs", "pause", "--reason", "to see the drain")
+    fill = "mkdir /scratch/cache; fallocate --length $(df --output=avail -B1 /scratch | tail -1) /scratch/cache/core"
+    lab.each(lambda node: lab.sh(node, fill), ["n1", "n2"])
+    assert "/scratch" in slurm.wait_for_node("n1", "drained nodemend: ")
+    cluster.wait_for_node("n2", "gated")
+    assert slurm.node("n2") == "drained new fans"
+
+    cluster.nodemend("repairs", "resume")
+    slurm.wait_for_node("n1", "idle ")
+    cluster.wait_for_node("n2", "ready")
+    wait_for(lambda: [repair["outcome"] for repair in cluster.query("repairs")] == ["repaired"] * 2, "two repairs")
+    assert slurm.node("n2") == "drained new fans"
+    slurm.scontrol("update", "NodeName=n2", "State=RESUME")
+
+
+def test_a_jobs_escaped_daemon_goes_and_the_same_users_other_job_stays(lab, cluster, slurm):
+    escape = "(setsid sh -c 'trap \"\" TERM; echo $$ > daemon-$SLURM_JOB_ID; exec sleep 600' &)"
+    script = f"{escape}; until test -e end-$SLURM_JOB_ID; do sleep 0.1; done"
+    jobs = [slurm.sbatch(script, "--nodelist=n1") for _ in range(2)]
+    daemons = [wait_for(lambda job=job: lab.sh("n1", f"cat daemon-{job} || true", user="alice")) for job in jobs]
+    wait_for(lambda: cluster.query("node", "n1")["foreign_jobs"] == jobs)
+
+    lab.sh("head", f"touch end-{jobs[0]}", user="alice")
+    wait_for(lambda: any(f"PID {daemons[0]}" in message for message in events(cluster, "cleaned")))
+    assert not lab.ok("n1", f"kill -0 {daemons[0]}")
+    assert lab.ok("n1", f"kill -0 {daemons[1]}")
+    assert slurm.job(jobs[1]) == "RUNNING"
+
+    # With no agent, jobs still start and end. The agent catches up when it is back.
+    lab.sh("n1", "systemctl stop nodemend-agent")
+    lab.sh("head", f"touch end-{jobs[1]}", user="alice")
+    assert lab.sh("head", "srun --nodelist=n1 hostname", user="alice") == "n1"
+    slurm.wait_for_job(jobs[1], "COMPLETED")
+    assert lab.ok("n1", f"kill -0 {daemons[1]}")
+    lab.sh("n1", "systemctl start nodemend-agent")
+    wait_for(lambda: not lab.ok("n1", f"kill -0 {daemons[1]}"))
+    wait_for(lambda: cluster.query("node", "n1")["foreign_jobs"] == [])
+
+
+def test_a_job_that_meets_a_sick_node_goes_elsewhere_and_is_not_held(lab, cluster, slurm):
+    cluster.nodemend("repairs", "pause", "--reason", "to see the drain")
+    # Stopped, the agent cannot drain the node before the job comes.
+    lab.sh("n1", "systemctl kill --signal=STOP --kill-whom=main nodemend-agent; umount --lazy /shared")
+    job = slurm.sbatch("hostname >> ran-$SLURM_JOB_ID", "--nodelist=n1")
+    wait_for(lambda: lab.ok("n1", "pgrep -f 'slurm_prolo[g]'"))
+    lab.sh("n1", "systemctl kill --signal=CONT --kill-whom=main nodemend-agent")
+    slurm.wait_for_job(job, "PENDING")
+    assert "/shared" in slurm.wait_for_node("n1", "drained nodemend: ")
+
+    slurm.scontrol("update", f"JobId={job}", "ReqNodeList=n2")
+    slurm.release(job)
+    slurm.wait_for_job(job, "COMPLETED")
+    assert lab.sh("head", f"cat ran-{job}", user="alice") == "n2"
+    lab.sh("n1", "mount /shared")
+    slurm.wait_for_node("n1", "idle ")
+    cluster.nodemend("repairs", "resume")
+
+
+def test_an_operators_drain_reaches_slurm_and_outlasts_the_agent(lab, cluster, slurm):
+    cluster.nodemend("drain", "n2", "--reason", 'disk "a"; $(id)')
+    slurm.wait_for_node("n2", 'drained nodemend: drained by root: disk "a"; $(id)')
+    resumed = events(cluster, "slurm_resumed")
+    lab.sh("n2", "systemctl restart nodemend-agent")
+    cluster.wait_for_node("n2", "drained")
+    assert events(cluster, "slurm_resumed") == resumed
+    cluster.nodemend("resume", "n2")
+    slurm.wait_for_node("n2", "idle ")
+
+
+def test_users_cannot_play_the_epilog(lab, slurm):
+    job = slurm.sbatch("touch up-$SLURM_JOB_ID; sleep 600", "--nodelist=n1")
+    wait_for(lambda: lab.ok("head", f"test -e up-{job}", user="alice"))
+    ask = (
+        "from ansible_collections.nodemend.hpc.plugins.module_utils.local_socket import ask_agent\n"
+        f"ask_agent('/run/nodemend/agent.sock', 'slurm_epilog', job={job}, failed=False)"
+    )
+    done = lab.on("n1", "/opt/nodemend/current/bin/python", "-c", ask, user="bob", check=False)
+    assert "only Slurm's prolog and epilog" in done.stderr
+    assert slurm.job(job) == "RUNNING"
+    lab.on("head", "scancel", job)
+
+
+# The token lives only in memory, so the lines agree only if the very process goes on.
+COUNTER = """\
+token=$RANDOM$RANDOM
+for stage in 1 2 3; do
+    echo "$stage $token" | tee -a stages
+    until test -e ../gate-$0-$stage; do sleep 0.1; done
+done
+exit 7
+"""
+
+
+class Counter:
+    """A batch job whose second step stops at three gates."""
+
+    def __init__(self, slurm, name, *options, every="1h"):
+        self.slurm, self.lab, self.name = slurm, slurm.lab, name
+        self.lab.write("head", f"{name}/count", COUNTER, user="alice")
+        script = (
+            "nodemend run -- sh -c 'echo first | tee -a firsts'\n"
+            f'nodemend run --checkpoint-every {every} -- bash -c "$(cat count)" {name}\n'
+            "echo $? > status"
+        )
+        self.id = slurm.sbatch(script, "--output=out", "--error=errors", *options, cwd=f"/home/alice/{name}")
+
+    def read(self, file):
+        return self.lab.sh("head", f"cat {self.name}/{file} 2> /dev/null || true", user="alice")
+
+    def wait_for_stage(self, stage):
+        def printed():
+            assert f"\n{stage} " in self.read("out"), self.read("errors")
+            return True
+
+        wait_for(printed, f"stage {stage}", every=0.2)
+        return self.read("out").split()[-1]
+
+    def open(self, *stages):
+        self.lab.on("head", "touch", *(f"gate-{self.name}-{stage}" for stage in stages), user="alice")
+
+    def expect_unbroken(self, token):
+        self.slurm.wait_for_job(self.id, "COMPLETED")
+        stages = "\n".join(f"{stage} {token}" for stage in (1, 2, 3))
+        seen = [self.read(file) for file in ("out", "stages", "firsts", "status")]
+        assert seen == [f"first\n{stages}", stages, "first", "7"]
+
+
+def test_a_job_goes_on_from_its_checkpoint_after_a_requeue(lab, cluster, slurm):
+    job = Counter(slurm, "requeued", "--nodelist=n1")
+    token = job.wait_for_stage(1)
+    lab.sh("n1", "systemctl restart nodemend-agent")
+    slurm.scontrol("requeue", job.id)
+    slurm.wait_for_job(job.id, "PENDING")
+    assert [each["state"] for each in cluster.query("jobs", user="alice")] == ["suspended"]
+
+    slurm.scontrol("update", f"JobId={job.id}", "ReqNodeList=n2")
+    slurm.release(job.id)
+    job.open(1)
+    job.wait_for_stage(2)
+    assert cluster.query("jobs", user="alice")[0]["nodes"] == ["n2"]
+    job.open(2, 3)
+    job.expect_unbroken(token)
+
+
+@pytest.mark.slow
+def test_a_job_survives_its_time_limit_and_the_death_of_its_node(lab, cluster, slurm):
+    job = Counter(slurm, "limited", "--nodelist=n1", "--time=1", every="20s")
+    token = job.wait_for_stage(1)
+    wait_for(lambda: slurm.job(job.id) == "PENDING", "the requeue at the time limit", timeout=180, every=1)
+    slurm.scontrol("update", f"JobId={job.id}", "TimeLimit=10")
+    slurm.release(job.id)
+    job.open(1)
+    job.wait_for_stage(2)
+
+    lab.kill("n1")
+    slurm.scontrol("update", "NodeName=n1", "State=DOWN", "Reason=dead")
+    slurm.wait_for_job(job.id, "PENDING")
+    slurm.scontrol("update", f"JobId={job.id}", "ReqNodeList=n2")
+    slurm.release(job.id)
+    job.open(2, 3)
+    job.expect_unbroken(token)
+    lab.start("n1")
+    slurm.scontrol("update", "NodeName=n1", "State=RESUME")
+
+
+def test_a_cancelled_job_is_ended_and_not_requeued(lab, cluster, slurm):
+    job = Counter(slurm, "cancelled", "--nodelist=n2")
+    job.wait_for_stage(1)
+    inner = cluster.query("jobs", user="alice")[-1]["id"]
+    lab.on("head", "scancel", job.id)
+    cluster.wait_for_job(inner, "cancelled")
+    assert slurm.job(job.id) == "CANCELLED"
+    assert not lab.ok("n2", "pgrep -u alice")
+
+
+def test_run_is_refused_outside_a_job_of_ones_own(lab, slurm):
+    job = slurm.sbatch("sleep 600", "--nodelist=n2")
+    slurm.wait_for_job(job, "RUNNING")
+    for variables, complaint in (([], "use `nodemend submit`"), ([f"SLURM_JOB_ID={job}"], "not a job of yours")):
+        done = lab.on("n2", "env", *variables, "nodemend", "run", "--", "true", user="bob", check=False)
+        assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+        assert complaint in done.stderr
+    lab.on("head", "scancel", job)
