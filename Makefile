@@ -39,7 +39,7 @@ lint: $(VENV)
 	ansible-lint
 
 test: lint
-	pytest -n 2 -m "not lab and not slow"
+	pytest -n 4 -m "not lab and not slow"
 	pytest -m "lab and not slow"
 
 test-slow: $(VENV)
@@ -47,7 +47,7 @@ test-slow: $(VENV)
 	pytest -m slow
 
 bench: $(VENV)
-	.ci/install lab
+	.ci/install tests
 	set -e; for script in tests/bench/bench_*.py; do python -m tests.bench.$$(basename $$script .py); done
 
 demo-lab: $(VENV)
