@@ -74,7 +74,8 @@ def test_a_job_writes_only_its_own_files_and_they_come_back_without_overwriting_
     script = "touch ~/stray /shared/stray 2>&1 | grep -c Read-only; echo $PWD > GATES/allowed; echo job | tee a b > c; "
     options = ("--checkpointable", "--writable", "GATES", "--output", "log")
     job = Job(cluster, *options, "--", "sh", "-c", script + WAIT, before="echo old | tee a > b")
-    live = job.wait_for_output("waiting")["directory"]
+    job.wait_for_output("waiting")
+    live = job.wait_for(lambda seen: seen["volume"], "it had a subvolume")["directory"]
     assert job.sh(f"cat {live}/a a {job.gates}/allowed").split() == ["job", "old", job.directory]
     assert not lab.ok("head", f"ls {live}", user="bob")
     assert not lab.ok("head", f"ls {job.checkpoint()['path']}", user="alice")

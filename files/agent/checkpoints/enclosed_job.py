@@ -120,6 +120,8 @@ class EnclosedJob:
     def prepare(self, directory: str) -> tuple[str, int]:
         """Returns the place to dump to, and a guess at the size. The last resort is `directory` in the job storage."""
         self.engine.announce()
+        # Leaves little for the flush within the pause.
+        self.flush()
         size = self.engine.image_size()
         return self._place(size, directory), size
 

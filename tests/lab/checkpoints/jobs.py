@@ -80,10 +80,12 @@ class Job:
         return wait_for(holds, f"job {self.id}: {what}", timeout, every=0.3)
 
     def wait_for_output(self, text, **options):
-        return self.wait_for(lambda _: text in self.output(), f"it printed {text!r}", **options)
+        self.wait_for(lambda _: text in self.output(), f"it printed {text!r}", **options)
+        return self.show()
 
     def wait_for_restore(self, count=1, **options):
-        return self.wait_for(lambda _: len(self.events("job_restored")) >= count, "it was restored", **options)
+        self.wait_for(lambda _: len(self.events("job_restored")) >= count, "it was restored", **options)
+        return self.show()
 
     def wait_for_end(self, state="completed", timeout=300):
         try:
