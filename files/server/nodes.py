@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import re
 import secrets
+import sys
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -167,7 +168,7 @@ class Nodes:
         record.troubled_since = (record.troubled_since or time.time()) if troubled else None
         self._store.later(
             ("node", node.name),
-            lambda: self._store.execute("REPLACE INTO nodes VALUES (?, ?)", (node.name, to_json(record))),
+            lambda: self._store.execute("REPLACE INTO nodes VALUES (?, ?)", (node.name, _stored(record))),
         )
         if self._told.get(node.name) != (gist := _gist(node)):
             self._told[node.name] = gist
@@ -176,6 +177,10 @@ class Nodes:
 
     def take_status(self, node: Node, status: NodeStatus) -> None:
         """Accept what the agent says. Fresh measurements alone are not worth a write."""
+        for result in status.health.results:
+            # Thousands of nodes send the same words.
+            result.name = sys.intern(result.name)
+            result.measurements = {sys.intern(key): value for key, value in result.measurements.items()}
         before, node.record.status = node.record.status, status
         if before is None or _lasting(before) != _lasting(status):
             self.changed(node)
@@ -226,6 +231,14 @@ class Nodes:
     def version(self, node: Node) -> str:
         """Names the node's present orders, uniquely over restarts."""
         return f"{self._epoch}.{node.version}"
+
+
+def _stored(record: Record) -> str:
+    """Without the checks that pass: they are most of a record, and the agent sends them again when it connects."""
+    if status := record.status:
+        results = [result for result in status.health.results if result.status != "pass"]
+        record = replace(record, status=replace(status, health=replace(status.health, results=results)))
+    return to_json(record)
 
 
 def _in_natural_order(name: str) -> str:
