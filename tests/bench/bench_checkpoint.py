@@ -43,15 +43,13 @@ def compare_pauses(lab, cluster, mib, storage, runs, direct=False):
         return last_pause(bare_log, lambda: lab.sh("n1", dump))
 
     wait_for(lambda: "ready" in bare_log(), "the peer's process")
-    ours, same, plain, durable = [], [], [], []
+    ours, same, durable = [], [], []
     for _ in range(runs):
         ours.append(last_pause(job.output, checkpoint))
         same.append(bare("/mnt/same/images"))
-        plain.append(bare("/mnt/plain/images"))
-    ours, same, plain = map(statistics.median, (ours, same, plain))
+    ours, same = map(statistics.median, (ours, same))
     print(f"pause for {mib} MiB, {storage}: {ours:.2f} s; durable after {statistics.median(durable):.1f} s")
-    print(f"  bare criu dump to a tmpfs with huge pages, as ours: {same:.2f} s; ratio {ours / same:.2f} (target 1.25)")
-    print(f"  bare criu dump to a default tmpfs: {plain:.2f} s; ratio {ours / plain:.2f}")
+    print(f"  bare criu dump to a tmpfs, as ours: {same:.2f} s; ratio {ours / same:.2f} (target 1.25)")
     if direct:
         print(f"  bare criu dump straight to that storage: {bare('/srv/nodemend/direct'):.1f} s")
     lab.on("n1", "kill", pid)
@@ -64,9 +62,8 @@ def pauses(lab, cluster, mib):
     lab.write("n1", "/tmp/measure.py", (PROGRAMS / "measure.py").read_text())
     # CRIU keeps what it learns of the kernel at its first run.
     lab.on("n1", "criu", "check", check=False)
-    for name, pages in (("same", "within_size"), ("plain", "never")):
-        lab.sh("n1", f"mount --mkdir -t tmpfs -o size=2G,huge={pages} tmpfs /mnt/{name}")
-    compare_pauses(lab, cluster, mib, "storage at full speed", runs=3)
+    lab.sh("n1", "mount --mkdir -t tmpfs -o size=2G tmpfs /mnt/same")
+    compare_pauses(lab, cluster, mib, "storage at full speed", runs=5)
     slow = ["bindfs", "-f", "--multithreaded", "--write-rate=40000000", "/srv/nodemend", "/srv/nodemend"]
     with subprocess.Popen(lab.command("n1", *slow)):
         try:
@@ -113,12 +110,14 @@ def enclosure(lab, cluster):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mib", type=int, default=1024, help="the memory of the job that is paused")
-    mib, was_up = parser.parse_args().mib, bool(Lab().hosts)
+    parser.add_argument("--pauses", action="store_true", help="measure only the pauses")
+    args, was_up = parser.parse_args(), bool(Lab().hosts)
     try:
         cluster = provisioned_cluster()
-        enclosure(cluster.machine, cluster)
-        recovery(cluster.machine, cluster)
-        pauses(cluster.machine, cluster, mib)
+        if not args.pauses:
+            enclosure(cluster.machine, cluster)
+            recovery(cluster.machine, cluster)
+        pauses(cluster.machine, cluster, args.mib)
     finally:
         if not was_up:
             Lab().down()

@@ -77,9 +77,8 @@ def enter(view: View, *, confined: bool, hosts: dict[str, str] | None) -> None:
         kernel.mount("/dev/pts/ptmx", "/dev/ptmx", flags=kernel.MS_BIND)
     kernel.mount("tmpfs", KIT, "tmpfs", _NO_DEVICES, "mode=755,size=64m")
     os.mkdir(VAULT)
-    # Huge pages halve the time that a dump takes.
-    huge = ",huge=within_size" if os.path.exists("/sys/kernel/mm/transparent_hugepage/shmem_enabled") else ""
-    kernel.mount("tmpfs", VAULT, "tmpfs", _NO_DEVICES, f"mode=700,size=100%{huge}")
+    # No huge pages: they speed up a small dump, but made one of 1 GiB nearly three times slower.
+    kernel.mount("tmpfs", VAULT, "tmpfs", _NO_DEVICES, "mode=700,size=100%")
     output.attach(os.open(OUTPUT_PATH, os.O_RDONLY | os.O_CREAT))
     os.mkdir(STATE_PATH)
     state.attach(_open(STATE_PATH))
