@@ -112,10 +112,10 @@ def run_in_lab(root, seed, wanted, seconds, cluster):
     for cycler in cyclers:
         cycler.purge()
     with contextlib.suppress(TimeoutError):
-        wait_for(lambda: _holdings(lab) == before, every=2, timeout=30)
+        wait_for(lambda: all(int(n) <= int(before[what]) for what, n in _holdings(lab).items()), every=2, timeout=30)
     after = _holdings(lab)
     violations += [
-        f"{what} went from {before[what]} to {after[what]}" for what in before if before[what] != after[what]
+        f"{what} went from {before[what]} to {after[what]}" for what in before if int(after[what]) > int(before[what])
     ]
     counts = Counter()
     for cycler in cyclers:

@@ -78,7 +78,8 @@ class EnclosedJob:
         self._hosts, self._network = plan.hosts, None
         if table:
             peers = [host.address for host in plan.hosts]
-            self._network = network.Network(self.enclosure, peers, plan.rank, plan.secret, plan.port)
+            attempt = os.path.basename(plan.view.scratch)
+            self._network = network.Network(self.enclosure, peers, plan.rank, plan.secret, plan.port, attempt)
             self._hosts = [
                 Host(name, address, network.LAUNCHER_PORT, host.tasks)
                 for (name, address), host in zip(table.items(), plan.hosts)

@@ -11,6 +11,7 @@ import hashlib
 import ipaddress
 import json
 import subprocess
+from collections.abc import Callable, Container
 
 from ....plugins.module_utils.errors import NodemendError
 from .enclosure import SYSTEM_PATH, Enclosure
@@ -20,6 +21,7 @@ _SUBNET = ipaddress.ip_network("10.128.0.0/9")
 _CRIU_MARK = 0xC114
 _TUNNEL_HEADERS = {4: 50, 6: 70}
 _HOOKS = ("input", "output")
+_TABLE, _CHAIN = "nodemend_", "attempt_"
 
 
 def host_name(rank: int) -> str:
@@ -34,10 +36,10 @@ def host_table(nodes: int) -> dict[str, str]:
 class Network:
     """`peers` are the real addresses of the attempt's nodes, by rank."""
 
-    def __init__(self, enclosure: Enclosure, peers: list[str], rank: int, secret: str, port: int) -> None:
+    def __init__(self, enclosure: Enclosure, peers: list[str], rank: int, secret: str, port: int, attempt: str) -> None:
         self._enclosure, self._peers, self._rank, self._secret, self._port = enclosure, peers, rank, secret, port
         self._id = int.from_bytes(self._derive("id")[:3], "big")
-        self._table = f"inet nodemend_{self._id}"
+        self._table, self._chain = f"inet {_TABLE}{self._id}", f"{_CHAIN}{attempt.replace('.', '_')}"
 
     def build(self) -> None:
         rules = "".join(f"add rule inet gate {hook} meta mark {_CRIU_MARK} accept\n" for hook in _HOOKS)
@@ -76,7 +78,7 @@ class Network:
             try:
                 self._inside("ip link delete eth0")
             finally:
-                _run("nft -f -", f"add table {self._table}\ndelete table {self._table}\n")
+                _delete(self._table)
 
     def _switch(self, policy: str) -> None:
         """nft echoes a change once it is in force. The job need not wait the 20 ms that its exit takes."""
@@ -99,11 +101,11 @@ class Network:
 
     def _guard(self) -> None:
         family = "ip" if ipaddress.ip_address(self._peers[0]).version == 4 else "ip6"
-        ours = f"add rule {self._table} input udp dport {self._port} @th,96,24 {self._id}"
+        ours = f"add rule {self._table} {self._chain} udp dport {self._port} @th,96,24 {self._id}"
         _run(
             "nft -f -",
             f"create table {self._table}\n"
-            f"add chain {self._table} input {{ type filter hook input priority -10; }}\n"
+            f"add chain {self._table} {self._chain} {{ type filter hook input priority -10; }}\n"
             f"{ours} {family} saddr {{ {', '.join(set(self._peers))} }} udp sport < 1024 accept\n"
             f"{ours} drop\n",
         )
@@ -128,6 +130,19 @@ class Network:
 
     def _inside(self, command: str, script: str = "") -> None:
         _run(f"nsenter --net={self._enclosure.namespace('net')} {command}", script)
+
+
+def remove_leftovers(live: Callable[[], Container[str]]) -> None:
+    """Delete the host's rules for attempts whose supervisor died before it could. `live` is asked last."""
+    chains = [item["chain"] for item in json.loads(_run("nft --json list chains inet"))["nftables"] if "chain" in item]
+    for chain in chains:
+        ours = chain["table"].startswith(_TABLE) and chain["name"].startswith(_CHAIN)
+        if ours and chain["name"].removeprefix(_CHAIN).replace("_", ".") not in live():
+            _delete(f"inet {chain['table']}")
+
+
+def _delete(table: str) -> None:
+    _run("nft -f -", f"add table {table}\ndelete table {table}\n")
 
 
 def _gate(policy: str) -> str:

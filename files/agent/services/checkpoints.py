@@ -7,6 +7,7 @@ import glob
 import os
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -17,6 +18,7 @@ from .. import checkpoints
 
 if TYPE_CHECKING:
     from ..agent import Agent
+    from ..attempts import Attempt
 
 _LOOK_EVERY = 5
 _RETRY_AFTER = 600
@@ -69,6 +71,29 @@ def start(agent: Agent) -> None:
 
     publish()
     agent.run(keep_proving)
+    _sweep_rules(agent)
+
+
+def _sweep_rules(agent: Agent) -> None:
+    """An attempt that ended with no word from its supervisor may have left its network's rules on the host."""
+    due = threading.Event()
+
+    def note(attempt: Attempt) -> None:
+        if attempt.supervised and attempt.ended and attempt.standing and not attempt.standing.pid:
+            due.set()
+
+    def sweep_for_ever() -> None:
+        while due.wait():
+            due.clear()
+            from ..checkpoints.network import remove_leftovers
+
+            with contextlib.suppress(NodemendError, OSError):
+                remove_leftovers(agent.attempts.live)
+
+    agent.on_attempt.append(note)
+    for attempt in agent.attempts.all():
+        note(attempt)
+    agent.run(sweep_for_ever)
 
 
 def _prove(engine: str, cgroup: str | None) -> str:
