@@ -144,6 +144,8 @@ def test_only_operators_change_test_jobs_and_bad_ones_are_refused(cluster, tmp_p
 def test_the_default_test_job_gates_a_node_that_cannot_start_jobs(make_loopback, tmp_path):
     hook = write_script(tmp_path / "prepare", "echo no room for the sandbox; exit 1")
     cluster = make_loopback(per_node={"n1": {"prepare_node": str(hook)}})
+    cluster.nodemend("drain", "n2", "--reason", "so that n1 gets the jobs")
     jobs = [cluster.submit("true") for _ in range(12)]
     assert "test_job: basic: it could not start" in cluster.wait_for_node("n1", "gated")["reason"]
+    cluster.nodemend("resume", "n2")
     assert {node for job in jobs for node in cluster.wait_for_job(job)["nodes"]} == {"n2"}
