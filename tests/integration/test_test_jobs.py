@@ -38,7 +38,9 @@ def test_a_node_that_fails_every_job_is_gated_and_all_the_jobs_finish(cluster, t
     set_test(cluster, "library", needs_library, after_failures=1)
     broken = tmp_path / "broken-on-n2"
     broken.touch()
+    cluster.nodemend("drain", "n1,n2", "--reason", "so that all the jobs wait")
     jobs = [cluster.submit(needs_library) for _ in range(50)]
+    cluster.nodemend("resume", "n1,n2")
     assert "test_job: library: it exited with 1" in cluster.wait_for_node("n2", "gated")["reason"]
     assert {node for job in jobs for node in cluster.wait_for_job(job)["nodes"]} == {"n1"}
     assert cluster.node("n1")["state"] == "ready"

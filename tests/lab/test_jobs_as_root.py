@@ -17,7 +17,9 @@ def test_a_job_has_the_groups_and_limits_of_a_login_and_nothing_of_the_daemons(l
     lines = run(cluster, probe, "--nodelist", "n1").splitlines()
     assert lines[:5] == ["alice", lab.sh("n1", "id -Gn alice"), "777", "888", "0 1 2 3"]
     assert "physics" in lines[1]
-    assert [int(line.split()[1], 16) for line in lines[5:]] == [0, 0]
+    ignored, capabilities = (int(line.split()[1], 16) for line in lines[5:])
+    # Signals 32 and 33 are glibc's own. Nothing can reset them, so they come from whatever started the lab.
+    assert (ignored & ~(0b11 << 31), capabilities) == (0, 0)
 
 
 def test_root_is_refused_by_the_nodes(cluster):
