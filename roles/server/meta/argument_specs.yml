@@ -21,6 +21,10 @@ argument_specs:
         description: Where notifications go.
         type: dict
         default: {}
+      nodemend_backups_kept:
+        description: How many of the database backups that upgrades take stay on the server. With 0, all do.
+        type: int
+        default: 5
       nodemend_server_settings:
         description: Any other keys of the server's config, such as heartbeat. They are merged in last.
         type: dict

@@ -40,5 +40,10 @@
     unit: "{{ lookup('ansible.builtin.template', 'nodemend-server.service.j2') if __nodemend_systemd else omit }}"
   register: __nodemend_server_run
 
+# Only now, so that trying a failed upgrade again and again never costs the backup from before it.
+- name: Remove the oldest backups
+  ansible.builtin.include_tasks: prune_backups.yml
+  when: __nodemend_backup is defined and nodemend_backups_kept | int > 0
+
 - name: Run the repair runner
   ansible.builtin.import_tasks: runner.yml
