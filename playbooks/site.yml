@@ -1,5 +1,17 @@
 ---
 # Provisions the hosts in groups nodemend_server, nodemend_compute, nodemend_login and nodemend_storage.
+- name: Refuse an inventory that has no cluster
+  # Ansible would skip the play below and report success. With a cluster, this one has no host.
+  hosts: "{{ '!all' if groups | select('match', 'nodemend_') | map('extract', groups) | select | list else 'all:localhost' }}"
+  gather_facts: false
+  tasks:
+    - name: Say what the inventory lacks  # noqa: run-once[task]
+      ansible.builtin.fail:
+        msg: >-
+          the inventory has no host in any nodemend_* group; give one with -i that has
+          nodemend_server, nodemend_login and nodemend_compute
+      run_once: true
+
 - name: Provision the cluster
   # One play, because Ansible gives up on later plays once all hosts of one have failed.
   hosts: nodemend_*
