@@ -15,29 +15,32 @@ from ..plugin_utils.action import Action
 
 class ActionModule(Action):
     def act(self, arguments: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        blockers = self._inventory_blockers(task_vars)
-        result: dict[str, Any] = {}
-        if not blockers:
-            result = self.on_host({**arguments, "controller_time": time.time()}, task_vars)
-            if result.get("failed"):
-                return result
-            trusted = result["host"]["authority"]
-            blockers = [*result["blockers"], *_authority_blockers(arguments.get("authority_dir"), trusted)]
-        return {"failed": True, "msg": "; ".join(blockers)} if blockers else result
-
-    def _inventory_blockers(self, task_vars: dict[str, Any]) -> list[str]:
         options = inventory_rules.role_options()
-        values = {}
-        for name in options.keys() & task_vars.keys():
-            # One that needs facts is checked later, by its own role.
-            with contextlib.suppress(AnsibleUndefinedVariable):
-                values[name] = self._templar.template(task_vars[name])
-        return [
+        values = self._values(options.keys() & task_vars.keys(), task_vars)
+        blockers = [
             *inventory_rules.wrong_groups(task_vars["groups"]),
             *inventory_rules.wrong_host(task_vars["inventory_hostname"], task_vars["group_names"]),
             *inventory_rules.unknown_variables(task_vars, options),
             *inventory_rules.wrong_values(values, options),
         ]
+        result: dict[str, Any] = {}
+        if not blockers:
+            result = self.on_host({**arguments, "controller_time": time.time()}, task_vars)
+            if result.get("failed"):
+                return result
+            host = result["host"]
+            blockers = [*result["blockers"], *_authority_blockers(arguments.get("authority_dir"), host["authority"])]
+            if arguments["kind"] == "server":
+                blockers += inventory_rules.wrong_policy(values, host["playbooks"])
+        return {"failed": True, "msg": "; ".join(blockers)} if blockers else result
+
+    def _values(self, names: set[str], task_vars: dict[str, Any]) -> dict[str, Any]:
+        values = {}
+        for name in names:
+            # One that needs facts is checked later, by its own role.
+            with contextlib.suppress(AnsibleUndefinedVariable):
+                values[name] = self._templar.template(task_vars[name])
+        return values
 
 
 def _authority_blockers(directory: str | None, trusted: str) -> list[str]:

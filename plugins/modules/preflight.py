@@ -8,8 +8,8 @@ module: preflight
 short_description: Name what keeps the roles from provisioning a host
 description:
   - A step of role C(common). It changes nothing.
-  - On the controller it checks the inventory's groups and every C(nodemend_*) variable. On the host it checks Python,
-    privileges, systemd, disk space, the clock and the server's port.
+  - On the controller it checks the inventory's groups, every C(nodemend_*) variable and the repair policy. On the host
+    it checks Python, privileges, systemd, disk space, the clock and the server's port.
 author: The Nodemend maintainers
 attributes:
   check_mode: {description: Changes nothing., support: full}

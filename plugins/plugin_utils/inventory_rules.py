@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -11,8 +12,11 @@ from typing import Any
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from ...files.server.repairs.ladders import STOCK_PLAYBOOKS, Policy
+from ..module_utils.errors import NodemendError
 from ..module_utils.messages import NAME
-from ..module_utils.records import suggest
+from ..module_utils.provision.host import playbooks_in
+from ..module_utils.records import build, suggest
 from .bundles import ROOT
 
 GROUPS = ("nodemend_server", "nodemend_compute", "nodemend_login", "nodemend_storage")
@@ -61,6 +65,26 @@ def wrong_values(values: Mapping[str, Any], options: Mapping[str, Any]) -> list[
         f"{name}: {os.path.abspath(path)} is no directory on the controller"
         for name in ("nodemend_repair_playbooks_dir", "nodemend_wheelhouse")
         if (path := os.path.expanduser(values.get(name) or "")) and not os.path.isdir(path)
+    ]
+
+
+def wrong_policy(values: Mapping[str, Any], installed: Iterable[str]) -> list[str]:
+    """The runner vets it too, but only once the server runs with it. `installed` are the playbooks on the server."""
+    # The round trip through JSON turns Ansible's tagged values into plain ones.
+    given = json.loads(json.dumps(values.get("nodemend_repair_policy") or {}, default=str))
+    try:
+        policy = build(Policy, given, "nodemend_repair_policy")
+    except NodemendError as error:
+        return [str(error)]
+    directory = values.get("nodemend_repair_playbooks_dir")
+    own = {*installed, *(playbooks_in(os.path.expanduser(directory)) if directory else ())}
+    named, known = {step.playbook for steps in policy.ladders.values() for step in steps}, {*own, *STOCK_PLAYBOOKS}
+    return [
+        *(f"nodemend_repair_policy names no known playbook {n!r}; {suggest(n, known)}" for n in sorted(named - known)),
+        *(
+            f"your playbook {n} has the name of a stock one; rename it"
+            for n in sorted(named & own & {*STOCK_PLAYBOOKS})
+        ),
     ]
 
 

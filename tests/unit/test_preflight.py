@@ -43,6 +43,20 @@ def test_a_value_of_the_wrong_type_is_named():
     assert problem == "nodemend_wheelhouse: /no/such is no directory on the controller"
 
 
+def test_a_policy_may_name_stock_playbooks_the_sites_and_those_on_the_server(tmp_path):
+    def problems(*steps, **policy):
+        policy["ladders"] = {"fan": list(steps)}
+        values = {"nodemend_repair_policy": policy, "nodemend_repair_playbooks_dir": str(tmp_path)}
+        return inventory_rules.wrong_policy(values, ["installed"])
+
+    for name in ("mend.yaml", "free_disk.yml"):
+        (tmp_path / name).touch()
+    assert problems("remount", {"playbook": "mend.yaml"}, "installed") == inventory_rules.wrong_policy({}, []) == []
+    assert problems("mnd") == ["nodemend_repair_policy names no known playbook 'mnd'; did you mean 'mend'?"]
+    assert "has the name of a stock one" in problems("free_disk")[0]
+    assert problems(atempts=1) == ["nodemend_repair_policy: unknown key 'atempts'; did you mean 'attempts'?"]
+
+
 def test_groups_must_make_a_cluster():
     assert not inventory_rules.wrong_groups({"nodemend_server": ["a"], "nodemend_gpu": ["b"]})
     assert "needs exactly one" in inventory_rules.wrong_groups({"nodemend_server": ["a", "b"]})[0]

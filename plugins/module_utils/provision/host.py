@@ -58,6 +58,7 @@ class Host:
     authority: str
     credentials: dict[str, str]
     releases: dict[str, str]
+    playbooks: list[str]
 
 
 def observe(needs: Needs) -> Host:
@@ -87,7 +88,14 @@ def observe(needs: Needs) -> Host:
         authority=_text(os.path.join(needs.config_dir, "ca.crt")),
         credentials=credentials.digests(needs.config_dir) if allowed else {},
         releases=daemons.started_releases(needs.state_dir) if allowed else {},
+        playbooks=playbooks_in(os.path.join(needs.config_dir, "playbooks")),
     )
+
+
+def playbooks_in(directory: str) -> list[str]:
+    """The names by which a repair policy knows them."""
+    paths = glob.glob(os.path.join(glob.escape(directory), "*.y*ml"))
+    return sorted(os.path.splitext(os.path.basename(path))[0] for path in paths)
 
 
 def blockers(host: Host, needs: Needs) -> list[str]:

@@ -2,6 +2,14 @@
 - name: Check the inventory and the host
   ansible.builtin.import_tasks: preflight.yml
 
+- name: Change nothing while the server is blocked
+  ansible.builtin.fail:
+    msg: "{{ __nodemend_server }} did not pass its preflight, so nothing is changed here"
+  when:
+    - __nodemend_server_vars.__nodemend_preflight is defined
+    - __nodemend_server_vars.__nodemend_preflight is reachable
+    - __nodemend_server_vars.__nodemend_preflight is failed
+
 # These are collected from all hosts for the server. Left unset, a host could supply its own among its facts.
 - name: Start with nothing to tell the server
   ansible.builtin.set_fact:
