@@ -9,12 +9,6 @@ from ...plugins.module_utils.messages.agent import Capacity
 from .config import Config
 
 
-def boot_id() -> str:
-    """Differs after every boot."""
-    with open("/proc/sys/kernel/random/boot_id", encoding="ascii") as file:
-        return file.read().strip()
-
-
 def cpus() -> list[int]:
     """The CPUs in the order of their slots: the threads of a core side by side."""
 

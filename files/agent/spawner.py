@@ -9,11 +9,11 @@ import signal
 import socket
 import threading
 
-from ...plugins.module_utils import cgroups
+from ...plugins.module_utils import cgroups, processes
 from . import machine
 from .config import Config
 from .supervisor.context import Site
-from .supervisor.identity import load_pam
+from .supervisor.identity import load_pam_modules
 from .supervisor.life import supervise, warm_up
 
 log = logging.getLogger(__name__)
@@ -23,9 +23,7 @@ class Spawner:
     """The agent's end. The other end exits when this one closes."""
 
     def __init__(self, config: Config, cgroup: str | None) -> None:
-        site = Site(config, cgroup, machine.boot_id(), machine.capacity(config), machine.cpus())
-        if config.pam_service:
-            load_pam()
+        site = Site(config, cgroup, processes.boot_id(), machine.capacity(config), machine.cpus())
         warm_up()
         self._channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._lock = threading.Lock()
@@ -57,6 +55,8 @@ def _serve(channel: socket.socket, site: Site) -> None:
     os.chdir("/")
     os.closerange(3, channel.fileno())
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    if site.config.pam_service:
+        load_pam_modules(site.config.pam_service)
     if site.cgroup:
         cgroups.write(f"{site.cgroup}/{cgroups.SUPERVISORS}", "cgroup.procs", 0)
     while True:

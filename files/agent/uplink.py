@@ -15,8 +15,8 @@ from typing import Callable
 from ...plugins.module_utils.client import backoff
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.messages.agent import AttemptStatus, NodeStatus, Orders, Output, Poll, Report
+from ...plugins.module_utils.processes import boot_id
 from ...plugins.module_utils.records import build
-from . import machine
 from .attempts import Attempt, Attempts
 from .config import Config
 from .link import LOCAL_JOBS
@@ -50,7 +50,7 @@ class Uplink:
     ) -> None:
         self._attempts, self._spool, self._status, self._on_orders = attempts, spool, status, on_orders
         self._polls, self._reports = config.client(), config.client()
-        self._session, self._sequence, self._boot_id = os.urandom(8).hex(), 0, machine.boot_id()
+        self._session, self._sequence, self._boot_id = os.urandom(8).hex(), 0, boot_id()
         self._told: dict[Attempt, _Told] = {}
         self._news, self._status_due = threading.Event(), threading.Event()
         self._reporting = threading.Lock()

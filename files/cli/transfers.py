@@ -13,6 +13,7 @@ from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.job_files import Delivery, explain_renaming
 from ...plugins.module_utils.messages.jobs import LIVE_STATES
 from ...plugins.module_utils.recovery.remove import remove_tree
+from ...plugins.module_utils.text import some
 from ...plugins.module_utils.transfer import archive, contents
 from ...plugins.module_utils.transfer.wire import Download, Line, upload
 from . import show
@@ -31,7 +32,7 @@ def upload_inputs(client: Client, path: str) -> str:
         root, entries = contents.inputs(path)
         client.get("/v1/upload-limit", size=sum(entry.size for entry in entries))
         if outside := [entry.name for entry in entries if stat.S_ISLNK(entry.mode) and _leaves(root, entry.name)]:
-            show.note(f"links are sent as links, and these lead out of {path}: {_some(outside)}")
+            show.note(f"links are sent as links, and these lead out of {path}: {some(outside)}")
         return upload(_line(), "/v1/inputs", lambda: archive.pack(root, entries))
 
 
@@ -51,9 +52,9 @@ def fetch_results(client: Client, job: str | int, destination: str) -> Fetched:
         client.post(f"/v1/jobs/{task['job']}/results/release")
     if beside:
         show.note(explain_renaming(beside))
-    problems = [f"not yet ended: job {_some(live)}"] if live else []
+    problems = [f"not yet ended: job {some(live)}"] if live else []
     if missing:
-        problems.append(f"no results of {_some(missing)}: they were discarded, expired after a fetch, or never arrived")
+        problems.append(f"no results of {some(missing)}: they were discarded, expired after a fetch, or never arrived")
     for problem in problems:
         show.note(problem)
     return Fetched(copied, problems)
@@ -95,10 +96,6 @@ def _line() -> Line:
 def _leaves(root: str, link: str) -> bool:
     target = os.path.join(os.path.dirname(link), os.readlink(os.path.join(root, link)))
     return os.path.normpath(target).partition("/")[0] in ("", "..")
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 @contextlib.contextmanager

@@ -15,3 +15,10 @@ class Refused(NodemendError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+def explain(error: BaseException) -> str:
+    """Its one line; for an error of the system, without the number."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)

@@ -8,17 +8,20 @@ from __future__ import annotations
 
 import contextlib
 import filecmp
+import hashlib
 import json
 import os
 import re
 import shutil
 import stat
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from . import durable
 from .errors import NodemendError
+from .text import some
 from .units import format_size
 
 WORK = "work"
@@ -28,6 +31,13 @@ STATE = "state"
 RECORD = "copied"
 MAX_FILES = 1_000_000
 _DIRECTORY = "directory"
+_BATCH_FILES, _BATCH_BYTES, _FEW = 2000, 64 << 20, 20
+
+
+class Copy(NamedTuple):
+    source: str
+    target: str
+    status: os.stat_result
 
 
 class Delivery(NamedTuple):
@@ -112,14 +122,12 @@ def adopt(volume: str, delivered: str) -> None:
 def deliver(volume: str, destination: str, job: int) -> Delivery:
     """Make the destination what the job would have left there. It can be repeated, and is on disk when it returns."""
     work, record = os.path.join(volume, WORK), _read_record(volume)
-    copied, beside = 0, []
-    moved = {"": destination}
     results = {name: status for name, status in walk(work) if not is_nfs_placeholder(name)}
-    made, touched = [], set()
     os.makedirs(destination, exist_ok=True)
     for name in sorted(record.looks, reverse=True):
         if name not in results or stat.S_ISDIR(results[name].st_mode) != (_DIRECTORY in record.looks[name]):
             _delete_if_unchanged(os.path.join(destination, name), record.looks[name])
+    moved, beside, made, changed = {"": destination}, [], [], []
     for name, status in results.items():
         source = os.path.join(work, name)
         target = os.path.join(moved[os.path.dirname(name)], os.path.basename(name))
@@ -135,21 +143,20 @@ def deliver(volume: str, destination: str, job: int) -> Delivery:
             if not untouched and not os.path.isdir(target):
                 os.mkdir(target, 0o700)
                 made.append((target, status))
-                touched.add(os.path.dirname(target))
-            continue
-        if untouched or (there and same(source, status, target, there)):
-            continue
-        if there and (stat.S_ISDIR(there.st_mode) or not record.may_replace(name, there)):
-            target = free_name(f"{target}.job-{job}", source, status)
-            beside.append(target)
-        replace(source, target, status, job)
-        touched.add(os.path.dirname(target))
-        copied += 1
+        elif not (untouched or (there and same(source, status, target, there))):
+            changed.append(Copy(source, target, status))
+    for batch in _batches(changed):
+        with drafts(batch, job) as written:
+            for draft, (source, target, status) in zip(written, batch):
+                there, name = status_of(target), source.removeprefix(os.path.join(work, ""))
+                if there and (stat.S_ISDIR(there.st_mode) or not record.may_replace(name, there)):
+                    target = free_name(f"{target}.job-{job}", source, status)
+                    beside.append(target)
+                os.replace(draft, target)
     for target, status in reversed(made):
         os.chmod(target, stat.S_IMODE(status.st_mode))
-    for directory in touched:
-        _sync(directory)
-    return Delivery(copied, beside)
+    _sync_all({os.path.dirname(path) for path in (*(path for path, _ in made), *(each.target for each in changed))})
+    return Delivery(len(changed), beside)
 
 
 def is_nfs_placeholder(path: str) -> bool:
@@ -158,8 +165,7 @@ def is_nfs_placeholder(path: str) -> bool:
 
 
 def explain_renaming(beside: list[str]) -> str:
-    more = f" and {len(beside) - 3} more" if len(beside) > 3 else ""
-    return f"newer files were kept, and the job's are beside them: {', '.join(beside[:3])}{more}"
+    return f"newer files were kept, and the job's are beside them: {some(beside)}"
 
 
 def walk(root: str, shut: Container[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
@@ -190,6 +196,11 @@ def look(status: os.stat_result) -> str:
     return f"{status.st_mode:o} {status.st_size} {status.st_mtime_ns}"
 
 
+def stamp(status: os.stat_result) -> str:
+    """Snapshots keep this, and no change to a file does, not even moving another of its size and age into its place."""
+    return f"{look(status)} {status.st_ino} {status.st_ctime_ns}"
+
+
 def same(source: str, status: os.stat_result, target: str, there: os.stat_result) -> bool:
     if (status.st_mode, status.st_size) != (there.st_mode, there.st_size):
         return False
@@ -212,20 +223,50 @@ def _copy(source: str, target: str, status: os.stat_result) -> None:
     os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
 
 
-def replace(source: str, target: str, status: os.stat_result, job: int) -> None:
-    draft = os.path.join(os.path.dirname(target), f".nodemend-{job}.part")
-    os.makedirs(os.path.dirname(target), exist_ok=True)
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(draft)
+@contextlib.contextmanager
+def drafts(copies: Sequence[Copy], job: int) -> Iterator[list[str]]:
+    """A copy of each source that is on the disk, beside its target. The block renames them; if it fails, they go.
+
+    Their names depend on the targets alone, so a second try replaces what a killed one left.
+    """
+    paths = []
     try:
-        _copy(source, draft, status)
-        if stat.S_ISREG(status.st_mode):
-            _sync(draft)
-        os.replace(draft, target)
-    except OSError:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
+        for source, target, status in copies:
+            directory, name = os.path.split(target)
+            mark = hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
+            paths.append(draft := os.path.join(directory, f".nodemend-{job}-{mark}.part"))
+            os.makedirs(directory, exist_ok=True)
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(draft)
+            _copy(source, draft, status)
+        _sync_all([path for path, copy in zip(paths, copies) if stat.S_ISREG(copy.status.st_mode)])
+        yield paths
+    except BaseException:
+        for path in paths:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
         raise
+
+
+def _batches(copies: list[Copy]) -> Iterator[list[Copy]]:
+    """Until a batch is renamed, both versions of its files take room."""
+    batch, size = [], 0
+    for copy in copies:
+        batch.append(copy)
+        size += copy.status.st_size
+        if len(batch) == _BATCH_FILES or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _sync_all(paths: Collection[str]) -> None:
+    """For many files one commit of the whole file system is far quicker, and leaves their own syncs nothing to do."""
+    if len(paths) > _FEW:
+        with contextlib.suppress(OSError):
+            durable.sync_file_system(next(iter(paths)))
+    for path in paths:
+        durable.sync(path)
 
 
 def _delete_if_unchanged(path: str, looks: list[str]) -> None:
@@ -235,17 +276,8 @@ def _delete_if_unchanged(path: str, looks: list[str]) -> None:
             (os.rmdir if stat.S_ISDIR(there.st_mode) else os.unlink)(path)
 
 
-def _sync(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def _identity(status: os.stat_result) -> str:
-    """Snapshots keep this, and no change to a file does, not even a renaming."""
-    return _DIRECTORY if stat.S_ISDIR(status.st_mode) else f"{look(status)} {status.st_ino} {status.st_ctime_ns}"
+    return _DIRECTORY if stat.S_ISDIR(status.st_mode) else stamp(status)
 
 
 def _read_record(volume: str) -> _Record:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 TICKS = os.sysconf("SC_CLK_TCK")
 PAGE = os.sysconf("SC_PAGE_SIZE")
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _KERNEL_THREAD = 0x00200000
 _NEWEST = 16
 _MAX_CHASED = 4096
@@ -34,6 +35,11 @@ class Process(NamedTuple):
     @property
     def identity(self) -> tuple[int, int]:
         return self.pid, self.start
+
+    @property
+    def label(self) -> str:
+        """For messages."""
+        return f"{self.name} (PID {self.pid})"
 
     @property
     def dead(self) -> bool:
@@ -73,6 +79,12 @@ def read(pid: int) -> Process | None:
         int(fields[21]) * PAGE,
         bool(int(fields[6]) & _KERNEL_THREAD),
     )
+
+
+def boot_id() -> str:
+    """Differs after every boot, as PIDs and start times need not."""
+    with open("/proc/sys/kernel/random/boot_id", encoding="ascii") as file:
+        return file.read().strip()
 
 
 def pids() -> list[int]:

@@ -6,6 +6,7 @@ import json
 import os
 from typing import TypeVar
 
+from .durable import sync
 from .records import build, to_json
 
 T = TypeVar("T")
@@ -21,11 +22,7 @@ def save(path: str, value: object, *, durable: bool = False) -> None:
             os.fsync(file.fileno())
     os.replace(draft, path)
     if durable:
-        directory = os.open(os.path.dirname(path), os.O_RDONLY)
-        try:
-            os.fsync(directory)
-        finally:
-            os.close(directory)
+        sync(os.path.dirname(path))
 
 
 def load(kind: type[T], path: str) -> T | None:

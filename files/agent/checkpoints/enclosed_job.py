@@ -9,7 +9,8 @@ import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from ....plugins.module_utils import btrfs
+from ....plugins.module_utils import btrfs, durable
+from ....plugins.module_utils.checks.host import Host as Machine
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.checkpoints import DEFAULT_PORT, CheckpointSpec, Image
 from ....plugins.module_utils.recovery.kill import end_processes
@@ -17,7 +18,7 @@ from ....plugins.module_utils.recovery.remove import remove_tree
 from ....plugins.module_utils.units import format_size
 from ..launcher import kit
 from ..launcher.programs.allocation import Allocation, Host
-from . import images, kernel, network
+from . import images, network
 from .enclosure import Enclosure
 from .engines import engine_named
 from .host_pids import HostPidEnclosure
@@ -154,11 +155,7 @@ class EnclosedJob:
     def flush(self) -> None:
         """A snapshot sees what is cached on the file server itself, but not what a client of it holds back."""
         if not btrfs.is_btrfs(self.plan.view.volume):
-            descriptor = os.open(self.plan.view.volume, os.O_RDONLY)
-            try:
-                kernel.sync_file_system(descriptor)
-            finally:
-                os.close(descriptor)
+            durable.sync_file_system(self.plan.view.volume)
 
     def close(self) -> None:
         """Kills the job."""
@@ -172,7 +169,11 @@ class EnclosedJob:
         needed = size + size // 8 + _HEADROOM
         shared = os.path.join(self.plan.storage, shared)
         # Half of the free memory stays with the job, which on a restore has yet to take it.
-        choices = ((self.enclosure.path(VAULT), _available_memory() // 2), (self.plan.spool, 0), (shared, 0))
+        choices = (
+            (self.enclosure.path(VAULT), Machine().memory("MemAvailable")[0] // 2),
+            (self.plan.spool, 0),
+            (shared, 0),
+        )
         for parent, limit in choices:
             space = os.statvfs(parent)
             if (limit or space.f_bavail * space.f_frsize) >= needed:
@@ -235,8 +236,3 @@ class EnclosedJob:
         except OSError as failure:
             raise Setback("refused", f"cannot open {as_error(failure)}") from None
         yield output, error
-
-
-def _available_memory() -> int:
-    with open("/proc/meminfo", "rb") as file:
-        return int(file.read().partition(b"MemAvailable:")[2].split()[0]) * 1024

@@ -15,17 +15,17 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO, NoReturn, TypeVar
 
-from ....plugins.module_utils import processes
+from ....plugins.module_utils import cgroups, processes
 from ....plugins.module_utils.errors import NodemendError
+from ....plugins.module_utils.processes import SYSTEM_PATH
+from .. import kernel
 from ..launcher.programs.wire import shell_status
-from . import kernel
 from .task import Task, as_error, reset_signals
 from .view import View, enter
 
 T = TypeVar("T")
 ROOT_PID = 1000
 """The job's first process. Lower numbers are left to the programs that restore it."""
-SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _READY = b"\0"
 _LAST_PID = "/proc/sys/kernel/ns_last_pid"
 _CLOCKS = {"monotonic": time.CLOCK_MONOTONIC, "boottime": time.CLOCK_BOOTTIME}
@@ -71,7 +71,7 @@ class Enclosure:
         """Be PID 1: build the view, then reap, and tell how the job ended."""
         try:
             reset_signals()
-            close_all_but(built, ended)
+            kernel.close_all_but(built, ended)
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
             enter(self.view, confined=confined, hosts=hosts)
             if hosts:
@@ -80,7 +80,7 @@ class Enclosure:
             # Only now, because a change of user id clears it. Had the parent died, the write below would fail.
             kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
             os.write(built, _READY)
-            close_all_but(ended)
+            kernel.close_all_but(ended)
             while signal.sigwait([signal.SIGCHLD]):
                 with contextlib.suppress(ChildProcessError):
                     while (child := os.waitpid(-1, os.WNOHANG))[0]:
@@ -204,8 +204,7 @@ class Enclosure:
 
     def _enter(self, in_cgroup: bool) -> None:
         if in_cgroup and self.cgroup:
-            with open(os.path.join(self.cgroup, "cgroup.procs"), "w", encoding="ascii") as file:
-                file.write("0")
+            cgroups.write(self.cgroup, "cgroup.procs", 0)
         for descriptor in [os.open(self.namespace(kind), os.O_RDONLY) for kind in (*self._kinds, "mnt")]:
             kernel.setns(descriptor)
             os.close(descriptor)
@@ -229,10 +228,3 @@ def _children_in(namespace: str | None) -> Iterator[None]:
 def _set_last_pid(pid: int) -> None:
     with open(_LAST_PID, "w", encoding="ascii") as file:
         file.write(str(pid))
-
-
-def close_all_but(*kept: int) -> None:
-    for descriptor in map(int, os.listdir("/proc/self/fd")):
-        if descriptor > 2 and descriptor not in kept:
-            with contextlib.suppress(OSError):
-                os.close(descriptor)

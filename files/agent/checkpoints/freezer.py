@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import select
 
+from ....plugins.module_utils import cgroups
+
 
 def freeze(cgroup: str) -> None:
     """Returns when every process has stopped."""
@@ -18,13 +20,8 @@ def freeze(cgroup: str) -> None:
 
 
 def begin_freezing(cgroup: str) -> None:
-    _set(cgroup, "1")
+    cgroups.write(cgroup, "cgroup.freeze", 1)
 
 
 def thaw(cgroup: str) -> None:
-    _set(cgroup, "0")
-
-
-def _set(cgroup: str, value: str) -> None:
-    with open(os.path.join(cgroup, "cgroup.freeze"), "w", encoding="ascii") as file:
-        file.write(value)
+    cgroups.write(cgroup, "cgroup.freeze", 0)

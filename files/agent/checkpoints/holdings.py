@@ -12,7 +12,12 @@ from typing import NamedTuple
 
 from ....plugins.module_utils import processes
 from ....plugins.module_utils.errors import NodemendError
+from ....plugins.module_utils.job_files import stamp
+from ....plugins.module_utils.text import some
 from .task import Setback
+
+Digests = dict[str, str]
+"""The checksum of each version of a file that has been read."""
 
 DELETED = " (deleted)"
 _NOT_FILES = ("/proc", "/sys", "/dev")
@@ -65,33 +70,36 @@ def outside(holdings: Iterable[Holding], own: Iterable[str]) -> dict[str, bool]:
     return files
 
 
-def fingerprints(files: dict[str, bool]) -> dict[str, str]:
-    """Code is known by its content, and other files by their size."""
-    return {path: _fingerprint(path, code) for path, code in files.items()}
+def fingerprints(files: dict[str, bool], known: Digests) -> tuple[dict[str, str], Digests]:
+    """Code is known by its content, and other files by their size. Also returns `known` with what was read now."""
+    return {path: _fingerprint(path, code, known) for path, code in files.items()}, known
 
 
-def verify(expected: dict[str, str]) -> None:
+def verify(expected: dict[str, str]) -> Digests:
     """Raise the setback `mismatch`, naming what differs here."""
-    differences = []
+    differences, known = [], Digests()
     for path, fingerprint in sorted(expected.items()):
         found = "missing"
         with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-            found = _fingerprint(path, fingerprint.startswith("sha256"))
+            found = _fingerprint(path, fingerprint.startswith("sha256"), known)
         if found != fingerprint:
             differences.append(f"{path} {'is missing' if found == 'missing' else 'differs'}")
     if differences:
-        more = f" and {len(differences) - 3} more" if len(differences) > 3 else ""
-        raise Setback("mismatch", f"it lacks the files that the job was using: {', '.join(differences[:3])}{more}")
+        raise Setback("mismatch", f"it lacks the files that the job was using: {some(differences)}")
+    return known
 
 
-def _fingerprint(path: str, code: bool) -> str:
+def _fingerprint(path: str, code: bool, known: Digests) -> str:
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
         return "present"
     if not code:
         return f"{status.st_size} bytes"
-    digest = hashlib.sha256()
-    with open(path, "rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return f"sha256 {digest.hexdigest()}"
+    version = f"{path} {stamp(status)}"
+    if version not in known:
+        digest = hashlib.sha256()
+        with open(path, "rb") as file:
+            while chunk := file.read(1 << 20):
+                digest.update(chunk)
+        known[version] = digest.hexdigest()
+    return f"sha256 {known[version]}"

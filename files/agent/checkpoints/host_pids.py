@@ -8,13 +8,11 @@ from collections.abc import Callable
 
 from ....plugins.module_utils import processes, state_file
 from ....plugins.module_utils.recovery.kill import end_processes
+from .. import kernel
 from ..launcher.programs.wire import shell_status
-from . import kernel
 from .detached import detach
-from .enclosure import Enclosure, close_all_but
+from .enclosure import Enclosure
 from .view import VAULT
-
-_PR_SET_CHILD_SUBREAPER = 36
 
 
 class HostPidEnclosure(Enclosure):
@@ -25,7 +23,7 @@ class HostPidEnclosure(Enclosure):
 
     def start(self, spawn: Callable[[], object]) -> None:
         def adopt() -> None:
-            kernel.prctl(_PR_SET_CHILD_SUBREAPER, 1)
+            kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
             state_file.save(self._keeper_file, processes.read(os.getpid()))
             self.call(spawn, in_cgroup=True)
 
@@ -48,7 +46,7 @@ class HostPidEnclosure(Enclosure):
 
     def _reap(self) -> None:
         """The launcher adopts orphans itself, so it is the first to end here."""
-        close_all_but()
+        kernel.close_all_but()
         with contextlib.suppress(ChildProcessError):
             status = shell_status(os.waitstatus_to_exitcode(os.wait()[1]))
             if self._holder and processes.alive(self._holder):

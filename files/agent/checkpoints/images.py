@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable
 from typing import IO
 
+from ....plugins.module_utils import durable
 from ....plugins.module_utils.messages.checkpoints import Image
 from .task import Setback
 
@@ -33,7 +34,7 @@ class _Writer:
         self.digest = hashlib.sha256()
         self.written = self._synced = 0
         self._seconds = 0.0
-        self._speed = 100e6
+        self._speed = 1e9
 
     def add_data(self, chunk: bytes) -> None:
         middle = len(chunk) // 2
@@ -83,11 +84,7 @@ def pack(directory: str, root: str, path: str, on_progress: Callable[[int], obje
                     size += len(chunk)
                     on_progress(size)
         writer.sync()
-    parent = os.open(os.path.dirname(target), os.O_RDONLY)
-    try:
-        os.fsync(parent)
-    finally:
-        os.close(parent)
+    durable.sync(os.path.dirname(target))
     return Image(path, writer.digest.hexdigest(), size, writer.written)
 
 

@@ -14,7 +14,8 @@ import subprocess
 from collections.abc import Callable, Container
 
 from ....plugins.module_utils.errors import NodemendError
-from .enclosure import SYSTEM_PATH, Enclosure
+from ....plugins.module_utils.processes import SYSTEM_PATH
+from .enclosure import Enclosure
 
 LAUNCHER_PORT = 7000
 _SUBNET = ipaddress.ip_network("10.128.0.0/9")

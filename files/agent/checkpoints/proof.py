@@ -16,10 +16,10 @@ from typing import cast
 from ....plugins.module_utils import job_files
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.checkpoints import CheckpointSpec, EngineName, Image
+from ....plugins.module_utils.processes import SYSTEM_PATH
 from . import freezer
 from .account import Account
 from .enclosed_job import EnclosedJob, Plan
-from .enclosure import SYSTEM_PATH
 from .engines import engine_named
 from .task import as_error
 from .view import View

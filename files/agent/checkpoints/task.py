@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from ....plugins.module_utils import processes
-from ....plugins.module_utils.errors import NodemendError
+from ....plugins.module_utils.errors import NodemendError, explain
 from ....plugins.module_utils.messages.checkpoints import SetbackKind
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ def as_error(error: BaseException) -> NodemendError:
     if isinstance(error, NodemendError):
         return error
     if isinstance(error, OSError) and error.strerror:
-        return NodemendError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
+        return NodemendError(explain(error))
     traceback.print_exception(type(error), error, error.__traceback__)
     return NodemendError(f"{type(error).__name__}: {error}")
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.job_files import OUTPUT, STATE, WORK
+from .. import kernel
 from ..launcher.kit import KIT_NAME, own_directory
-from . import kernel
 from .account import Account
 
 TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")

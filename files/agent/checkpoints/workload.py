@@ -18,6 +18,7 @@ from ....plugins.module_utils.records import build, to_json
 from ..launcher.workload import LaunchingWorkload
 from ..supervisor import identity
 from ..supervisor.context import Context, End
+from ..supervisor.workload import LEFTOVER_GRACE
 from . import view
 from .account import Account
 from .enclosed_job import SCRIPT_PATH, EnclosedJob, Plan
@@ -26,7 +27,6 @@ from .saver import Saver
 from .task import Setback, as_error
 from .worker import Worker
 
-LEFTOVER_GRACE = 1.0
 SHAKEN_FOR = 60
 """A job that fails this soon after a dump was killed halfway may be failing because of that."""
 _STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.ESTALE, errno.EIO, errno.EROFS)

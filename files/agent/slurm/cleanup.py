@@ -7,9 +7,9 @@ import threading
 from typing import TYPE_CHECKING, Callable
 
 from ....plugins.module_utils.errors import NodemendError
-from ....plugins.module_utils.processes import Process
 from ....plugins.module_utils.recovery import orphans
 from ....plugins.module_utils.recovery.job_states import Job, State
+from ....plugins.module_utils.text import some
 from .control import INTERRUPTED, OVER, Slurm
 
 if TYPE_CHECKING:
@@ -61,15 +61,10 @@ class Cleanup:
         self._agent.note_survivors(process.identity for process in done.survivors)
         if done.ended:
             jobs = ", ".join(sorted({item.job.id for item in planned.doomed if item.job}))
-            what = ", ".join([*map(_name, done.ended[:10]), *done.shared_memory[:10]])
-            more = f" and {len(done.ended) - 10} more processes" if len(done.ended) > 10 else ""
+            what = some([*done.shared_memory, *(process.label for process in done.ended)], 20)
             verb = "would remove" if observing else "removed"
-            self._agent.event("cleaned", f"{verb} what Slurm's job {jobs} left: {what}{more}")
+            self._agent.event("cleaned", f"{verb} what Slurm's job {jobs} left: {what}")
         # Root's are the epilogs, this one included.
         for item, why in [spared for spared in planned.spared if spared[0].uid][:10]:
             if item.job and item.job.id in self._under_way:
-                self._agent.event("spared", f"{_name(item.process)} outlives Slurm's job {item.job.id}, but {why}")
-
-
-def _name(process: Process) -> str:
-    return f"{process.name} (PID {process.pid})"
+                self._agent.event("spared", f"{item.process.label} outlives Slurm's job {item.job.id}, but {why}")

@@ -15,6 +15,7 @@ from ....plugins.module_utils.job_paths import output_path
 from ....plugins.module_utils.messages.agent import Assignment, AttemptOrder, Capacity, Outcome
 from ....plugins.module_utils.recovery.leftovers import Leftover, processes_of
 from ....plugins.module_utils.text import printable
+from .. import kernel
 from ..config import Config
 from ..link import LOCAL_JOBS, OUTPUT
 from ..spool import new_event
@@ -46,6 +47,12 @@ class End:
     outcome: Outcome
     exit_code: int | None = None
     reason: str = ""
+
+
+def interpreter_of(script: str) -> list[str]:
+    """The words of its `#!` line, split as the kernel does."""
+    first = script.partition("\n")[0]
+    return (first.startswith("#!") and first[2:].strip().split(None, 1)) or ["/bin/sh"]
 
 
 class Context:
@@ -94,9 +101,7 @@ class Context:
         """The job's command. A script is handed to its interpreter, since scratch may be mounted noexec."""
         if self.spec.script is None:
             return self.spec.command
-        first = self.spec.script.partition("\n")[0]
-        interpreter = first[2:].strip().split(None, 1) if first.startswith("#!") else []
-        return [*(interpreter or ["/bin/sh"]), script or os.path.join(self.scratch, SCRIPT), *self.spec.command]
+        return [*interpreter_of(self.spec.script), script or os.path.join(self.scratch, SCRIPT), *self.spec.command]
 
     def stdio_paths(self) -> tuple[str | None, str | None]:
         """The files that the user named for output and for errors."""
@@ -159,9 +164,7 @@ class Context:
         try:
             os.setsid()
             signal.set_wakeup_fd(-1)
-            for number in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, complaints, *keep}:
-                with contextlib.suppress(OSError):
-                    os.close(number)
+            kernel.close_all_but(complaints, *keep)
             null = os.open(os.devnull, os.O_RDWR)
             for number in (0, 1, 2):
                 os.dup2(null, number)

@@ -6,9 +6,9 @@ import contextlib
 import os
 import signal
 
+from ....plugins.module_utils.processes import SYSTEM_PATH
 from ....plugins.module_utils.units import format_duration
 from .context import Context
-from .environment import DEFAULT_PATH
 
 
 def run_hook(context: Context, name: str) -> str | None:
@@ -17,7 +17,7 @@ def run_hook(context: Context, name: str) -> str | None:
     if not path:
         return None
     variables = {
-        "PATH": f"/usr/local/sbin:/usr/sbin:/sbin:{DEFAULT_PATH}",
+        "PATH": SYSTEM_PATH,
         "NODEMEND_JOB_ID": str(given.job),
         "NODEMEND_ATTEMPT": str(given.attempt),
         "NODEMEND_USER": given.user,

@@ -27,6 +27,9 @@ class _Conversation(ctypes.Structure):
     _fields_ = (("converse", _Converse), ("data", ctypes.c_void_p))
 
 
+_MUTE = _Conversation(_Converse(lambda *_: _PAM_CONV_ERR), None)
+
+
 def account_for(assignment: Assignment, config: Config) -> pwd.struct_passwd:
     """The submitter's account here. System users are refused, whatever the server says."""
     user, uid = assignment.user, assignment.uid
@@ -71,9 +74,14 @@ def become(account: pwd.struct_passwd, config: Config, umask: int) -> None:
     os.umask(umask)
 
 
+def load_pam_modules(service: str) -> None:
+    """Start a transaction and never end it, so that no job waits for the libraries. A job reports what is wrong."""
+    with contextlib.suppress(OSError, NodemendError):
+        _start_pam(service, "root")
+
+
 @functools.cache
-def load_pam() -> Any:
-    """The library, loaded once so that no job pays for it."""
+def _pam() -> Any:
     pam = ctypes.CDLL("libpam.so.0")
     pam.pam_strerror.restype = ctypes.c_char_p
     return pam
@@ -81,8 +89,13 @@ def load_pam() -> Any:
 
 def _open_session(service: str, user: str) -> None:
     """Has pam_limits set the user's limits. The session is never closed, so no other module belongs in it."""
-    pam, handle = load_pam(), ctypes.c_void_p()
-    mute = _Conversation(_Converse(lambda *_: _PAM_CONV_ERR), None)
-    status = pam.pam_start(service.encode(), os.fsencode(user), ctypes.byref(mute), ctypes.byref(handle))
-    if status := status or pam.pam_open_session(handle, _PAM_SILENT):
-        raise NodemendError(f"PAM service {service} refused {user}: {pam.pam_strerror(handle, status).decode()}")
+    handle = _start_pam(service, user)
+    if status := _pam().pam_open_session(handle, _PAM_SILENT):
+        raise NodemendError(f"PAM service {service} refused {user}: {_pam().pam_strerror(handle, status).decode()}")
+
+
+def _start_pam(service: str, user: str) -> ctypes.c_void_p:
+    handle = ctypes.c_void_p()
+    if status := _pam().pam_start(service.encode(), os.fsencode(user), ctypes.byref(_MUTE), ctypes.byref(handle)):
+        raise NodemendError(f"PAM service {service} cannot start: {_pam().pam_strerror(handle, status).decode()}")
+    return handle

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import json
 import logging
 import os
@@ -17,9 +16,9 @@ from ....plugins.module_utils.messages.agent import Assignment, AttemptOrder, At
 from ....plugins.module_utils.messages.jobs import JobSpec
 from ....plugins.module_utils.records import build, to_json
 from ....plugins.module_utils.recovery.kill import end_processes
-from ....plugins.module_utils.recovery.private_ipc import enter_private_ipc
 from ....plugins.module_utils.recovery.remove import remove_tree
 from ....plugins.module_utils.units import format_size
+from .. import kernel
 from ..link import STANDING, Standing, Word
 from ..scratch_dir import secure_scratch_dir
 from .choose import choose
@@ -28,13 +27,11 @@ from .hooks import run_hook
 from .identity import account_for
 from .line import Line
 from .loop import Loop
-from .workload import Workload
+from .private_ipc import enter_private_ipc
+from .workload import LEFTOVER_GRACE, Workload
 
 log = logging.getLogger(__name__)
-LEFTOVER_GRACE = 1.0
 FULL_DISK_PATIENCE = 60
-_PR_SET_CHILD_SUBREAPER = 36
-_prctl = ctypes.CDLL(None).prctl
 
 
 def warm_up() -> None:
@@ -102,7 +99,7 @@ class _Life:
         if problem := run_hook(context, "prepare_node"):
             raise NodemendError(problem)
         # From here on, so that a daemon which the hook started is not taken for the job's.
-        _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
         if context.config.private_ipc and not context.config.single_user:
             enter_private_ipc()
         if context.spec.upload:

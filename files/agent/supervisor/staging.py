@@ -21,7 +21,7 @@ from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.recovery.remove import remove_tree
 from ....plugins.module_utils.transfer import archive, contents
 from ....plugins.module_utils.transfer.wire import Download, Line, upload
-from ..checkpoints import kernel
+from .. import kernel
 from .context import Context, End
 from .loop import Loop
 

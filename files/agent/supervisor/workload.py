@@ -1,4 +1,4 @@
-"""A plain job on one node. Other kinds of job build on this."""
+"""What every kind of job does under its supervisor."""
 
 from __future__ import annotations
 
@@ -11,7 +11,11 @@ from ....plugins.module_utils import cgroups
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.agent import AttemptOrder
 from ....plugins.module_utils.units import format_duration, format_size
+from ..launcher.programs.wire import shell_status
 from .context import Context, End
+
+LEFTOVER_GRACE = 1.0
+"""Seconds between TERM and KILL for what a job leaves running when its command exits."""
 
 
 class Workload:
@@ -25,12 +29,11 @@ class Workload:
 
     def prepare(self) -> dict[str, Any]:
         """Get ready, and return what the attempt's other nodes must know of this one."""
-        return {}
+        raise NotImplementedError
 
     def start(self, order: AttemptOrder) -> None:
         """All nodes are ready. The first runs the command."""
-        if self.context.assignment.rank == 0:
-            self.launch(self.context.argv(), self.context.environment(), self.context.spec.directory)
+        raise NotImplementedError
 
     def on_order(self, order: AttemptOrder) -> None:
         """The order has changed after the start, and is not to stop."""
@@ -57,7 +60,7 @@ class Workload:
         """The job's processes are gone, and its scratch directory is still there. Also called if `prepare` failed."""
 
     def launch(self, argv: list[str], environment: dict[str, str], directory: str) -> None:
-        """Start the job's command. `exited` follows."""
+        """Start the job's command. Its exit ends the attempt."""
         context = self.context
         pipe = context.output.pipe(context.account.pw_uid)
 
@@ -70,10 +73,6 @@ class Workload:
             self.pid = context.fork(work, self._reaped, keep=[pipe])
         finally:
             os.close(pipe)
-
-    def exited(self, status: int, reason: str) -> None:
-        """The command has exited."""
-        self.context.finish("exited", status, reason)
 
     def _redirect(self, pipe: int) -> None:
         """Opens the user's files as the user. A later attempt adds to what the earlier ones wrote."""
@@ -89,8 +88,8 @@ class Workload:
         if problem:
             self.context.finish("refused", reason=problem)
             return
-        self.status = status if status >= 0 else 128 - status
-        self.exited(self.status, self.cause_of(status))
+        self.status = shell_status(status)
+        self.context.finish("exited", self.status, self.cause_of(status))
 
     def cause_of(self, status: int) -> str:
         """What the exit status alone does not say."""

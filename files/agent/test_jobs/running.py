@@ -17,6 +17,7 @@ from ....plugins.module_utils.text import printable
 from ....plugins.module_utils.units import format_duration
 from ..agent import Agent
 from ..link import LOCAL_JOBS
+from ..supervisor.context import interpreter_of
 
 _REJECTED = "[the validator rejects this]"
 _STUCK_AFTER = 60
@@ -47,14 +48,10 @@ class Run(NamedTuple):
     quiet: bool = False
 
 
-def _interpreter(script: str) -> str:
-    first = script.partition("\n")[0]
-    return shlex.join(first[2:].split(None, 1)) if first.startswith("#!") and first[2:].strip() else "/bin/sh"
-
-
 def job_for(test: TestJob) -> JobSpec:
     """The test job and its validator as one job."""
-    line = _WRAPPER.format(script=_interpreter(test.script), validator=_interpreter(test.validator))
+    script, validator = (shlex.join(interpreter_of(text)) for text in (test.script, test.validator))
+    line = _WRAPPER.format(script=script, validator=validator)
     environment = {
         "_SCRIPT": test.script,
         "_VALIDATOR": test.validator,

@@ -7,6 +7,7 @@ import os
 import threading
 from pathlib import Path
 
+from ....plugins.module_utils.durable import sync
 from ....plugins.module_utils.errors import Refused
 
 
@@ -45,9 +46,9 @@ class Intake:
                 self._path.unlink()
                 self._digest = None
                 raise Refused(422, "what arrived does not have its checksum; were the files changed meanwhile?")
-            _sync(self._path)
+            sync(self._path)
             if self._received == self._size:
-                _sync(self._path.parent)
+                sync(self._path.parent)
             return self._received
 
     def _catch_up(self) -> hashlib._Hash:
@@ -55,11 +56,3 @@ class Intake:
             with open(os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o600), "rb") as file:
                 self._digest, self._received = hashlib.file_digest(file, "sha256"), file.tell()
         return self._digest
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

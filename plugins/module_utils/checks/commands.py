@@ -19,7 +19,6 @@ from .host import read_text
 
 MAX_OUTPUT = 1 << 20
 _MARK = "NODEMEND_CHECK_RUN"
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 class Finished(NamedTuple):
@@ -49,7 +48,7 @@ def run_command(
 ) -> Finished:
     """Raises TimeoutError if it hangs or is stopped, and NodemendError if it floods. `options` go to Popen."""
     mark = os.urandom(12).hex()
-    path = f"{os.environ.get('PATH') or _SYSTEM_PATH}:{_SYSTEM_PATH}"
+    path = f"{os.environ.get('PATH') or processes.SYSTEM_PATH}:{processes.SYSTEM_PATH}"
     options.setdefault("stdin", subprocess.DEVNULL)
     with subprocess.Popen(
         words,

@@ -134,10 +134,6 @@ class Host:
         """What a site's command sees besides PATH."""
         return {"HOME": os.environ.get("HOME", "/"), "NODEMEND_NODE": self.name}
 
-    def boot_id(self) -> str:
-        """Changes at each boot."""
-        return read_text("/proc/sys/kernel/random/boot_id")
-
     def memory(self, *keys: str) -> list[int]:
         """These lines of /proc/meminfo, in bytes."""
         text = "\n" + read_text(f"{self.root}/proc/meminfo")

@@ -9,6 +9,7 @@ import time
 from typing import NamedTuple
 
 from ..errors import NodemendError
+from ..processes import boot_id
 from .commands import run_command
 from .host import Host
 from .log_rules import strip_prefix
@@ -28,9 +29,9 @@ class Line(NamedTuple):
 class KernelRing:
     """/dev/kmsg, kept open. Its cursor is the boot id and a record's number."""
 
-    def __init__(self, path: str, host: Host) -> None:
+    def __init__(self, path: str) -> None:
         self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        self._boot = host.boot_id()
+        self._boot = boot_id()
 
     def read(self, cursor: str) -> tuple[list[Line], str]:
         """The new lines and the new cursor."""

@@ -34,7 +34,7 @@ def inputs(path: str) -> tuple[str, list[Entry]]:
 
 def note_inputs(work: str, unpacked: Iterable[Entry]) -> dict[str, list[Any]]:
     """What `results` needs to know of a job's directory before the job runs."""
-    return {entry.name: [_stamp(os.lstat(os.path.join(work, entry.name))), entry.was] for entry in unpacked}
+    return {entry.name: [job_files.stamp(os.lstat(os.path.join(work, entry.name))), entry.was] for entry in unpacked}
 
 
 def results(work: str, noted: Mapping[str, Sequence[Any]], unreadable: set[str]) -> Iterator[Entry]:
@@ -46,7 +46,7 @@ def results(work: str, noted: Mapping[str, Sequence[Any]], unreadable: set[str])
     for name, status in job_files.walk(work, unreadable):
         stamp, was = noted.get(name, (None, None))
         directory, path = stat.S_ISDIR(status.st_mode), os.path.join(work, name)
-        if directory or stamp != _stamp(status):
+        if directory or stamp != job_files.stamp(status):
             needed = os.R_OK | os.X_OK if directory else os.R_OK
             mode = status.st_mode | needed << 6
             if mode != status.st_mode and status.st_uid == os.geteuid():
@@ -84,15 +84,11 @@ def put_in_place(staging: str, unpacked: Iterable[Entry], destination: str, job:
     return Delivery(count, beside)
 
 
-def _stamp(status: os.stat_result) -> str:
-    """Changes with the file, even if another of the same size and age is moved into its place."""
-    return f"{job_files.look(status)} {status.st_ino} {status.st_ctime_ns}"
-
-
 def _move(source: str, target: str, status: os.stat_result, job: int) -> None:
     try:
         os.replace(source, target)
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        job_files.replace(source, target, status, job)
+        with job_files.drafts([job_files.Copy(source, target, status)], job) as (draft,):
+            os.replace(draft, target)

@@ -8,6 +8,8 @@ import pytest
 from ansible_collections.nodemend.hpc.plugins.module_utils import job_files
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 
+from tests.faulty_storage import tmpfs
+
 START = "mkdir -p d/e; echo a > a; echo b > b; echo f > d/e/f; ln -s /nowhere link; touch -d 2020-01-01 a b"
 
 
@@ -43,6 +45,7 @@ def begin(tmp_path, source="home", name="volume"):
         "mv d renamed; rm link",
         "rm a; mkdir a; echo x > a/x; ln -sf b link",
         "rm -r d; echo x > d",
+        "for n in $(seq 2100); do echo $n > d/$n; done",
     ],
 )
 def test_the_directory_ends_as_if_the_job_had_run_in_it(tmp_path, job):
@@ -81,6 +84,17 @@ def test_a_job_that_goes_on_replaces_the_results_that_it_sent_before(tmp_path):
     sh(second / "work", "echo late > out")
     assert job_files.deliver(str(second), str(home), 8).beside == []
     assert tree(home) == tree(second / "work")
+
+
+def test_a_full_disk_leaves_the_old_files_and_no_drafts(tmp_path):
+    with tmpfs(tmp_path / "home", "size=1m"):
+        sh(tmp_path / "home", START)
+        home, volume = begin(tmp_path)
+        before = tree(home)
+        sh(volume / "work", "echo job > a; head -c 2M /dev/zero > b")
+        with pytest.raises(OSError, match="No space"):
+            job_files.deliver(str(volume), str(home), 7)
+        assert tree(home) == before
 
 
 def test_a_directory_past_the_limit_is_refused(tmp_path):

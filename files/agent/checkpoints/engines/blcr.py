@@ -18,9 +18,8 @@ import time
 
 from .....plugins.module_utils import processes
 from .....plugins.module_utils.errors import NodemendError
-from .....plugins.module_utils.processes import Process
+from .....plugins.module_utils.processes import SYSTEM_PATH, Process
 from ..detached import detach
-from ..enclosure import SYSTEM_PATH
 from ..task import Setback
 from ..view import KIT, STATE_PATH, VAULT
 from .base import Engine

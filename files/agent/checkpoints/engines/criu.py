@@ -18,10 +18,12 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from .....plugins.module_utils import processes
+from .....plugins.module_utils import processes, state_file
 from .....plugins.module_utils.errors import NodemendError
-from .. import freezer, holdings, kernel
-from ..enclosure import ROOT_PID, SYSTEM_PATH
+from .....plugins.module_utils.processes import SYSTEM_PATH
+from ... import kernel
+from .. import freezer, holdings
+from ..enclosure import ROOT_PID
 from ..task import Setback, Task
 from ..view import KIT, TEMPORARY, VAULT
 from . import criu_links
@@ -78,7 +80,8 @@ class Criu(Engine):
 
     def image_size(self) -> int:
         memory = sum(process.rss for process in self.enclosure.members())
-        return memory + sum(self._usage(path) for path in TEMPORARY)
+        usage = self.enclosure.run(["du", "--summarize", "--one-file-system", "--block-size=1", *TEMPORARY])
+        return memory + sum(int(line.split()[0]) for line in usage.stdout.splitlines())
 
     def freeze(self) -> None:
         super().freeze()
@@ -100,13 +103,13 @@ class Criu(Engine):
                 self._dump(images)
             finally:
                 surroundings.result()
-        _write(os.path.join(images, _FACTS), facts)
+        state_file.save(os.path.join(images, _FACTS), facts)
 
     def _dump(self, images: str, *options: str) -> None:
         # CRIU thaws the cgroup while it holds the processes itself, and freezes it again.
         switch = os.path.join(self.cgroup, "cgroup.freeze")
         os.chown(switch, self.enclosure.view.account.uid, -1)
-        _write(self._dumping, {})
+        state_file.save(self._dumping, {})
         try:
             with _opened(self.cgroup) as cgroup:
                 self._criu(
@@ -145,14 +148,16 @@ class Criu(Engine):
 
     def seal(self, images: str) -> None:
         facts = _read(os.path.join(images, _FACTS))
-        facts["files"] = self.enclosure.call_as_user(lambda: holdings.fingerprints(facts["files"]))
-        _write(os.path.join(images, _FACTS), facts)
+        known = state_file.load(holdings.Digests, self._digests) or {}
+        facts["files"], known = self.enclosure.call_as_user(lambda: holdings.fingerprints(facts["files"], known))
+        state_file.save(self._digests, known)
+        state_file.save(os.path.join(images, _FACTS), facts)
 
     def restore(self, images: str) -> None:
         assert self.network
         facts = _read(os.path.join(images, _FACTS))
         self.enclosure.set_clocks(facts["clocks"])
-        self.enclosure.call_as_user(lambda: holdings.verify(facts["files"]))
+        state_file.save(self._digests, self.enclosure.call_as_user(lambda: holdings.verify(facts["files"])))
         self._probe_kernel()
         self.network.close()
         with open(os.path.join(images, _TEMPORARY_FILES), "rb") as archive:
@@ -177,6 +182,11 @@ class Criu(Engine):
     @property
     def _dumping(self) -> str:
         return self.enclosure.path(f"{VAULT}/dumping")
+
+    @property
+    def _digests(self) -> str:
+        """Spares each checkpoint of an attempt from reading the job's libraries again."""
+        return self.enclosure.path(f"{VAULT}/digests")
 
     def _probe_kernel(self) -> None:
         """CRIU does this at its first run. It needs an open network, and takes longer than a small dump."""
@@ -203,10 +213,6 @@ class Criu(Engine):
             listing.write(b"".join(os.fsencode(name) + b"\0" for name in names))
             listing.seek(0)
             _succeed(self.enclosure.run([*tar, "--null", "--files-from=-"], stdin=listing, stdout=archive))
-
-    def _usage(self, path: str) -> int:
-        done = self.enclosure.run(["du", "--summarize", "--one-file-system", "--block-size=1", path])
-        return int(done.stdout.split()[0]) if done.stdout else 0
 
     def _criu(
         self, *arguments: str, images: str | None = None, keep: int | None = None, in_cgroup: bool = False
@@ -283,11 +289,6 @@ def _lines(path: str) -> int:
 def _read(path: str) -> Any:
     with open(path, encoding="ascii") as file:
         return json.load(file)
-
-
-def _write(path: str, value: object) -> None:
-    with open(path, "w", encoding="ascii") as file:
-        json.dump(value, file)
 
 
 ENGINE = Criu

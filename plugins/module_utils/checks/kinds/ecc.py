@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Optional
 
+from ...processes import boot_id
 from ..base import Check, Outcome
 from ..growth import Growth
 from ..host import Host, entries, read_optional
@@ -45,7 +46,7 @@ class Ecc(Check):
         lately = self._growth.add(sum(corrected.values()), time.monotonic())
         total = sum(uncorrected.values())
         measured: dict[str, float] = {"corrected_per_hour": lately, "uncorrected": total}
-        if total > (cleared.uncorrected if cleared.boot == host.boot_id() else 0):
+        if total > (cleared.uncorrected if cleared.boot == boot_id() else 0):
             where = ", ".join(name for name, count in uncorrected.items() if count)
             return Outcome("fail", f"{total} uncorrected memory errors, on {where}", measured, held=True)
         if lately > self.max_corrected_per_hour:
@@ -56,7 +57,7 @@ class Ecc(Check):
     def clear(self, host: Host) -> None:
         self._growth = Growth(3600)
         memo = self._memo(host)
-        memo.value = _Cleared(host.boot_id(), sum(_count(host, "ue_count").values()))
+        memo.value = _Cleared(boot_id(), sum(_count(host, "ue_count").values()))
         memo.save()
 
     def _memo(self, host: Host) -> Memo[_Cleared]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ... import processes
 from ...recovery import leftovers
+from ...text import some
 from ..base import Check, Outcome
 from ..host import Host
 
@@ -29,10 +30,9 @@ class Leftovers(Check):
         measured = {"processes": float(len(left))}
         if left:
             pids = sorted(left)[:10]
-            names = ", ".join(f"{left[pid].name} (PID {pid})" for pid in pids)
-            more = f" and {len(left) - len(pids)} more" if len(left) > len(pids) else ""
+            names = some([left[pid].label for pid in sorted(left)], len(pids))
             what = "outlived SIGKILL" if survivors else "outlived their jobs"
-            return Outcome("fail", f"processes {what}: {names}{more}", measured, pids=",".join(map(str, pids)))
+            return Outcome("fail", f"processes {what}: {names}", measured, pids=",".join(map(str, pids)))
         if files := [leftover.scratch for leftover in found if leftover.scratch]:
             return Outcome("warn", f"ended jobs left {', '.join(files[:5])}", measured)
         return Outcome("pass", "ended jobs left nothing", measured)

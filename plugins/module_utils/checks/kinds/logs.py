@@ -117,7 +117,7 @@ class KernelLog(Log):
             return read_file(self.path, cursor)
         try:
             if not self._ring and stat.S_ISCHR(os.stat(KMSG).st_mode):
-                self._ring = KernelRing(KMSG, host)
+                self._ring = KernelRing(KMSG)
         except (PermissionError, FileNotFoundError):
             return None
         return self._ring.read(cursor) if self._ring else None

@@ -69,7 +69,7 @@ class ProcessRule(Check):
             uptime = time.clock_gettime(time.CLOCK_BOOTTIME)
             for process in found:
                 if (excess := self._excess(process, most, uptime)) and self._owned(process):
-                    return Outcome("fail", f"{process.name} (PID {process.pid}) {excess}")
+                    return Outcome("fail", f"{process.label} {excess}")
             if self.min_count is None and self.max_count is None:
                 return Outcome("pass", "no process is over the limit")
         found = [process for process in found if self._owned(process)]

@@ -10,6 +10,7 @@ from typing import Optional
 
 from ... import processes
 from ...processes import Process
+from ...text import some
 from ..base import Check, Outcome
 from ..host import Host
 
@@ -43,7 +44,7 @@ class Stuck(Check):
         measured: dict[str, float] = {"processes": len(table), "zombies": count, "unkillable": len(unkillable)}
         outcomes = []
         if len(unkillable) > (self.max_unkillable or 0):
-            names = ", ".join(f"{process.name} (PID {process.pid})" for process in unkillable[:10])
+            names = some([process.label for process in unkillable], 10)
             outcomes.append((self.max_unkillable is not None, f"processes outlived SIGKILL: {names}"))
         if count > (MANY_ZOMBIES if self.max_zombies is None else self.max_zombies):
             parent, children = zombies.most_common(1)[0]

@@ -6,16 +6,14 @@ afterwards. In namespaces of the job's own, they all go with its last process.
 
 from __future__ import annotations
 
-import ctypes
 import os
 
-_NEW_MOUNTS, _NEW_IPC = 0x00020000, 0x08000000
-_NOSUID, _NODEV, _RECURSIVE, _SLAVE = 0x2, 0x4, 0x4000, 0x80000
+from .. import kernel
+
 _LIMITS = (
     *(f"kernel/{name}" for name in ("shmmax", "shmall", "shmmni", "sem", "msgmax", "msgmnb", "msgmni")),
     *(f"fs/mqueue/{name}" for name in ("msg_max", "msgsize_max", "queues_max")),
 )
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def enter_private_ipc() -> bool:
@@ -25,10 +23,13 @@ def enter_private_ipc() -> bool:
     """
     limits = {name: _limit(name) for name in _LIMITS}
     host = os.statvfs("/dev/shm")
-    if _libc.unshare(_NEW_MOUNTS | _NEW_IPC) != 0:
+    try:
+        kernel.unshare("mnt", "ipc")
+    except OSError:
         return False
-    _mount(b"none", b"/", None, _RECURSIVE | _SLAVE, None)
-    _mount(b"tmpfs", b"/dev/shm", b"tmpfs", _NOSUID | _NODEV, b"mode=1777,size=%d" % (host.f_blocks * host.f_frsize))
+    kernel.mount("none", "/", flags=kernel.MS_REC | kernel.MS_SLAVE)
+    options = f"mode=1777,size={host.f_blocks * host.f_frsize}"
+    kernel.mount("tmpfs", "/dev/shm", "tmpfs", kernel.MS_NOSUID | kernel.MS_NODEV, options)
     for name, value in limits.items():
         if value != _limit(name) and os.access(f"/proc/sys/{name}", os.W_OK):
             with open(f"/proc/sys/{name}", "wb", buffering=0) as file:
@@ -42,9 +43,3 @@ def _limit(name: str) -> bytes:
             return file.read(128)
     except FileNotFoundError:
         return b""
-
-
-def _mount(source: bytes, target: bytes, kind: bytes | None, flags: int, options: bytes | None) -> None:
-    if _libc.mount(source, target, kind, ctypes.c_ulong(flags), options) != 0:
-        number = ctypes.get_errno()
-        raise OSError(number, os.strerror(number), target.decode())

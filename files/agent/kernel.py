@@ -1,14 +1,15 @@
-"""The system calls for namespaces and mounts that Python 3.9 lacks."""
+"""The system calls for namespaces, mounts and privileges that Python 3.9 lacks."""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import struct
 
 NAMESPACES = {"time": 0x80, "mnt": 0x20000, "uts": 0x4000000, "ipc": 0x8000000, "pid": 0x20000000, "net": 0x40000000}
-MS_NOSUID, MS_NODEV, MS_BIND, MS_REC, MS_PRIVATE = 0x2, 0x4, 0x1000, 0x4000, 0x40000
-PR_SET_PDEATHSIG, PR_SET_KEEPCAPS, PR_SET_NO_NEW_PRIVS = 1, 8, 38
+MS_NOSUID, MS_NODEV, MS_BIND, MS_REC, MS_PRIVATE, MS_SLAVE = 0x2, 0x4, 0x1000, 0x4000, 0x40000, 0x80000
+PR_SET_PDEATHSIG, PR_SET_KEEPCAPS, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 1, 8, 36, 38
 
 # Calls added since Linux 5.1 have the same number on every architecture.
 _OPEN_TREE, _MOVE_MOUNT, _PIDFD_GETFD, _MOUNT_SETATTR = 428, 429, 438, 442
@@ -60,13 +61,17 @@ def make_read_only(path: str) -> None:
     _call("syscall", path, _MOUNT_SETATTR, _AT_FDCWD, os.fsencode(path), _AT_RECURSIVE, change, len(change))
 
 
-def sync_file_system(descriptor: int) -> None:
-    _call("syncfs", "the job's files", descriptor)
-
-
 def borrow_descriptor(pidfd: int, number: int) -> int:
     """A duplicate of another process's descriptor."""
     return _call("syscall", "a descriptor of the job", _PIDFD_GETFD, pidfd, number, 0)
+
+
+def close_all_but(*kept: int) -> None:
+    """The standard streams stay too."""
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        if descriptor > 2 and descriptor not in kept:
+            with contextlib.suppress(OSError):
+                os.close(descriptor)
 
 
 def keep_capabilities(mask: int) -> None:
