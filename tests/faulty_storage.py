@@ -44,8 +44,11 @@ def fill(directory):
     return filler
 
 
+REFUSALS = {"stale": errno.ESTALE, "denied": errno.EACCES}
+
+
 class FuseShare:
-    """`behave` takes `well`, `stale`, `slow`, or `deaf`, which takes requests and leaves even SIGKILL waiting."""
+    """`behave` takes `well`, `stale`, `denied`, `slow`, or `deaf`, which leaves even SIGKILL waiting."""
 
     def __init__(self, path):
         self.path, self._mood = path, path.with_name(f"{path.name}.mood")
@@ -108,7 +111,7 @@ def _serve(device, mood_file):
             continue
         if mood == "slow":
             time.sleep(0.05)
-        error, body = (errno.ESTALE, b"") if mood == "stale" else _answer(operation)
+        error, body = (REFUSALS[mood], b"") if mood in REFUSALS else _answer(operation)
         with contextlib.suppress(FileNotFoundError):
             os.write(device, struct.pack("IiQ", 16 + len(body), -error, unique) + body)
 

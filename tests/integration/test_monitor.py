@@ -81,6 +81,15 @@ def test_a_path_with_an_autofs_row_and_an_nfs_row_passes(tmp_path, order):
     assert look("mount", node, path=str(path), options="!hard")[0] == "fail"
 
 
+def test_a_share_that_its_server_refuses_to_the_automounter_is_not_mounted(tmp_path, share):
+    """A share that refuses everything stands in for the refused mount."""
+    share.behave("denied")
+    path = share.path / "proj"
+    node = host(write_tree(tmp_path, {"proc/self/mountinfo": f"40 1 0:40 / {path} rw - autofs systemd-1 rw,direct"}))
+    assert look("mount", node, path=str(path)) == ("fail", f"{path} is not mounted")
+    assert look("mount", path=str(share.path))[0] == "pass"
+
+
 def test_the_mounts_that_fstab_requires_are_found(tmp_path):
     fstab = """
         UUID=1 / ext4 errors=remount-ro 0 1

@@ -65,7 +65,7 @@ with watching(checks, state_dir="/root/state") as monitor:
     assert seen[1:] == ["fail", "['kernel_log']", "[] pass"]
 
 
-def test_nfs_behind_autofs_passes_and_is_stale_once_its_directory_goes(python):
+def test_nfs_behind_autofs_passes_until_its_directory_or_its_export_goes(python):
     seen = python("""
 sh("mkdir -p /srv/proj /proj; mount -t tmpfs none /srv/proj; mkdir /srv/proj/a; systemctl start nfs-server")
 sh("exportfs -o rw,fsid=7 127.0.0.1:/srv/proj")
@@ -76,8 +76,10 @@ mount = check("mount", max_latency="5m").members(node)["mount:/proj"]
 print(mount.run(node).status, [row.split()[2] for row in open("/proc/mounts") if " /proj " in row])
 sh("rmdir /srv/proj/a")
 print(mount.run(node).message)
+sh("umount /proj; mkdir /srv/proj/a; exportfs -u 127.0.0.1:/srv/proj")
+print(mount.run(node).status)
 """).splitlines()
-    assert seen == ["pass ['autofs', 'nfs4']", "/proj is stale: Stale file handle"]
+    assert seen == ["pass ['autofs', 'nfs4']", "/proj is stale: Stale file handle", "fail"]
 
 
 def test_one_users_full_quota_is_no_fault(vm, python):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import time
@@ -77,21 +78,23 @@ class MountCheck(Check):
             row = self._row(host, self.path)
             if row is None:
                 return Outcome("fail", f"{self.path} is not mounted", problem="missing")
-            # A client answers stat from its cache; statvfs goes to the server.
-            os.stat(self.path)
-            os.statvfs(self.path)
-        except PermissionError:  # The server answered, to squash root.
-            row = host.mounts.current().get(self.path)
+            # A refusal is an answer too, from a server that squashes root.
+            with contextlib.suppress(PermissionError):
+                # A client answers stat from its cache; statvfs goes to the server.
+                os.stat(self.path)
+                os.statvfs(self.path)
         except OSError as error:
             problem = "stale" if error.errno in _STALE else "missing" if error.errno == errno.ENOENT else "error"
             state = {"stale": "is stale", "missing": "is not mounted", "error": "is broken"}[problem]
             return Outcome("fail", f"{self.path} {state}: {error.strerror}", problem=problem)
-        return (row and self._mismatch(row)) or self._pace(time.monotonic() - started)
+        return self._mismatch(row) or self._pace(time.monotonic() - started)
 
     def _row(self, host: Host, path: str) -> Mount | None:
         row = host.mounts.current().get(path)
         if row is None or row.type == "autofs":
-            os.stat(f"{path}/.")  # Asks an automounter for it.
+            # Asks an automounter for it. Only the table tells a refused mount from a share that root may not enter.
+            with contextlib.suppress(PermissionError):
+                os.stat(f"{path}/.")
             row = host.mounts.current().get(os.path.realpath(path))
         return row if row and (row.type != "autofs" or self.type) else None
 
