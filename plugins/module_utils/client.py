@@ -45,17 +45,26 @@ def trust(ca: str) -> ssl.SSLContext:
 class Client:
     """One connection, kept alive. Each thread needs its own.
 
-    `secret` is asked at every request, so a credential can be replaced under a running program. An unreachable server
-    is tried again for `patience` seconds, which is safe because every request has its effect once.
+    `secret` is asked at every request, so a credential can be replaced under a running program; or, with
+    `keep_secret`, after so many seconds and for each new connection. An unreachable server is tried again for
+    `patience` seconds, which is safe because every request has its effect once.
     """
 
     def __init__(
-        self, server: str, ca: str, secret: Callable[[], str], *, patience: float = 0, proxy: str | None = None
+        self,
+        server: str,
+        ca: str,
+        secret: Callable[[], str],
+        *,
+        patience: float = 0,
+        proxy: str | None = None,
+        keep_secret: float = 0,
     ) -> None:
         self.server, self.patience = server, patience
         self._ca, self._secret, self._proxy = ca, secret, proxy
         self._address = https_address(server)
         self._connection: http.client.HTTPSConnection | None = None
+        self._keep_secret, self._kept, self._kept_until = keep_secret, "", 0.0
 
     def get(self, path: str, *, timeout: float = 30, **query: object) -> Any:
         """The decoded answer. Parameters that are None are left out."""
@@ -95,7 +104,10 @@ class Client:
     def _exchange(
         self, method: str, path: str, data: bytes | None, headers: Mapping[str, str], timeout: float
     ) -> bytes:
-        secret = self._secret()
+        self._drop_if_closed()
+        if not self._connection or time.monotonic() >= self._kept_until:
+            self._kept, self._kept_until = self._secret(), time.monotonic() + self._keep_secret
+        secret = self._kept
         if not (secret.isascii() and secret.isprintable()):
             raise NodemendError("the token holds characters that no token has; copy it again")
         try:
@@ -117,15 +129,19 @@ class Client:
         )
         raise Unreachable(message) if response.status > 500 else Refused(response.status, message)
 
-    def _connect(self, timeout: float) -> http.client.HTTPSConnection:
+    def _drop_if_closed(self) -> None:
+        """An idle connection that has something to read has been closed by the server."""
         if self._connection and self._connection.sock:
-            # An idle connection that has something to read has been closed by the server.
             idle = select.poll()
             idle.register(self._connection.sock, select.POLLIN)
             if not idle.poll(0):
-                self._connection.sock.settimeout(timeout)
-                return self._connection
+                return
         self.close()
+
+    def _connect(self, timeout: float) -> http.client.HTTPSConnection:
+        if self._connection:
+            self._connection.sock.settimeout(timeout)
+            return self._connection
         host, port = self._address
         if self._proxy:
             connection = _tunnel(self._proxy, host, port, timeout, trust(self._ca))
@@ -171,4 +187,7 @@ def user_client(settings: Mapping[str, Any], *, patience: float = 10) -> Client:
             return str(ask_agent(settings["socket"], "ticket"))
         raise NodemendError("no way to sign in: set NODEMEND_TOKEN, or token_file or socket in the client's config")
 
-    return Client(settings["server"], settings["ca"], secret, patience=patience, proxy=settings.get("proxy"))
+    # A ticket lasts two minutes, or until the server restarts, which also ends the connection.
+    return Client(
+        settings["server"], settings["ca"], secret, patience=patience, proxy=settings.get("proxy"), keep_secret=10
+    )
