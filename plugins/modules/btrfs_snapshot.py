@@ -72,6 +72,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.nodemend.hpc.plugins.module_utils import btrfs, snapshots
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
+from ansible_collections.nodemend.hpc.plugins.module_utils.module_frame import conclude
 from ansible_collections.nodemend.hpc.plugins.module_utils.units import parse_duration
 
 
@@ -88,6 +89,18 @@ def _plan(options: dict[str, Any]) -> snapshots.Plan:
     return snapshots.plan_take(source, path, keep=keep, older_than=older_than, skip_nested=options["skip_nested"])
 
 
+def run(module: AnsibleModule) -> dict[str, Any]:
+    plan = _plan(module.params)
+    if not module.check_mode:
+        snapshots.apply(plan)
+    before = dict.fromkeys(plan.delete, "a snapshot")
+    after = {plan.copy: f"a copy of {plan.original}"} if plan.copy else {}
+    if plan.aside:
+        before[plan.copy] = after[plan.aside] = "the subvolume that is replaced"
+    diff = {"before": before, "after": after}
+    return {"changed": before != after, "deleted": plan.delete, "set_aside": plan.aside, "diff": diff}
+
+
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
@@ -101,18 +114,7 @@ def main() -> None:
         required_if=[("state", "present", ["source"]), ("state", "restored", ["source"])],
         supports_check_mode=True,
     )
-    try:
-        plan = _plan(module.params)
-        if not module.check_mode:
-            snapshots.apply(plan)
-    except NodemendError as error:
-        module.fail_json(msg=str(error))
-    before = dict.fromkeys(plan.delete, "a snapshot")
-    after = {plan.copy: f"a copy of {plan.original}"} if plan.copy else {}
-    if plan.aside:
-        before[plan.copy] = after[plan.aside] = "the subvolume that is replaced"
-    diff = {"before": before, "after": after}
-    module.exit_json(changed=before != after, deleted=plan.delete, set_aside=plan.aside, diff=diff)
+    conclude(module, run)
 
 
 if __name__ == "__main__":

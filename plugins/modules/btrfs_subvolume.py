@@ -50,7 +50,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.nodemend.hpc.plugins.module_utils import btrfs
-from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
+from ansible_collections.nodemend.hpc.plugins.module_utils.module_frame import conclude
 
 
 def _present(module: AnsibleModule, path: str) -> dict[str, Any]:
@@ -70,6 +70,11 @@ def _absent(module: AnsibleModule, path: str) -> dict[str, Any]:
     return {"changed": bool(doomed), "deleted": doomed, "diff": diff}
 
 
+def run(module: AnsibleModule) -> dict[str, Any]:
+    ensure = _present if module.params["state"] == "present" else _absent
+    return {"deleted": [], **ensure(module, btrfs.absolute(module.params["path"]))}
+
+
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
@@ -80,11 +85,7 @@ def main() -> None:
         add_file_common_args=True,
         supports_check_mode=True,
     )
-    try:
-        ensure = _present if module.params["state"] == "present" else _absent
-        module.exit_json(**{"deleted": [], **ensure(module, btrfs.absolute(module.params["path"]))})
-    except NodemendError as error:
-        module.fail_json(msg=str(error))
+    conclude(module, run)
 
 
 if __name__ == "__main__":

@@ -62,11 +62,12 @@ from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.respawn import has_respawned, respawn_module
 from ansible_collections.nodemend.hpc.plugins.module_utils import module_client
 from ansible_collections.nodemend.hpc.plugins.module_utils.checkpoint_request import take_checkpoint
-from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
+from ansible_collections.nodemend.hpc.plugins.module_utils.module_frame import conclude
 from ansible_collections.nodemend.hpc.plugins.module_utils.units import parse_duration
 
 
-def run(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+def run(module: AnsibleModule) -> dict[str, Any]:
+    params, check_mode = module.params, module.check_mode
     max_age = parse_duration(params["max_age"] or 0)
     client, path = module_client.connect(params), f"/v1/jobs/{params['job']}"
     kept = [each for each in client.get(path)["checkpoints"] if each["path"]]
@@ -99,10 +100,7 @@ def main() -> None:
     )
     if module_client.needs_host_python() and not has_respawned():
         respawn_module(module_client.HOST_PYTHON)
-    try:
-        module.exit_json(**run(module.params, module.check_mode))
-    except NodemendError as error:
-        module.fail_json(msg=str(error))
+    conclude(module, run)
 
 
 if __name__ == "__main__":

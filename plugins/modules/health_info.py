@@ -80,13 +80,33 @@ hardware:
 
 import dataclasses
 import os
+from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks.catalog import parse_checks, select
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks.host import Host
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks.inventory import take_inventory
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks.standalone import sweep_once, worst
-from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
+from ansible_collections.nodemend.hpc.plugins.module_utils.module_frame import conclude
+
+
+def run(module: AnsibleModule) -> dict[str, Any]:
+    params = module.params
+    health = sweep_once(
+        select(parse_checks(params["checks"]), params["only"]),
+        name=params["name"] or os.uname().nodename,
+        state_dir=params["state_dir"],
+        scratch_dir=params["scratch_dir"],
+        checks_dir=params["checks_dir"],
+    )
+    return {
+        "changed": False,
+        "healthy": not health.faults,
+        "status": worst(health),
+        "checks": [dataclasses.asdict(result) for result in health.results],
+        "faults": [dataclasses.asdict(fault) for fault in health.faults],
+        "hardware": dataclasses.asdict(take_inventory(Host())),
+    }
 
 
 def main() -> None:
@@ -101,25 +121,7 @@ def main() -> None:
         },
         supports_check_mode=True,
     )
-    params = module.params
-    try:
-        health = sweep_once(
-            select(parse_checks(params["checks"]), params["only"]),
-            name=params["name"] or os.uname().nodename,
-            state_dir=params["state_dir"],
-            scratch_dir=params["scratch_dir"],
-            checks_dir=params["checks_dir"],
-        )
-    except NodemendError as error:
-        module.fail_json(msg=str(error))
-    module.exit_json(
-        changed=False,
-        healthy=not health.faults,
-        status=worst(health),
-        checks=[dataclasses.asdict(result) for result in health.results],
-        faults=[dataclasses.asdict(fault) for fault in health.faults],
-        hardware=dataclasses.asdict(take_inventory(Host())),
-    )
+    conclude(module, run)
 
 
 if __name__ == "__main__":

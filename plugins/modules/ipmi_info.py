@@ -76,11 +76,21 @@ events:
   returned: with a BMC
 """
 
+from typing import Any
+
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 from ansible_collections.nodemend.hpc.plugins.module_utils.ipmi.bmc import Bmc
 from ansible_collections.nodemend.hpc.plugins.module_utils.ipmi.readings import summarize
+from ansible_collections.nodemend.hpc.plugins.module_utils.module_frame import conclude
 from ansible_collections.nodemend.hpc.plugins.module_utils.units import parse_duration
+
+
+def run(module: AnsibleModule) -> dict[str, Any]:
+    params = module.params
+    bmc = Bmc(params["address"], params["port"], params["user"] or "", params["password"] or "")
+    timeout = parse_duration(params["timeout"])
+    found = summarize(bmc.read(timeout)) if bmc.present() else {}
+    return {"changed": False, "present": bool(found), **found}
 
 
 def main() -> None:
@@ -95,14 +105,7 @@ def main() -> None:
         required_by={"address": ("user", "password")},
         supports_check_mode=True,
     )
-    params = module.params
-    try:
-        bmc = Bmc(params["address"], params["port"], params["user"] or "", params["password"] or "")
-        timeout = parse_duration(params["timeout"])
-        found = summarize(bmc.read(timeout)) if bmc.present() else {}
-    except (NodemendError, TimeoutError) as error:
-        module.fail_json(msg=str(error))
-    module.exit_json(changed=False, present=bool(found), **found)
+    conclude(module, run)
 
 
 if __name__ == "__main__":

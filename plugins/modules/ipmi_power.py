@@ -67,12 +67,14 @@ from typing import Any, Literal
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 from ansible_collections.nodemend.hpc.plugins.module_utils.ipmi.bmc import Bmc
+from ansible_collections.nodemend.hpc.plugins.module_utils.module_frame import conclude
 from ansible_collections.nodemend.hpc.plugins.module_utils.units import parse_duration
 
 STEPS: dict[str, list[Literal["on", "off"]]] = {"on": ["on"], "off": ["off"], "cycled": ["off", "on"]}
 
 
-def run(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+def run(module: AnsibleModule) -> dict[str, Any]:
+    params, check_mode = module.params, module.check_mode
     if not params["address"].strip():
         raise NodemendError("address is empty; give the BMC's name or address")
     bmc = Bmc(params["address"], params["port"], params["user"], params["password"])
@@ -100,10 +102,7 @@ def main() -> None:
         },
         supports_check_mode=True,
     )
-    try:
-        module.exit_json(**run(module.params, module.check_mode))
-    except (NodemendError, TimeoutError) as error:
-        module.fail_json(msg=str(error))
+    conclude(module, run)
 
 
 if __name__ == "__main__":

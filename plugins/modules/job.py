@@ -98,6 +98,7 @@ from ansible_collections.nodemend.hpc.plugins.module_utils import module_client
 from ansible_collections.nodemend.hpc.plugins.module_utils.client import Client
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 from ansible_collections.nodemend.hpc.plugins.module_utils.messages.jobs import LIVE_STATES
+from ansible_collections.nodemend.hpc.plugins.module_utils.module_frame import conclude
 from ansible_collections.nodemend.hpc.plugins.module_utils.units import parse_duration, parse_size
 
 NUMBERS = ("nodes", "tasks_per_node", "cores_per_task", "gpus", "priority")
@@ -149,7 +150,8 @@ def await_end(client: Client, number: int, seconds: float) -> dict[str, Any]:
     return {"job": client.get(f"/v1/jobs/{ended['id']}"), "stdout": output.decode(errors="replace")}
 
 
-def run(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+def run(module: AnsibleModule) -> dict[str, Any]:
+    params, check_mode = module.params, module.check_mode
     spec, patience, cancel = spec_of(params), parse_duration(params["wait_timeout"]), params["state"] == "cancelled"
     client = module_client.connect(params)
     number = params["id"]
@@ -195,10 +197,7 @@ def main() -> None:
     )
     if module_client.needs_host_python() and not has_respawned():
         respawn_module(module_client.HOST_PYTHON)
-    try:
-        module.exit_json(**run(module.params, module.check_mode))
-    except NodemendError as error:
-        module.fail_json(msg=str(error))
+    conclude(module, run)
 
 
 if __name__ == "__main__":

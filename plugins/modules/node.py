@@ -78,6 +78,7 @@ from ansible.module_utils.common.respawn import has_respawned, respawn_module
 from ansible_collections.nodemend.hpc.plugins.module_utils import module_client
 from ansible_collections.nodemend.hpc.plugins.module_utils.client import Client
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
+from ansible_collections.nodemend.hpc.plugins.module_utils.module_frame import conclude
 from ansible_collections.nodemend.hpc.plugins.module_utils.units import parse_duration
 
 Node = dict[str, Any]
@@ -111,7 +112,8 @@ def obstacle(client: Client, node: Node, goal: str) -> str:
     return "" if node["state"] == "ready" or only_drained else f"{node['name']} is {node['state']}: {node['reason']}"
 
 
-def run(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+def run(module: AnsibleModule) -> dict[str, Any]:
+    params, check_mode = module.params, module.check_mode
     state, reason, patience = params["state"], params["reason"], parse_duration(params["wait_timeout"])
     if not params["name"].strip():
         raise NodemendError("name is empty; name at least one node")
@@ -160,10 +162,7 @@ def main() -> None:
     )
     if module_client.needs_host_python() and not has_respawned():
         respawn_module(module_client.HOST_PYTHON)
-    try:
-        module.exit_json(**run(module.params, module.check_mode))
-    except NodemendError as error:
-        module.fail_json(msg=str(error))
+    conclude(module, run)
 
 
 if __name__ == "__main__":

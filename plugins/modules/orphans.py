@@ -91,6 +91,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
+from ansible_collections.nodemend.hpc.plugins.module_utils.module_frame import conclude
 from ansible_collections.nodemend.hpc.plugins.module_utils.processes import Process
 from ansible_collections.nodemend.hpc.plugins.module_utils.recovery import orphans
 from ansible_collections.nodemend.hpc.plugins.module_utils.recovery.job_states import (
@@ -118,7 +119,8 @@ def user_name(uid: int) -> str:
         return str(uid)
 
 
-def run(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+def run(module: AnsibleModule) -> dict[str, Any]:
+    params, check_mode = module.params, module.check_mode
     grace = parse_duration(params["grace"])
     declared = None if params["jobs"] is None else parse_job_ids(params["jobs"])
     unwanted = unwanted_users(params["users"])
@@ -163,10 +165,7 @@ def main() -> None:
         },
         supports_check_mode=True,
     )
-    try:
-        module.exit_json(**run(module.params, module.check_mode))
-    except NodemendError as error:
-        module.fail_json(msg=str(error))
+    conclude(module, run)
 
 
 if __name__ == "__main__":

@@ -108,7 +108,7 @@ import time
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
+from ansible_collections.nodemend.hpc.plugins.module_utils.module_frame import conclude
 from ansible_collections.nodemend.hpc.plugins.module_utils.recovery import scratch
 from ansible_collections.nodemend.hpc.plugins.module_utils.recovery.job_states import (
     AGENT_STATE_DIR,
@@ -120,7 +120,8 @@ from ansible_collections.nodemend.hpc.plugins.module_utils.recovery.remove impor
 from ansible_collections.nodemend.hpc.plugins.module_utils.units import format_size
 
 
-def run(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+def run(module: AnsibleModule) -> dict[str, Any]:
+    params, check_mode = module.params, module.check_mode
     rule = scratch.Rule(
         jobs=frozenset() if params["jobs"] is None else parse_job_ids(params["jobs"]),
         ended=params["ended"],
@@ -160,10 +161,7 @@ def main() -> None:
         },
         supports_check_mode=True,
     )
-    try:
-        module.exit_json(**run(module.params, module.check_mode))
-    except NodemendError as error:
-        module.fail_json(msg=str(error))
+    conclude(module, run)
 
 
 if __name__ == "__main__":
