@@ -161,6 +161,13 @@ class Nodes:
             raise Refused(400, "name at least one node")
         return [self.hosts[name] for name in names]
 
+    def one(self, name: str) -> Node:
+        """The compute node of that name."""
+        node, *others = self.named(name)
+        if others:
+            raise Refused(400, "name one node")
+        return node
+
     def changed(self, node: Node) -> None:
         """Store the node's record, log a new state, and tell the listeners."""
         record = node.record

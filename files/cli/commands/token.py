@@ -29,11 +29,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     client = connect()
     if args.action == "create":
-        print(
-            client.post("/v1/tokens", {"label": args.label, "seconds": args.expires, "operator": args.operator})[
-                "token"
-            ]
-        )
+        terms = {"label": args.label, "seconds": args.expires, "operator": args.operator}
+        print(client.post("/v1/tokens", terms)["token"])
         return 0
     if args.action == "revoke":
         client.post("/v1/tokens/revoke", {"id": args.id})

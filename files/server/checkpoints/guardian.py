@@ -6,10 +6,8 @@ import dataclasses
 import functools
 import os
 import time
-from collections.abc import Iterator
 from typing import Any
 
-from ....plugins.module_utils import job_files
 from ....plugins.module_utils.errors import Refused
 from ....plugins.module_utils.messages.agent import AttemptStatus
 from ....plugins.module_utils.messages.checkpoints import (
@@ -26,8 +24,7 @@ from ....plugins.module_utils.units import format_duration
 from ..cluster import Cluster
 from ..credentials import Caller
 from ..nodes import Node
-from ..queue import admission, views
-from ..queue.guardian import Guardian
+from ..queue import admission
 from ..queue.model import Attempt, Ending, Job
 from ..queue.verdict import MAX_SICKENED, Verdict
 from ..signals import Listeners
@@ -37,6 +34,7 @@ from .keeper import Keeper
 from .ledger import Checkpoint, Ledger, Ledgers
 from .rounds import Rounds, Services, abilities
 from .settings import Settings
+from .views import describe
 
 SICK_FOR = 2
 """A job leaves a gated node only after this many seconds, in which it may turn out that many are sick together."""
@@ -44,7 +42,7 @@ STORAGE_RETRY = 20
 MISMATCH_RETRY = 600
 
 
-class CheckpointGuardian(Guardian):
+class CheckpointGuardian:
     def __init__(self, cluster: Cluster, settings: Settings) -> None:
         self._cluster, self._jobs, self.settings = cluster, cluster.jobs, settings
         self.ledgers, self.file_server = Ledgers(cluster.store), FileServer(cluster)
@@ -136,35 +134,8 @@ class CheckpointGuardian(Guardian):
         return Verdict("failed", ending.reason) if verdict.state == "completed" and not ledger.returned else verdict
 
     def describe(self, job: Job) -> dict[str, Any]:
-        ledger, rounds = self.ledgers.find(job.id), self._rounds.get(job.id)
-        view: dict[str, Any] = {
-            "engine": _wish(job.spec).engine,
-            "submit_directory": job.spec.directory,
-            "volume": None,
-            "checkpointing": rounds and rounds.describe(),
-            "checkpoint_error": (ledger and ledger.failure) or None,
-        }
-        if not ledger:
-            return view
-        view["checkpoints"] = [
-            {
-                **{name: getattr(each, name) for name in ("number", "time", "attempt", "pause")},
-                "size": sum(image.size for image in each.images),
-                "stored": sum(image.stored for image in each.images),
-                "path": None if ledger.purged else os.path.join(self.file_server.root, each.path),
-            }
-            for each in ledger.checkpoints
-        ]
-        if job.record.ended and not ledger.purged:
-            view["reason"] = "; ".join(filter(None, (job.record.reason, *_advice(job, ledger))))
-        if ledger.results and not ledger.purged:
-            view["volume"] = os.path.join(self.file_server.root, ledger.results)
-            if not ledger.returned:
-                view["directory"] = os.path.join(view["volume"], job_files.WORK)
-                output = os.path.normpath(views.output_file(job) or "")
-                if output.startswith(f"{os.path.normpath(job.spec.directory)}/"):
-                    view["output"] = os.path.join(view["directory"], os.path.relpath(output, job.spec.directory))
-        return view
+        rounds = self._rounds.get(job.id)
+        return describe(job, self.ledgers.find(job.id), self.file_server.root, rounds.describe() if rounds else None)
 
     # What users and operators ask.
 
@@ -345,13 +316,6 @@ class CheckpointGuardian(Guardian):
             del self._delayed[number]
             self._jobs.reconsider(self._jobs.live[number])
         self.keeper.tick()
-
-
-def _advice(job: Job, ledger: Ledger) -> Iterator[str]:
-    if ledger.results and not ledger.returned:
-        yield f"`nodemend fetch {job.id}` brings its files back"
-    if job.record.state == "timeout" and ledger.checkpoints:
-        yield f"`nodemend submit --from-checkpoint {job.id}` goes on from checkpoint {ledger.checkpoints[-1].number}"
 
 
 def _wish(spec: JobSpec) -> CheckpointSpec:

@@ -69,8 +69,6 @@ def _vet(spec: JobSpec, wish: CheckpointSpec, engine: EngineName) -> None:
         raise Refused(400, "--restart and --checkpoint-signal are for --engine app")
     if wish.at_limit and not spec.time_limit:
         raise Refused(400, "--checkpoint-at-limit needs a time limit; give one with --time")
-    if spec.upload:
-        raise Refused(400, "a checkpointed job needs shared storage, and takes no upload")
     if "\0" in "".join((wish.input or "", wish.restart or "", *wish.writable)):
         raise Refused(400, "a path or the restart command holds a NUL")
     own = [os.path.normpath(path) for path in (spec.directory, *wish.writable)]

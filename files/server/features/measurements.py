@@ -6,7 +6,6 @@ import json
 import time
 from typing import Any
 
-from ....plugins.module_utils.errors import Refused
 from ....plugins.module_utils.messages.measurements import MAX_WINDOWS, Series, Upload, Window
 from ....plugins.module_utils.records import to_json
 from ..api import Call, route
@@ -67,7 +66,4 @@ async def upload(call: Call, body: Upload) -> dict[str, float]:
 @route("GET", "/v1/nodes/{name}/measurements", "user")
 async def latest(call: Call) -> list[dict[str, Any]]:
     """List a node's latest windows, each with the minimum, mean and maximum of every measurement."""
-    node, *others = call.cluster.nodes.named(call["name"])
-    if others:
-        raise Refused(400, "name one node")
-    return call.cluster.part(Measurements).of(node)
+    return call.cluster.part(Measurements).of(call.cluster.nodes.one(call["name"]))

@@ -64,9 +64,7 @@ async def list_nodes(call: Call, query: Listing) -> list[dict[str, Any]]:
 @route("GET", "/v1/nodes/{name}", "user", "runner")
 async def show(call: Call) -> dict[str, Any]:
     """Show one node with its checks."""
-    node, *others = call.cluster.nodes.named(call["name"])
-    if others:
-        raise Refused(400, "name one node")
+    node = call.cluster.nodes.one(call["name"])
     record, status = node.record, node.record.status
     return summary(call.cluster, node) | {
         "checks": status.health.results if status else [],

@@ -32,12 +32,14 @@ MAX_LIVE_JOBS_PER_USER = 1_000_000
 class Jobs:
     """All live jobs. Ended ones are only in the archive."""
 
+    guardian: Guardian
+    """The checkpoint feature sets it."""
+
     def __init__(self, config: Config, store: Store, events: Events, nodes: Nodes, liveness: Liveness) -> None:
         self._config, self._store, self._events, self._nodes = config, store, events, nodes
         self.live: dict[int, Job] = {}
         self.archive = Archive(store)
         self.scheduler = Scheduler()
-        self.guardian = Guardian()
         self.attempts = Attempts(self, nodes, liveness)
         self.waiters = Waiters()
         """Woken by job id when a job changes or has new output, and by `("batch", id)` when an array has ended."""
