@@ -1,39 +1,44 @@
-"""Saves and restores self-verifying jobs in the lab, over and over, through the commands that users type."""
+"""Saves and restores self-verifying jobs in the lab, over and over."""
 
 import contextlib
 import json
 import random
+import signal
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from ansible_collections.nodemend.hpc.files.agent import kernel
+from ansible_collections.nodemend.hpc.plugins.module_utils import processes
+from ansible_collections.nodemend.hpc.plugins.module_utils.checkpoint_request import take_checkpoint
+from ansible_collections.nodemend.hpc.plugins.module_utils.client import Client
+from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
+
 from tests.lab.checkpoints.jobs import TWO_NODES, Job
+from tests.lab.harness import network
 from tests.lab.harness.system import LabError
 from tests.waiting import wait_for
 
+from .holdings import Holdings
+
 PROGRAMS, TOOLS = Path(__file__).with_name("programs"), "/home/alice/soak"
 SAME_AGE_FILES = "mkdir a b; for name in a/c a/d b/c b/d; do echo $name > $name; touch -d 2020-01-01 $name; done"
-KILL_SUPERVISOR = "kill -9 $(find /proc/[0-9]*/fd -lname '*/attempts/{job}.*/output' 2> /dev/null | cut -d/ -f3)"
-HOLDINGS = {
-    "users' processes": "pgrep -u alice",
-    "mounts": "cat /proc/1/mountinfo",
-    "namespaces": "lsns --noheadings --type net; lsns --noheadings --type pid",
-    "network devices": "ip -oneline link",
-    "firewall tables": "nft list tables",
-    "cgroups": "find /sys/fs/cgroup/system.slice/nodemend-jobs.service -type d",
-    "scratch directories": "ls -A /scratch/nodemend",
-    "attempts": "ls -A /var/lib/nodemend/agent/attempts",
-}
-AT_ONCE = {"MPI cycles": 2, "rollbacks": 2}
+SUPERVISORS = "nodemend-jobs.service/supervisors"
+AT_ONCE = 3
+PER_JOB = 200
+"""A job's output and log are only judged at its end, so a long run is many jobs."""
 
 
 class Cycler:
-    """One job. A cycle is a checkpoint, more work, a killed supervisor on one of its nodes, and a restore."""
+    """One job. A cycle is a checkpoint, more work, a killed supervisor on one of its nodes, and a restore.
 
-    def __init__(self, cluster, kind, luck):
-        self.kind, self._luck, self.restores, self.failures = kind, luck, 0, []
-        self._seen, self._last_restore = None, []
+    It asks the API as the command does. Starting the command each time would cost a fifth of a cycle.
+    """
+
+    def __init__(self, cluster, api, kind, luck):
+        self.kind, self._api, self._luck, self.restores, self.failures = kind, api, luck, 0, []
         if kind == "rollbacks":
             command = ("--", "python3", f"{TOOLS}/shuffle_files.py", "GATES/stop")
             self._job = Job(cluster, "--checkpointable", *command, before=SAME_AGE_FILES)
@@ -42,39 +47,45 @@ class Cycler:
                 cluster, *TWO_NODES, "--checkpointable", "--", "mpirun", f"{TOOLS}/relay_race", "GATES/stop"
             )
 
-    def run(self, cycles, until):
+    def run(self, cycles, go_on):
         """The violations."""
         try:
-            self._seen = self._job.wait_for_output("step 10")
-            while self.restores < cycles and time.monotonic() < until:
+            self._job.wait_for_output("step 10")
+            while self.restores < cycles and go_on():
                 self._cycle()
             self._job.open_gates("stop")
             self._job.wait_for_end()
             problems = list(self._verify())
-        except (RuntimeError, TimeoutError, LabError) as error:
+        except (RuntimeError, TimeoutError, LabError, NodemendError) as error:
             problems = [str(error)[:1500]]
+        if not problems:
+            self._job.nodemend("purge")
         return [f"job {self._job.id} ({self.kind}): {problem}" for problem in problems]
-
-    def purge(self):
-        self._job.nodemend("purge", "--force", check=False)
 
     def _cycle(self):
         job = self._job
-        taken = job.nodemend("checkpoint", check=False)
-        if taken.returncode:
-            self.failures.append(f"job {job.id}: {taken.stderr.strip()}")
-            self._seen = job.wait_for(lambda seen: seen["state"] == "running", "it was running")
+        try:
+            take_checkpoint(self._api, job.id)
+        except NodemendError as error:
+            self.failures.append(str(error))
+            job.wait_for(lambda seen: seen["state"] == "running", "it was running")
             return
         time.sleep(self._luck.uniform(0.1, 0.5))
-        job.machine.sh(self._luck.choice(self._seen["nodes"]), KILL_SUPERVISOR.format(job=job.id))
-        attempts = self._seen["attempts"]
-        self._seen = job.wait_for(lambda seen: seen["attempts"] > attempts and self._restored(), "it was restored")
+        before = self._last_restore()
+        self._kill_supervisor(self._luck.choice(self._api.get(f"/v1/jobs/{job.id}")["nodes"]))
+        wait_for(lambda: self._last_restore() != before, f"job {job.id} to be restored", timeout=120, every=0.15)
         self.restores += 1
 
-    def _restored(self):
-        events = self._job.cluster.query("events", "--job", self._job.id, "--kind", "job_restored", "--limit", 1)
-        news, self._last_restore = events != self._last_restore, events
-        return news
+    def _last_restore(self):
+        return self._api.get("/v1/events", job=self._job.id, kind="job_restored", limit=1)
+
+    def _kill_supervisor(self, node):
+        """With its helpers, which hold the attempt's output too."""
+        for process in filter(None, map(processes.read, self._job.machine.pids(node, SUPERVISORS))):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                held = (link.readlink() for link in Path(f"/proc/{process.pid}/fd").iterdir())
+                if any(path.match(f"attempts/{self._job.id}.*/output") for path in held):
+                    processes.send(process, signal.SIGKILL)
 
     def _verify(self):
         job = self._job
@@ -94,38 +105,40 @@ class Cycler:
             yield f"it lost {self.restores} attempts, and was restored {count} times"
 
 
+def _enter_servers_network():
+    with open(network.namespace("head"), "rb") as namespace:
+        kernel.setns(namespace.fileno())
+
+
 def run_in_lab(root, seed, wanted, seconds, cluster):
-    """`wanted` has a count for each kind in AT_ONCE."""
-    lab, until = cluster.machine, time.monotonic() + seconds
+    """`wanted` has a count of `MPI cycles` and one of `rollbacks`. SIGINT ends the run as `seconds` does."""
+    lab, until, interrupted = cluster.machine, time.monotonic() + seconds, threading.Event()
+    signal.signal(signal.SIGINT, lambda *_: interrupted.set())
     for program in PROGRAMS.glob("*.*"):
         lab.write("head", f"{TOOLS}/{program.name}", program.read_text(), user="alice")
     lab.sh("n1", "mpicc -O2 -o relay_race relay_race.c", user="alice", cwd=TOOLS)
-    before = _holdings(lab)
-    kinds = [kind for kind, jobs in AT_ONCE.items() for _ in range(jobs) if wanted[kind]]
-    cyclers = [Cycler(cluster, kind, random.Random(f"{seed} {place}")) for place, kind in enumerate(kinds)]
-    with ThreadPoolExecutor(len(cyclers)) as pool:
-        found = pool.map(lambda one: one.run(-(-wanted[one.kind] // AT_ONCE[one.kind]), until), cyclers)
-        violations = [line for lines in found for line in lines]
+    token = cluster.nodemend("token", "create", user="alice").stdout.strip()
+    counts, violations, failures, holdings = Counter(), [], [], Holdings(lab)
+    shares = [(kind, min(PER_JOB, count - done)) for kind, count in wanted.items() for done in range(0, count, PER_JOB)]
+    random.Random(seed).shuffle(shares)
+
+    def go_on():
+        return time.monotonic() < until and not interrupted.is_set()
+
+    def work(place):
+        if not go_on():
+            return None
+        api = Client("https://127.0.0.1:7411", lab.path("head", "/etc/nodemend/ca.crt"), lambda: token)
+        cycler = Cycler(cluster, api, shares[place][0], random.Random(f"{seed} {place}"))
+        return cycler, cycler.run(shares[place][1], go_on)
+
+    with ThreadPoolExecutor(AT_ONCE, initializer=_enter_servers_network) as pool:
+        for cycler, found in filter(None, pool.map(work, range(len(shares)))):
+            counts.update({cycler.kind: cycler.restores, "checkpoints that failed": len(cycler.failures)})
+            violations += found
+            failures += cycler.failures
+            print(*(f"{count:,} {name};" for name, count in counts.items()), *found, *cycler.failures, flush=True)
     (root / "events.json").write_text(json.dumps(cluster.query("events", "--limit", 10**6)))
     for host in lab.hosts:
         (root / f"{host}.log").write_text(lab.sh(host, "journalctl --boot --unit='nodemend-*'"))
-    for cycler in cyclers:
-        cycler.purge()
-    with contextlib.suppress(TimeoutError):
-        wait_for(lambda: all(int(n) <= int(before[what]) for what, n in _holdings(lab).items()), every=2, timeout=30)
-    after = _holdings(lab)
-    violations += [
-        f"{what} went from {before[what]} to {after[what]}" for what in before if int(after[what]) > int(before[what])
-    ]
-    counts = Counter()
-    for cycler in cyclers:
-        counts.update({cycler.kind: cycler.restores, "checkpoints that failed": len(cycler.failures)})
-    return {"counts": counts, "violations": violations, "failures": [line for one in cyclers for line in one.failures]}
-
-
-def _holdings(lab):
-    """How many there are of each thing that a cycle could leak."""
-    found = {"subvolumes": lab.sh("head", "find /srv/nodemend -inum 256 | wc -l")}
-    for node in lab.nodes:
-        found |= {f"{what} on {node}": lab.sh(node, f"{{ {script}; }} | wc -l") for what, script in HOLDINGS.items()}
-    return found
+    return {"counts": counts, "violations": violations + holdings.leaks(), "failures": failures}

@@ -111,6 +111,10 @@ class Lab(Machine):
         """Where this machine finds a file of a running host. Absolute links below it lead to this machine's files."""
         return Path(f"/proc/{self._init(host)}/root{path}")
 
+    def pids(self, host: str, service: str) -> list[int]:
+        """The PIDs, as this machine knows them, in a cgroup below the host's system.slice."""
+        return list(map(int, (_payload(host) / "system.slice" / service / "cgroup.procs").read_text().split()))
+
     def each(self, action: Callable[[str], object], hosts: Iterable[str] | None = None) -> None:
         """Do something for several hosts at once; by default for all."""
         with ThreadPoolExecutor(16) as pool:
