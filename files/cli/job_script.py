@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import io
+import itertools
 import os
 import re
 import shlex
@@ -15,6 +16,9 @@ from ...plugins.module_utils.errors import NodemendError
 from .job_options import add_job_options
 
 MAX_SCRIPT = 2 << 20
+MAX_DIRECTIVES = 1000
+MAX_WORDS = 200
+MAX_HEADER = 256 << 10
 # They steer accounting or placement, and leave the job's result as it is.
 _WITHOUT_EFFECT = (
     "-A",
@@ -98,6 +102,7 @@ def parse_script(content: bytes, path: str) -> Script:
     parser.add_argument(*_WITHOUT_EFFECT, action=_Note, default=argparse.SUPPRESS)
     parser.add_argument(*_FLAGS_WITHOUT_EFFECT, action=_Note, nargs=0, default=argparse.SUPPRESS)
     options, notes, in_header, for_slurm = argparse.Namespace(), [], True, False
+    directives = size = 0
     for number, line in enumerate(text.split("\n"), 1):
         where = f"{path}, line {number}"
         if not re.match(r"#SBATCH(\s|-|$)", line):
@@ -107,6 +112,11 @@ def parse_script(content: bytes, path: str) -> Script:
         elif not in_header:
             notes.append(f"{where} has no effect, as in Slurm: it comes after the first command")
         else:
+            directives, size = directives + 1, size + len(line)
+            if directives > MAX_DIRECTIVES or size > MAX_HEADER:
+                raise NodemendError(
+                    f"{where}: a script has at most {MAX_DIRECTIVES} #SBATCH lines, of {MAX_HEADER >> 10} KiB in all"
+                )
             for_slurm, options.without_effect = True, []
             _apply(parser, line[len("#SBATCH") :], options, where)
             notes += [f"{where}: {option} has no effect here" for option in options.without_effect]
@@ -115,7 +125,10 @@ def parse_script(content: bytes, path: str) -> Script:
 
 def _apply(parser: argparse.ArgumentParser, line: str, options: argparse.Namespace, where: str) -> None:
     try:
-        _, unknown = parser.parse_known_args(list(_words(line)), options)
+        words = list(itertools.islice(_words(line), MAX_WORDS + 1))
+        if len(words) > MAX_WORDS:
+            raise NodemendError(f"it has more than {MAX_WORDS} words; split the line")
+        _, unknown = parser.parse_known_args(words, options)
         if unknown:
             raise NodemendError(f"{unknown[0]!a} is not supported; change or remove the line")
     except (NodemendError, ValueError) as error:

@@ -153,23 +153,36 @@ class Client:
 
 def https_address(url: str) -> tuple[str, int]:
     """The host and port of the server's URL."""
+    if (address := _address(url, 443)) and urlsplit(url).scheme == "https":
+        return address
+    raise NodemendError(f"the server's address is {url!r}; write it like https://head:7411")
+
+
+def proxy_address(url: str) -> tuple[str, int]:
+    """The same of a proxy's URL, which may hold a password and so is never shown."""
+    if address := _address(url, 80):
+        return address
+    raise NodemendError("the proxy's address is not a URL; write it like http://proxy:3128")
+
+
+def _address(url: str, default_port: int) -> tuple[str, int] | None:
     try:
         parts = urlsplit(url)
-        if parts.scheme == "https" and parts.hostname:
-            return parts.hostname, parts.port or 443
+        if parts.hostname and parts.hostname.isprintable() and parts.hostname.encode("idna"):
+            return parts.hostname, parts.port or default_port
     except ValueError:
         pass
-    raise NodemendError(f"the server's address is {url!r}; write it like https://head:7411")
+    return None
 
 
 def _tunnel(proxy: str, host: str, port: int, timeout: float, context: ssl.SSLContext) -> http.client.HTTPSConnection:
     import base64
 
-    parts, headers = urlsplit(proxy), {}
+    address, parts, headers = proxy_address(proxy), urlsplit(proxy), {}
     if parts.username:
         login = unquote(f"{parts.username}:{parts.password or ''}").encode()
         headers["Proxy-Authorization"] = f"Basic {base64.b64encode(login).decode()}"
-    connection = http.client.HTTPSConnection(parts.hostname or "", parts.port or 80, timeout=timeout, context=context)
+    connection = http.client.HTTPSConnection(*address, timeout=timeout, context=context)
     connection.set_tunnel(host, port, headers)
     return connection
 

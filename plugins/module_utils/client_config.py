@@ -26,7 +26,7 @@ def read_client_config(path: str | None = None) -> dict[str, str]:
             from .records import suggest
 
             raise NodemendError(f"{path}: unknown key {key!r}; {suggest(key, _KEYS)}")
-        if not isinstance(value, str):
+        if not isinstance(value, str) or not value.isprintable():
             raise NodemendError(f"{path}: {key}: expected text, got {value!r}")
         if key in ("ca", "socket", "token_file"):
             settings[key] = os.path.join(os.path.dirname(os.path.abspath(path)), os.path.expanduser(value))

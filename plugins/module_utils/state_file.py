@@ -30,5 +30,5 @@ def load(kind: type[T], path: str) -> T | None:
     try:
         with open(path, "rb") as file:
             return build(kind, json.load(file), path, strict=False)
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, ValueError, OverflowError, RecursionError):
         return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import json
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -60,12 +61,20 @@ def _nearest(name: str, known: set[str]) -> str:
 
 
 def wrong_values(values: Mapping[str, Any], options: Mapping[str, Any]) -> list[str]:
+    # Ansible's validator raises on these.
+    if endless := [name for name, value in values.items() if value in (math.inf, -math.inf)]:
+        return [f"{name} cannot be infinite; leave it out for the default" for name in endless]
     specification = {name: options[name] for name in values}
     return list(ArgumentSpecValidator(specification).validate(dict(values)).error_messages) or [
         f"{name}: {os.path.abspath(path)} is no directory on the controller"
         for name in ("nodemend_repair_playbooks_dir", "nodemend_wheelhouse")
-        if (path := os.path.expanduser(values.get(name) or "")) and not os.path.isdir(path)
+        if (path := _directory(values, name)) and not os.path.isdir(path)
     ]
+
+
+def _directory(values: Mapping[str, Any], name: str) -> str:
+    """Ansible takes any value for a path."""
+    return os.path.expanduser(str(values.get(name) or ""))
 
 
 def wrong_policy(values: Mapping[str, Any], installed: Iterable[str]) -> list[str]:
@@ -76,8 +85,8 @@ def wrong_policy(values: Mapping[str, Any], installed: Iterable[str]) -> list[st
         policy = build(Policy, given, "nodemend_repair_policy")
     except NodemendError as error:
         return [str(error)]
-    directory = values.get("nodemend_repair_playbooks_dir")
-    own = {*installed, *(playbooks_in(os.path.expanduser(directory)) if directory else ())}
+    directory = _directory(values, "nodemend_repair_playbooks_dir")
+    own = {*installed, *(playbooks_in(directory) if directory else ())}
     named, known = {step.playbook for steps in policy.ladders.values() for step in steps}, {*own, *STOCK_PLAYBOOKS}
     return [
         *(f"nodemend_repair_policy names no known playbook {n!r}; {suggest(n, known)}" for n in sorted(named - known)),

@@ -11,6 +11,7 @@ from .arguments import Arguments, Settings, pattern
 from .families import CONVERTERS
 from .shell import split
 
+MAX_LINE = 65536
 _ASSIGNMENT = re.compile(r"(?:export\s+|declare\s+(?:-x\s+)?)?([A-Za-z_]\w*)=")
 _HINTS = {
     "check_ps_unauth_users": "the check leftovers and the module orphans find processes that no job owns",
@@ -70,6 +71,8 @@ def convert(text: str) -> list[Line]:
 
 
 def _convert_line(line: Line, variables: _Variables) -> None:
+    if len(line.text) > MAX_LINE:
+        raise NodemendError(f"it is longer than {MAX_LINE} characters")
     target, separator, command = (part.strip() for part in line.text.partition("||"))
     if not (separator and target and command):
         raise NodemendError("it is not of the form TARGET || CHECK")

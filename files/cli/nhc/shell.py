@@ -18,6 +18,7 @@ _IN_QUOTES = re.compile(rf"""\\(?P<escaped>[$`"\\])|{_EXPANSION}|(?P<live>`|\$[(
 _OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.floordiv}
 _PER = {"HW_CORES": "core", "HW_THREADS": "thread"}
 MAX_WORD = 4096
+MAX_WORDS = 1000
 
 
 def split(line: str, lookup: Lookup) -> list[str]:
@@ -35,6 +36,8 @@ def split(line: str, lookup: Lookup) -> list[str]:
                 word = (word or "") + part
         if word and len(word) > MAX_WORD:
             raise NodemendError(f"a word is longer than {MAX_WORD} characters")
+        if len(words) > MAX_WORDS:
+            raise NodemendError(f"it has more than {MAX_WORDS} words")
     return words if word is None else [*words, word]
 
 

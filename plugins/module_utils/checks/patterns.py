@@ -10,6 +10,7 @@ from typing import Annotated
 from ..errors import NodemendError
 from ..ranges import expand
 
+MAX_GLOB = 4096
 _POSIX_CLASSES = {
     "alnum": "a-zA-Z0-9",
     "alpha": "a-zA-Z",
@@ -32,7 +33,7 @@ def compile_regex(value: object) -> re.Pattern[str]:
     try:
         text = re.sub(r"\\(.)", lambda match: r"\b" if match[1] in "<>" else match[0], value)
         return re.compile(re.sub(r"\[:([a-z]+):\]", lambda match: _POSIX_CLASSES[match[1]], text))
-    except (re.error, KeyError, OverflowError) as error:
+    except (re.error, KeyError, OverflowError, RecursionError) as error:
         raise NodemendError(f"{value!r} is not a regular expression: {error}") from None
 
 
@@ -51,6 +52,8 @@ class Matcher:
             self.finds = compile_regex(body[1:-1]).search
         elif body.startswith("{") and body.endswith("}"):
             self.finds = frozenset(expand(body[1:-1])).__contains__
+        elif len(body) > MAX_GLOB:
+            raise NodemendError(f"{body[:40]!r}... is longer than {MAX_GLOB} characters, the limit for a glob")
         else:
             self.finds = re.compile(fnmatch.translate(body.replace("[^", "[!"))).match
 

@@ -31,7 +31,7 @@ class Bmc:
     def __post_init__(self) -> None:
         if not 0 < self.port < 65536:
             raise NodemendError(f"{self.port} is not a port")
-        if len(self.user.encode()) > MAX_USER or len(self.password.encode()) > MAX_PASSWORD:
+        if len(self.user.encode(errors="replace")) > MAX_USER or len(self.password.encode()) > MAX_PASSWORD:
             raise NodemendError(f"IPMI allows {MAX_USER} bytes in a user's name and {MAX_PASSWORD} in a password")
 
     def __str__(self) -> str:
