@@ -44,6 +44,13 @@ def parse_node(text: str) -> SlurmNode:
     return SlurmNode(frozenset(flag.rstrip("*~#%$@^!-") for flag in state[1].split("+")), reason[1] if reason else "")
 
 
+def _number(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise NodemendError(f"squeue shows {text[:80]!r}, expected a number") from None
+
+
 @dataclass
 class Slurm:
     """The `slurm` section of the agent's config. Each method raises NodemendError when Slurm does not oblige."""
@@ -63,9 +70,8 @@ class Slurm:
 
     def jobs(self) -> set[int]:
         """Those that hold part of the node, suspended and completing ones included."""
-        return set(
-            map(int, self._run("squeue", "--all", "--noheader", f"--nodelist={self.node}", "--format=%A").split())
-        )
+        listing = self._run("squeue", "--all", "--noheader", f"--nodelist={self.node}", "--format=%A")
+        return set(map(_number, listing.split()))
 
     def job(self, job: int) -> SlurmJob:
         """Its state is FORGOTTEN once Slurm no longer knows it."""
@@ -90,7 +96,9 @@ class Slurm:
         # The id of an array's last task also names the whole array.
         for row in (line.split("|") for line in listing.splitlines()):
             if row[0] == str(job):
-                return SlurmJob(row[1], int(row[2]), int(row[3]), row[4], row[5], row[6], ":".join(row[7:9]))
+                if len(row) < len(fields):
+                    raise NodemendError(f"squeue shows {len(row)} fields of job {job}, expected {len(fields)}")
+                return SlurmJob(row[1], _number(row[2]), _number(row[3]), row[4], row[5], row[6], ":".join(row[7:9]))
         return SlurmJob("FORGOTTEN")
 
     def exclude(self, job: int, nodes: str) -> None:

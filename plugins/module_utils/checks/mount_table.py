@@ -45,7 +45,7 @@ def parse_fstab(text: str) -> list[Mount]:
     """The rows that name a directory."""
     rows = ([*line.split(), "defaults"] for line in text.split("\n") if not line.lstrip().startswith("#"))
     return [
-        Mount(os.path.normpath(_unescape(row[1])), _unescape(row[0]), row[2], row[3])
+        Mount(os.path.normpath("/" + _unescape(row[1]).lstrip("/")), _unescape(row[0]), row[2], row[3])
         for row in rows
         if len(row) > 3 and row[1].startswith("/")
     ]

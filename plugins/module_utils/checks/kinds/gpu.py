@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Optional
 
+from ...errors import NodemendError
 from ...messages.health import Status
 from ...units import Duration, format_size
 from ..base import Check, Outcome
@@ -80,7 +81,7 @@ class Gpu(Check):
         expected = len(entries(f"{host.root}/proc/driver/nvidia/gpus")) if self.count is None else self.count
         if not expected:
             return Outcome("pass", "no NVIDIA GPU")
-        from xml.etree.ElementTree import fromstring
+        from xml.etree.ElementTree import ParseError, fromstring
 
         finished = run_command([self.program, "--query", "--xml-format"], self.timeout, host.stopping)
         if finished.status < 0:
@@ -89,7 +90,10 @@ class Gpu(Check):
             return Outcome("fail", f"{os.path.basename(self.program)} {finished.ending()}: {finished.summary()}")
         # Users choose the names of their processes.
         report = re.sub(r"<process_name>.*", "", finished.output[finished.output.index("<nvidia_smi_log>") :])
-        gpus, busy = fromstring(report).findall("gpu"), host.busy(10)
+        try:
+            gpus, busy = fromstring(report).findall("gpu"), host.busy(10)
+        except ParseError as error:
+            raise NodemendError(f"{self.program} {finished.ending()}, and its XML is broken: {error}") from None
         measured, findings = {}, []
         for index, gpu in enumerate(gpus):
             for name, paths in _FIGURES.items():

@@ -17,7 +17,8 @@ from ..settings import Words
 
 _STATUS: dict[int, Status] = {0: "pass", 1: "warn", 2: "fail"}
 _LITTER = ("~", ".bak", ".orig", ".swp", ".disabled", ".rpmnew", ".rpmsave", ".dpkg-old", ".dpkg-new", ".dpkg-dist")
-_PERFORMANCE = re.compile(r"(?:^|\s)(?:'([^'=]{1,64})'|([^\s'=]{1,64}))=(-?\d{1,18}(?:\.\d+)?)", re.ASCII)
+_NUMBER = r"-?(?:\d{1,30}(?:\.\d+)?|\.\d+)(?:[eE](?:-\d+|\+?\d\d?))?(?!\d)"
+_PERFORMANCE = re.compile(rf"(?:^|\s)(?:'([^'=]{{1,64}})'|([^\s'=]{{1,64}}))=({_NUMBER})", re.ASCII)
 MAX_MEASUREMENTS = 32
 
 
