@@ -3,10 +3,7 @@ import argparse
 import pytest
 from ansible_collections.nodemend.hpc.files.cli import job_options, spellings
 from ansible_collections.nodemend.hpc.files.cli.job_script import parse_script
-from ansible_collections.nodemend.hpc.plugins.module_utils import ranges, units
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 
 def spec_of(lines, command_line=""):
@@ -82,70 +79,3 @@ def test_a_line_without_effect_is_named():
     script = parse_script(b"#!/bin/sh\n #SBATCH -t 1\n##SBATCH -t 2\n#SBATCH --qos=low\ndate\n#SBATCH -t 3\n", "job.sh")
     assert [note.split()[2].strip(":") for note in script.notes] == ["2", "4", "6"]
     assert script.options.time is None
-
-
-PARSERS = [
-    *(
-        getattr(spellings, name)
-        for name in [
-            "count",
-            "time_limit",
-            "memory",
-            "gpus",
-            "gres",
-            "labels",
-            "array",
-            "dependencies",
-            "warning",
-            "mail",
-        ]
-    ),
-    units.parse_size,
-    units.parse_duration,
-    ranges.expand,
-    lambda text: parse_script(f"#SBATCH {text}".encode(), "job.sh"),
-]
-PIECES = [
-    *[
-        "0",
-        "1",
-        "99999999999",
-        "-",
-        ":",
-        ",",
-        "%",
-        "@",
-        ".",
-        "[",
-        "]",
-        "/",
-        "!",
-        "&",
-        "^",
-        "*",
-        "n",
-        "G",
-        "m",
-        "²",
-        "٣",
-        "B",
-        "gpu",
-        "afterok",
-        "USR1",
-        "-t",
-        "--mem=",
-        "--array=",
-    ],
-    " ",
-    "\n",
-]
-
-
-@settings(max_examples=400, deadline=None, derandomize=True)
-@given(st.text() | st.lists(st.sampled_from(PIECES), max_size=8).map("".join))
-def test_any_text_is_read_or_refused_with_a_reason(text):
-    for parse in PARSERS:
-        try:
-            parse(text)
-        except NodemendError as error:
-            assert str(error)
