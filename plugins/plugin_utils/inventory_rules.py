@@ -46,8 +46,12 @@ def unknown_variables(names: Iterable[str], options: Mapping[str, Any]) -> list[
     return [
         f"{name} is not a variable of Nodemend; {_nearest(name, known)}"
         for name in sorted(suspects)
-        if name not in known and (name.startswith("nodemend_") or "nodemend_" + name.partition("_")[2] in known)
+        if name not in known and (name.startswith("nodemend_") or "nodemend_" + _tail(name) in known)
     ]
+
+
+def _tail(name: str) -> str:
+    return name.partition("_")[2].lower()
 
 
 def _looks_ours(name: str) -> bool:
@@ -56,7 +60,7 @@ def _looks_ours(name: str) -> bool:
 
 def _nearest(name: str, known: set[str]) -> str:
     tails = [other.removeprefix("nodemend_") for other in known]
-    close = difflib.get_close_matches(name.partition("_")[2], tails, n=1)
+    close = difflib.get_close_matches(_tail(name), tails, n=1)
     return f"did you mean nodemend_{close[0]}?" if close else "docs/reference.md lists them"
 
 

@@ -24,7 +24,7 @@ def needs(tmp_path):
     return host.Needs("server", True, *[str(tmp_path)] * 4, "127.0.0.1", 0, time.time())
 
 
-@pytest.mark.parametrize("typo", ["nodemend_slot", "nodemend_Slots", "nodemand_slots", "Nodemend_slots"])
+@pytest.mark.parametrize("typo", ["nodemend_slot", "nodemend_Slots", "nodemand_slots", "NODEMEND_SLOTS"])
 def test_a_mistyped_variable_is_named_with_its_cure(typo):
     problem = f"{typo} is not a variable of Nodemend; did you mean nodemend_slots?"
     assert inventory_rules.unknown_variables([typo], OPTIONS) == [problem]
