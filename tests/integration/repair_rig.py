@@ -69,16 +69,20 @@ def let_the_server_review():
 
 
 class AgentDouble:
-    """Speaks for a node with no slots. It is heard only when it speaks."""
+    """Speaks for a node, by default one with no slots. It is heard only when it speaks."""
 
     def __init__(self, cluster, name):
         self.client, self.sequence = cluster.as_host(name), itertools.count()
 
-    def report(self, *faults, foreign_jobs=(), swept=True, observing=False, leaving=False):
+    def report(self, *faults, swept=True, leaving=False, attempts=(), **status):
+        """`status` has any other fields of a NodeStatus."""
         found = [{"name": name, "kind": name.partition(":")[0], "message": f"{name} is broken"} for name in faults]
-        status = {"capacity": {}, "health": {"swept": swept, "faults": found}, "foreign_jobs": list(foreign_jobs)}
+        status = {"capacity": {}, "health": {"swept": swept, "faults": found}, **status}
         report = {"session": "double", "sequence": next(self.sequence), "boot_id": "boot", "leaving": leaving}
-        self.client.post("/v1/agent/report", {**report, "status": {**status, "observing": observing}})
+        self.client.post("/v1/agent/report", {**report, "status": status, "attempts": list(attempts)})
+
+    def orders(self):
+        return self.client.post("/v1/agent/poll", {"session": "double"})
 
 
 def agent_doubles(cluster, count):

@@ -1,32 +1,89 @@
 """Webhook and mail, against receivers on loopback."""
 
+import asyncio
+import contextlib
 import email
 import email.policy
 import signal
+import ssl
 
 import pytest
 from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+from ansible_collections.nodemend.hpc.files.server.notify import channels
+from ansible_collections.nodemend.hpc.files.server.notify.settings import Notify
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
+from ansible_collections.nodemend.hpc.plugins.module_utils.records import build
 
-from tests.integration.loopback import free_port
-from tests.integration.repair_rig import webhook_double
+from tests.integration.loopback import free_port, write_certificate
+from tests.integration.repair_rig import AgentDouble, webhook_double
 from tests.waiting import wait_for
+
+LOGIN = {"user": "nodemend", "password": "open sesame"}
+
+
+class Mailbox(list):
+    async def handle_DATA(self, server, session, envelope):
+        message = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        self.append((envelope.rcpt_tos, message["Subject"], message.get_content()))
+        return "250 OK"
+
+
+@contextlib.contextmanager
+def mail_server(**options):
+    box = Mailbox()
+    controller = Controller(box, hostname="127.0.0.1", port=free_port(), ready_timeout=60, **options)
+    controller.start()
+    box.smtp = {"host": "127.0.0.1", "port": controller.port}
+    try:
+        yield box
+    finally:
+        controller.stop()
 
 
 @pytest.fixture
 def mailbox():
-    class Mailbox(list):
-        async def handle_DATA(self, server, session, envelope):
-            message = email.message_from_bytes(envelope.content, policy=email.policy.default)
-            self.append((envelope.rcpt_tos, message["Subject"], message.get_content()))
-            return "250 OK"
+    with mail_server() as box:
+        yield box
 
-    box = Mailbox()
-    controller = Controller(box, hostname="127.0.0.1", port=free_port(), ready_timeout=60)
-    controller.start()
-    box.smtp = {"host": "127.0.0.1", "port": controller.port}
-    yield box
-    controller.stop()
+
+def send(smtp):
+    notice = channels.Notice("key", "A subject", "Grüße\n.\n", "ops@example.org")
+    asyncio.run(channels.mail(build(Notify, {"smtp": smtp}), notice))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:Requiring AUTH")
+@pytest.mark.parametrize("security", ["starttls", "tls"])
+def test_mail_and_its_password_go_only_to_a_trusted_server_over_tls(tmp_path, monkeypatch, security):
+    write_certificate(tmp_path)
+    context, logins = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), []
+    context.load_cert_chain(tmp_path / "ca.pem", tmp_path / "key.pem")
+
+    def authenticate(server, session, envelope, mechanism, login):
+        logins.append({"user": login.login.decode(), "password": login.password.decode()})
+        return AuthResult(success=logins[-1] == LOGIN, handled=False)
+
+    options = {
+        "starttls": {"tls_context": context, "require_starttls": True},
+        "tls": {"ssl_context": context, "auth_require_tls": False},
+    }
+    with mail_server(authenticator=authenticate, auth_required=True, **options[security]) as box:
+        smtp = {**box.smtp, **LOGIN, "security": security}
+        with pytest.raises(channels.Undelivered, match="certificate verify failed"):
+            send(smtp)
+        assert logins == []
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        with pytest.raises(channels.Undelivered, match="535") as refusal:
+            send({**smtp, "password": "wrong"})
+        assert not refusal.value.final
+        send(smtp)
+    assert box == [(["ops@example.org"], "A subject", "Grüße\r\n.\r\n")]
+
+
+def test_a_password_is_not_sent_to_a_server_that_offers_no_tls(mailbox):
+    with pytest.raises(channels.Undelivered, match="STARTTLS"):
+        send({**mailbox.smtp, **LOGIN})
+    assert mailbox == []
 
 
 def test_a_held_node_is_told_once_across_refusals_and_a_restart(make_loopback, mailbox):
@@ -77,3 +134,46 @@ def test_an_owner_gets_the_mail_that_was_asked_for(make_loopback, mailbox):
     ]
     assert "Name: x\\r\\nBcc: eve@example.org" in min(mailbox)[2]
     assert "is not one mail address" in cluster.events(job=smuggler, kind="undelivered")[0]["message"]
+
+
+def test_a_run_of_failed_checkpoints_is_told_once(make_loopback, mailbox):
+    """The node and the file server are doubles, since real ones need BTRFS."""
+    with webhook_double() as hook:
+        notify = {"smtp": mailbox.smtp, "webhook": hook.url, "events": ["checkpoint_failed"]}
+        cluster = make_loopback(
+            nodes=(), server={"notify": notify, "heartbeat": {"interval": 100, "grace": 100, "close_grace": 100}}
+        )
+        cluster.grant({"d0": ["compute", "storage"]})
+        node, storage = AgentDouble(cluster, "d0"), {"root": "/srv", "results": {}}
+
+        def obey(error=""):
+            """Answer the file server's chores, and say that the job runs."""
+            orders = node.orders()
+            storage["results"] = {key: {"error": error} for key in orders["notices"].get("storage", {})}
+            attempts = [
+                {"job": order["job"], "attempt": order["attempt"], "phase": "running", "progress": {"done": "run"}}
+                for order in orders["attempts"]
+            ]
+            extras = {"storage": storage, "checkpoints": {"engines": {"criu": ""}}}
+            node.report(capacity={"slots": 1}, extras=extras, attempts=attempts)
+
+        node.report()
+        obey()
+        job = cluster.submit("true", checkpoint={}, mail=["checkpoint_failed", "end"], mail_to="ann@example.org")
+        wait_for(lambda: obey() or cluster.job(job)["volume"], "the job to run")
+        for error in ("no space left", "read-only"):
+            cluster.api.post(f"/v1/jobs/{job}/checkpoint")
+            wait_for(
+                lambda error=error: obey(error) or error in (cluster.job(job)["checkpoint_error"] or ""), "the failure"
+            )
+        assert cluster.job(job)["state"] == "running"
+        # Mail goes out in order, so no second one about the first job can come after this one.
+        last = cluster.submit("true", mail=["end"], mail_to="ann@example.org")
+        cluster.api.post(f"/v1/jobs/{last}/cancel")
+        wait_for(lambda: len(mailbox) >= 2 and len(hook.received) == 2, "the notices")
+    assert [subject for _, subject, _ in mailbox] == [
+        f"Job {job} could not be checkpointed",
+        f"Job {last} ended: cancelled",
+    ]
+    assert "the file server: no space left" in mailbox[0][2]
+    assert "read-only" in hook.received[1]["text"]

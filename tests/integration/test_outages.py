@@ -3,8 +3,11 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
@@ -175,17 +178,29 @@ def test_observe_mode_gates_nothing_and_kills_nothing(make_loopback):
     assert "would_clean" in [event["kind"] for event in cluster.events(job=number)]
 
 
-def test_a_restored_backup_has_the_jobs_and_reuses_no_id(make_loopback):
-    cluster = make_loopback(nodes=["n1"])
+def test_a_backup_taken_under_load_restores_whole_and_reuses_no_id(make_loopback):
+    cluster, restored = make_loopback(nodes=["n1"]), "restored/nodemend.db"
     early = cluster.wait_for_job(cluster.submit("echo kept"))["id"]
     (cluster.root / "restored").mkdir()
-    cluster.server_command("backup", cluster.root / "restored" / "nodemend.db")
-    late, job = start_job(cluster)
+    before = [cluster.submit(f"echo {word}", name=str(word)) for word in range(20)]
+    with ThreadPoolExecutor(1) as pool:
+        backup, during = pool.submit(cluster.server_command, "backup", cluster.root / restored), []
+        while not backup.done() and len(during) < 1000:
+            during.append(cluster.submit("true"))
+        backup.result()
+    with closing(sqlite3.connect(cluster.root / restored)) as db:
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    late, job = start_job(cluster, priority=1)
     cluster.stop("server")
     cluster.configure("server", {"state_dir": str(cluster.root / "restored")})
     cluster.start("server")
+
+    # It is the state of one instant: every job up to some point, and none after.
+    known = sorted(each["id"] for each in cluster.api.get("/v1/jobs", all=True, limit=2000))
+    assert known == [early, *before, *during[: len(known) - len(before) - 1]]
+    assert [cluster.job(number)["name"] for number in before] == list(map(str, range(20)))
     assert cluster.output(early) == "kept\n"
-    assert cluster.wait_for_job(cluster.submit("true"))["id"] > late
+    assert cluster.wait_for_job(cluster.submit("true", priority=1))["id"] > late
     assert processes.alive(job)
 
 

@@ -48,6 +48,35 @@ def test_field_fault_17_a_repair_that_was_due_does_not_run_on_a_node_that_has_re
     assert (repairs(cluster), cluster.job(job)["state"]) == ([], "running")
 
 
+def test_a_held_fault_goes_only_with_a_repair_that_clears_and_succeeds(make_loopback, tmp_path):
+    log = tmp_path / "kern.log"
+    log.touch()
+    ladder = [{"playbook": "clean_node", "verify": 0}, {"playbook": "remount", "clears": True, "attempts": 2}]
+    cluster = make_loopback(
+        nodes=("n1",),
+        server={"repairs": {**QUICK, "ladders": {"kernel_log": ladder}}},
+        agent={"checks": {"kernel_log": {"path": str(log)}}},
+    )
+    runner = RunnerDouble(cluster)
+    log.write_text("EDAC MC0: 1 UE memory read error\n")
+    runner.finish(*runner.take())
+    runner.finish(*runner.take(), "failed")
+    (order,) = runner.take()
+    assert (order["fault"]["held"], cluster.node("n1")["state"]) == (True, "gated")
+    # As in a reboot, the agent is away when the repair ends. The order to clear must also outlive the server.
+    cluster.stop("n1")
+    runner.finish(order)
+    cluster.stop("server", signal.SIGKILL)
+    cluster.start("server")
+    cluster.start("n1")
+    cluster.wait_for_node("n1", "ready")
+    assert [repair["outcome"] for repair in repairs(cluster)] == ["ineffective", "failed", "repaired"]
+
+    with log.open("a") as file:
+        file.write("EDAC MC1: 1 UE memory read error\n")
+    assert "MC1" in cluster.wait_for_node("n1", "gated")["reason"]
+
+
 def test_field_fault_18_a_lost_share_on_most_nodes_is_one_alert_and_no_repair(with_doubles):
     with webhook_double() as hook:
         cluster, runner, nodes = with_doubles(10, {"delay": 2, "cooldown": 60}, notify={"webhook": hook.url})
