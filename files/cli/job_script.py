@@ -131,7 +131,8 @@ def _apply(parser: argparse.ArgumentParser, line: str, options: argparse.Namespa
         _, unknown = parser.parse_known_args(words, options)
         if unknown:
             raise NodemendError(f"{unknown[0]!a} is not supported; change or remove the line")
-    except (NodemendError, ValueError) as error:
+    # The argparse of older Pythons raises IndexError for a flag with an empty value, such as `-s=`.
+    except (NodemendError, ValueError, IndexError) as error:
         raise NodemendError(f"{where}: {error}") from None
 
 

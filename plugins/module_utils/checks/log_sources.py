@@ -6,7 +6,7 @@ import json
 import os
 import stat
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import NodemendError
 from ..processes import boot_id
@@ -83,9 +83,17 @@ def read_journal(cursor: str, priority: str, timeout: float, host: Host) -> tupl
     finished = run_command(words + (since if cursor else ["--lines=1"]), timeout, host.stopping)
     if finished.status:
         raise NodemendError(f"journalctl {finished.ending()}: {finished.summary()}")
-    entries = [json.loads(line) for line in finished.output.split("\n") if line]
-    lines = [
-        Line(int(entry["__REALTIME_TIMESTAMP"]) / 1e6, f"{entry.get('SYSLOG_IDENTIFIER')}: {entry.get('MESSAGE')}")
-        for entry in entries
-    ]
-    return (lines if cursor else []), (entries[-1]["__CURSOR"] if entries else cursor)
+    try:
+        entries = [json.loads(line) for line in finished.output.split("\n") if line]
+        lines = list(map(_journal_line, entries))
+        return (lines if cursor else []), (entries[-1]["__CURSOR"] if entries else cursor)
+    except (ValueError, TypeError, KeyError) as error:
+        raise NodemendError(f"journalctl printed something that is no entry in JSON: {error}") from None
+
+
+def _journal_line(entry: dict[str, Any]) -> Line:
+    logged, message = int(entry["__REALTIME_TIMESTAMP"]) / 1e6, entry.get("MESSAGE")
+    # One that is not printable UTF-8 comes as the list of its bytes.
+    if isinstance(message, list) and all(isinstance(byte, int) for byte in message):
+        message = bytes(message).decode(errors="replace")
+    return Line(logged, f"{entry.get('SYSLOG_IDENTIFIER')}: {message}")

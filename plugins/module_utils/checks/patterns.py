@@ -37,6 +37,15 @@ def compile_regex(value: object) -> re.Pattern[str]:
         raise NodemendError(f"{value!r} is not a regular expression: {error}") from None
 
 
+def _compile_glob(text: str) -> re.Pattern[str]:
+    if len(text) > MAX_GLOB:
+        raise NodemendError(f"{text[:40]!r}... is longer than {MAX_GLOB} characters, the limit for a glob")
+    try:
+        return re.compile(fnmatch.translate(text.replace("[^", "[!")))
+    except re.error as error:  # Python 3.9, for a range such as [z-a]
+        raise NodemendError(f"{text!r} is not a glob: {error}") from None
+
+
 class Matcher:
     """One pattern. A glob must match the whole text, a regex any part."""
 
@@ -52,10 +61,8 @@ class Matcher:
             self.finds = compile_regex(body[1:-1]).search
         elif body.startswith("{") and body.endswith("}"):
             self.finds = frozenset(expand(body[1:-1])).__contains__
-        elif len(body) > MAX_GLOB:
-            raise NodemendError(f"{body[:40]!r}... is longer than {MAX_GLOB} characters, the limit for a glob")
         else:
-            self.finds = re.compile(fnmatch.translate(body.replace("[^", "[!"))).match
+            self.finds = _compile_glob(body).match
 
     def __call__(self, text: str) -> bool:
         return bool(self.finds(text)) != self.negated

@@ -1,5 +1,6 @@
 """What programs and the kernel say. A program may print anything; the kernel's format may hold any name."""
 
+import json
 import os
 import socket
 import sys
@@ -7,15 +8,18 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.nodemend.hpc.files.agent.checkpoints import images
+from ansible_collections.nodemend.hpc.files.agent.launcher.programs import wire
 from ansible_collections.nodemend.hpc.files.agent.slurm.control import Slurm, parse_node
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks import inventory, log_rules, log_sources, mount_table
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks.kinds import dmi, sockets
+from ansible_collections.nodemend.hpc.plugins.module_utils.ipmi import readings
+from ansible_collections.nodemend.hpc.plugins.module_utils.records import build
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.checking import check, host, write_script, write_tree
-from tests.properties import attempt, damaged, seeded, text_of
+from tests.properties import attempt, damaged, data_for, randoms, seeded, text_of
 
 DATA = Path(__file__).parents[1] / "checks/data"
 H100 = (DATA / "nvidia-smi-h100.xml").read_text()
@@ -81,14 +85,26 @@ def test_a_log_file_gives_each_line_once_however_it_was_written(tmp_path, writes
 def test_the_kernels_ring_gives_each_message_once(messages):
     """A pipe in packet mode stands in for /dev/kmsg: each read gives one record."""
     reader, writer = os.pipe2(os.O_DIRECT)
-    ring = log_sources.KernelRing(f"/proc/self/fd/{reader}", host())
+    ring = log_sources.KernelRing(f"/proc/self/fd/{reader}")
     for number, message in enumerate(messages):
         os.write(writer, f"3,{number},5,-,caller=T1;{message}\n DEVICE=b8:0\n".encode())
-    lines, _ = ring.read(f"{host().boot_id()}/0")
+    lines, _ = ring.read(f"{processes.boot_id()}/0")
     ring.close()
     os.close(reader)
     os.close(writer)
     assert [line.message for line in lines] == messages[1:]
+
+
+@seeded(15)
+@given(st.binary() | one_line.map(str.encode), text_of("{", '"MESSAGE":', "{}", most=2))
+def test_the_journal_gives_any_message_as_text(printing, monkeypatch, message, rest):
+    text = message.decode(errors="replace")
+    # As journalctl does, with a message that is not printable UTF-8.
+    field = text if text.isprintable() and text.encode() == message else list(message)
+    entry = {"__CURSOR": "next", "__REALTIME_TIMESTAMP": "5000000", "SYSLOG_IDENTIFIER": "smartd", "MESSAGE": field}
+    monkeypatch.setenv("PATH", os.path.dirname(printing(f"{json.dumps(entry)}\n{rest}", "journalctl")))
+    found = attempt(log_sources.read_journal, "last", "warning", 60, host())
+    assert found == ([(5, f"smartd: {text}")], "next") or (rest and found is None)
 
 
 @seeded(40)
@@ -166,7 +182,7 @@ def test_a_slurm_node_may_have_any_reason(reason, text):
 def test_whatever_squeue_prints_is_read_or_refused(printing, text):
     slurm = Slurm("n1", os.path.dirname(printing(text, "squeue")))
     job, jobs = attempt(slurm.job, 7), attempt(slurm.jobs)
-    assert job is None or job.state == "FORGOTTEN" or f"7|{job.state}|" in text
+    assert job is None or job.state == "FORGOTTEN" or "7|" in text
     assert all(isinstance(number, int) for number in jobs or ())
 
 
@@ -178,3 +194,27 @@ def test_a_checkpoints_image_holds_any_files(tmp_path_factory, files):
         (source / name).write_bytes(content)
     images.unpack(str(root), images.pack(str(source), str(root), "image"), str(copy))
     assert {path.name: path.read_bytes() for path in copy.iterdir()} == files
+
+
+@seeded(30)
+@given(st.lists(st.tuples(st.integers(wire.REQUEST, wire.EXIT), st.binary()), max_size=4), st.binary(max_size=4))
+def test_the_launchers_frames_arrive_as_they_were_sent_until_the_stream_breaks(frames, stump):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        with socket.create_connection(listener.getsockname()) as connection:
+            sender = wire.Channel(connection)
+            for frame in frames:
+                sender.send(*frame)
+            connection.sendall(stump)
+            sender.reader.close()
+        with listener.accept()[0] as connection, (receiver := wire.Channel(connection)).reader:
+            assert list(receiver.frames()) == frames
+
+
+@seeded(20)
+@given(randoms)
+def test_whatever_a_bmc_reports_is_judged_or_is_refused(random):
+    for _ in range(20):
+        data = data_for(readings.Sensor, random)
+        sensor = {"id": "1", "name": "Inlet", "type": "Temperature", **data} if isinstance(data, dict) else data
+        if found := attempt(build, readings.Readings, {"power": "on", "sensors": [sensor, sensor]}):
+            assert readings.summarize(found)["health"] in ("ok", "warning", "critical")

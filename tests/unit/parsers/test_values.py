@@ -36,6 +36,7 @@ WORDS = ("G", "m", "B", "iB", "ms", "gpu", "afterok", "USR1", "end", "[1-3]", "[
 @seeded(200)
 @given(st.text() | text_of(*WORDS))
 @example("n[1-3]99999999999")
+@example("[z-a]")
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 def test_any_text_is_read_or_refused(text):
     for parse in PARSERS:
