@@ -4,17 +4,15 @@ import json
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
 
 from tests.integration.loopback import BIN
+from tests.lab.harness.system import CHECKOUT
 from tests.modules import run_module
 from tests.simulated_bmc import SimulatedBmc
 from tests.waiting import wait_for
-
-CHECKOUT = Path(__file__).parents[2]
 
 
 def test_node_drains_waits_and_lifts_only_its_own_drain(loopback):

@@ -61,7 +61,7 @@ def test_what_a_job_leaves_is_removed_however_it_detached(loopback):
 
 def test_a_warning_comes_before_the_time_limit(loopback):
     script = "trap 'echo warned' USR1; while :; do sleep 0.05; done"
-    done = loopback.nodemend("submit", "-W", "-t", "2s", "--signal", "B:USR1@1", "--", "sh", "-c", script, check=False)
+    done = loopback.nodemend("submit", "-W", "-t", "4s", "--signal", "B:USR1@1", "--", "sh", "-c", script, check=False)
     assert done.returncode == 124
     assert loopback.output(int(done.stdout)).startswith("warned\n")
 

@@ -15,10 +15,11 @@ import pytest
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
 from ansible_collections.nodemend.hpc.plugins.module_utils.recovery import orphans
 from ansible_collections.nodemend.hpc.plugins.module_utils.recovery.job_states import Job
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.modules import run_module
+from tests.properties import seeded
 from tests.waiting import wait_for
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -53,7 +54,7 @@ TRAITS = st.tuples(
 FAMILIES = st.lists(st.tuples(st.integers(0, 7), TRAITS), min_size=1, max_size=7)
 
 
-@settings(max_examples=15, deadline=None)
+@seeded(15)
 @given(FAMILIES)
 def test_of_a_random_family_exactly_the_ended_jobs_processes_die(family):
     """Each member names a job or none, and may be deaf to TERM, in a session of its own, or stopped."""

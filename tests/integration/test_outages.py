@@ -12,6 +12,7 @@ from contextlib import closing
 import pytest
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
 
+from tests.checking import write_script
 from tests.integration.loopback import BIN
 from tests.waiting import wait_for
 
@@ -148,9 +149,7 @@ def test_a_failure_on_a_sick_node_costs_no_retry(make_loopback):
 
 def test_hooks_surround_a_job_and_a_failing_one_sends_it_elsewhere(make_loopback, tmp_path):
     def hook(name, script):
-        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
-        (tmp_path / name).chmod(0o755)
-        return str(tmp_path / name)
+        return str(write_script(tmp_path / name, script))
 
     trace = tmp_path / "trace"
     hooks = {
@@ -173,9 +172,11 @@ def test_observe_mode_gates_nothing_and_kills_nothing(make_loopback):
     number = cluster.submit("sleep 600 >/dev/null 2>&1 & echo $!")
     cluster.wait_for_job(number)
     leaked = processes.read(int(cluster.output(number)))
-    time.sleep(1.5)
-    assert processes.send(leaked, signal.SIGKILL)
-    assert "would_clean" in [event["kind"] for event in cluster.events(job=number)]
+    wait_for(lambda: cluster.events(job=number, kind="would_clean"), "the leak to be reported")
+    cluster.write_check("n1", "count", f"echo run >> {cluster.work}/runs")
+    wait_for(lambda: (cluster.work / "runs").exists() and runs(cluster) > 2, "more sweeps")
+    assert processes.alive(leaked)
+    processes.send(leaked, signal.SIGKILL)
 
 
 def test_a_backup_taken_under_load_restores_whole_and_reuses_no_id(make_loopback):

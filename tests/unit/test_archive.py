@@ -10,8 +10,10 @@ from pathlib import Path
 import pytest
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 from ansible_collections.nodemend.hpc.plugins.module_utils.transfer import archive, contents
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+
+from tests.properties import seeded
 
 FILE, DIRECTORY, LINK = stat.S_IFREG | 0o644, stat.S_IFDIR | 0o755, stat.S_IFLNK | 0o777
 
@@ -83,7 +85,7 @@ entries = st.builds(
 anything = st.lists(st.none() | st.integers() | st.floats() | st.text(max_size=2) | st.just(FILE), max_size=6)
 
 
-@settings(derandomize=True, deadline=None, max_examples=200)
+@seeded(200)
 @given(st.lists(entries | anything.map(lambda line: json.dumps(line).encode() + b"\n") | st.binary(), max_size=5))
 def test_any_archive_stays_inside_or_gets_a_message(parts):
     with tempfile.TemporaryDirectory() as top:

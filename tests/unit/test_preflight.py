@@ -83,7 +83,7 @@ def test_a_taken_port_and_a_shared_scratch_directory_are_blockers(needs, tmp_pat
     assert "a new directory inside it" in scratch
 
 
-@pytest.mark.parametrize("role", ["common", "server", "agent", "client"])
+@pytest.mark.parametrize("role", sorted(path.parents[1].name for path in CHECKOUT.glob("roles/*/defaults/main.yml")))
 def test_defaults_agree_with_the_specification(role):
     defaults = yaml.safe_load((CHECKOUT / "roles" / role / "defaults/main.yml").read_text())
     specs = yaml.safe_load((CHECKOUT / "roles" / role / "meta/argument_specs.yml").read_text())

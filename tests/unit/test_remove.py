@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.nodemend.hpc.plugins.module_utils.recovery.remove import prune, remove_tree
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+
+from tests.properties import seeded
 
 NAMES = st.sampled_from(["a", "b", "keep", "-rf", " ", "\n", "\udcff"])
 LEAVES = st.sampled_from(["file", "link to a file", "link to a directory", "hard link", "pipe"])
@@ -50,7 +52,7 @@ def not_keep(name, _):
     return name != "keep"
 
 
-@settings(max_examples=40, deadline=None)
+@seeded(40)
 @given(TREES)
 def test_exactly_the_plan_goes(tree):
     with tempfile.TemporaryDirectory() as name:
@@ -68,7 +70,7 @@ def test_exactly_the_plan_goes(tree):
         assert done.files + done.directories == len(before - kept)
 
 
-@settings(max_examples=80, deadline=None)
+@seeded(80)
 @given(TREES, st.integers(0, 6), st.integers(0, 20))
 def test_a_directory_swapped_for_a_link_in_mid_cleanup_leads_nowhere(tree, moment, which):
     """The swap falls between the look at an entry and the act on it, the worst moment."""

@@ -17,6 +17,8 @@ from ansible_collections.nodemend.hpc.plugins.module_utils.records import build
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.properties import seeded
+
 EVERYTHING = ["reboot", "power_cycle", "fence"]
 
 
@@ -53,6 +55,7 @@ def test_the_nearest_ladder_wins():
     assert climb(rules, "down", NodeView(up=False)) == []
 
 
+@seeded(100)
 @given(
     fault=st.sampled_from(["disk", "mount:/x", "gpu", "down", "fan"]),
     tries=st.integers(0, 4),

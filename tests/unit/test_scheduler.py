@@ -4,8 +4,10 @@ import math
 from ansible_collections.nodemend.hpc.files.server.queue.resources import Host, Need
 from ansible_collections.nodemend.hpc.files.server.queue.scheduler import Scheduler, Want
 from ansible_collections.nodemend.hpc.plugins.module_utils.messages.agent import Capacity
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+
+from tests.properties import seeded
 
 
 def scheduler_of(*capacities):
@@ -67,7 +69,7 @@ needs = st.builds(
 kinds = st.tuples(st.sampled_from("abc"), needs, st.integers(1, 5), st.sampled_from([0, 3, math.inf]))
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@seeded(150)
 @given(st.lists(capacities, min_size=1, max_size=4), st.lists(kinds, min_size=1, max_size=8))
 def test_it_never_overcommits_and_never_starves_a_job(sizes, drawn):
     """Jobs of every kind arrive at each step, faster than the cluster can run them. The first ones must all start."""

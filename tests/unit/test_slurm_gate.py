@@ -4,6 +4,8 @@ from ansible_collections.nodemend.hpc.files.agent.slurm.gate import MARK, plan
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.properties import seeded
+
 OURS = f"{MARK} disk: 12 MiB free"
 
 
@@ -33,12 +35,14 @@ def test_what_slurm_is_told(state, reason, why, action):
     assert plan(node(state, reason), why).action == action
 
 
+@seeded(100)
 @given(st.sampled_from(["IDLE+DRAIN", "DOWN", "ALLOCATED+FAIL"]), st.text(), st.text())
 def test_an_admins_drain_is_neither_replaced_nor_lifted(state, reason, why):
     if not reason.startswith(MARK):
         assert plan(node(state, reason), why).action in ("wait", "rest")
 
 
+@seeded(100)
 @given(st.text(min_size=1))
 def test_any_reason_is_one_line_that_we_know_again_as_ours(why):
     reason = plan(node("IDLE"), why).reason

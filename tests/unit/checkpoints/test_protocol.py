@@ -5,14 +5,16 @@ from dataclasses import replace
 import pytest
 from ansible_collections.nodemend.hpc.files.server.checkpoints.protocol import Failed, Round, Taken, advance, stage_of
 from ansible_collections.nodemend.hpc.plugins.module_utils.messages.checkpoints import Image, Progress, RoundProgress
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+
+from tests.properties import seeded
 
 NODES = ("n1", "n2", "n3")
 IMAGE = Image("image", "0" * 64, 10, 10)
 
 
-@settings(max_examples=300, deadline=None)
+@seeded(300)
 @given(st.randoms(use_true_random=True), st.sampled_from([0, 0.05]))
 def test_a_checkpoint_counts_only_if_all_was_saved_at_one_instant(random, mishap):
     now, truth, heard = Round("c", 60, 60), {node: RoundProgress("c") for node in NODES}, dict.fromkeys(NODES)

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.checking import check
+from tests.properties import seeded
 
 FAULT = Fault("fan", "script", "the fan stands still")
 
@@ -53,6 +54,7 @@ def test_clear_lifts_the_hold_but_only_a_pass_lifts_the_fault():
     assert play(".F" * 6 + "CFF")[0].endswith("HGGG")
 
 
+@seeded(100)
 @given(st.text(".F", max_size=40), st.integers(1, 4), st.integers(1, 4))
 def test_a_fault_lifts_only_after_enough_passes_in_a_row(story, failures, passes):
     seen, _ = play(story, failures=failures, passes=passes)
