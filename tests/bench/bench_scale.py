@@ -41,7 +41,7 @@ def peak_memory(cluster):
     return int(status.partition(b"VmHWM:")[2].split()[0]) >> 10
 
 
-async def measure(cluster, count):
+async def measure(cluster, count, group):
     context, names, delays = tls(cluster), [f"sim{n}" for n in range(count)], []
     admit(cluster, names)
     admit(cluster, ["files"], "storage")
@@ -49,7 +49,7 @@ async def measure(cluster, count):
     agents.append(SimulatedAgent(cluster.port, context, "files", 0, delays, {"storage": {"root": "/srv/jobs"}}))
     tasks, began = [], time.monotonic()
     for agent in agents:
-        tasks.append(asyncio.create_task(agent.run()))
+        tasks.append(group.create_task(agent.run()))
         await asyncio.sleep(0.002)
     await until(lambda: all(agent.answered for agent in agents))
     print(f"{count} agents connected in {time.monotonic() - began:.0f} s", flush=True)
@@ -78,8 +78,13 @@ async def measure(cluster, count):
     print(f"all back {took:.0f} s after a restart (target 60), peak memory {peak_memory(cluster)} MiB")
     print(f"wrongly marked down: {len(down)} (target 0)")
     for task in tasks:
-        assert not task.done(), task.exception()
         task.cancel()
+
+
+async def run(cluster, count):
+    """An agent that fails ends the run."""
+    async with asyncio.TaskGroup() as group:
+        await measure(cluster, count, group)
 
 
 def main():
@@ -87,7 +92,7 @@ def main():
     gc.disable()
     with tempfile.TemporaryDirectory() as root, Loopback(Path(root), nodes=[], quiet=True) as cluster:
         pin(cluster)
-        uvloop.run(measure(cluster, int(sys.argv[1]) if sys.argv[1:] else 10_000))
+        uvloop.run(run(cluster, int(sys.argv[1]) if sys.argv[1:] else 10_000))
 
 
 if __name__ == "__main__":
