@@ -60,7 +60,7 @@ def _convert(kind: Any, data: Any, where: str, strict: bool) -> Any:
         if kind is str and isinstance(data, str):
             return str(data)
         raise _refuse(where, f"expected {_WORDS[kind]}, got {data!r}")
-    origin, arguments = get_origin(kind), get_args(kind)
+    origin, arguments = _parts(kind)
     if origin is Annotated:
         try:
             return arguments[1](data)
@@ -84,6 +84,11 @@ def _convert(kind: Any, data: Any, where: str, strict: bool) -> Any:
 
 
 @functools.cache
+def _parts(kind: Any) -> tuple[Any, tuple[Any, ...]]:
+    return get_origin(kind), get_args(kind)
+
+
+@functools.cache
 def _fields(kind: Any) -> tuple[dict[str, Any], list[str]]:
     hints = get_type_hints(kind, include_extras=True)
     fields = [field for field in dataclasses.fields(kind) if field.init]
@@ -96,7 +101,8 @@ def _record(kind: Any, data: dict[Any, Any], where: str, strict: bool) -> Any:
     values = {}
     for key, item in data.items():
         if key in hints:
-            values[key] = _convert(hints[key], item, _inside(where, key), strict)
+            hint = hints[key]
+            values[key] = item if type(item) is hint else _convert(hint, item, _inside(where, key), strict)
         elif strict:
             raise _refuse(where, f"unknown key {key!r}; {suggest(key, hints)}")
     for name in required:
