@@ -50,8 +50,17 @@ def _size(node: yaml.Node, known: dict[yaml.Node, int]) -> int:
                 raise yaml.MarkedYAMLError(problem="the number is too long", problem_mark=node.start_mark)
             known[node] = 1 + len(node.value)
         else:
-            parts = (
-                node.value if isinstance(node, yaml.SequenceNode) else [part for pair in node.value for part in pair]
-            )
+            parts = node.value if isinstance(node, yaml.SequenceNode) else _keys_and_values(node)
             known[node] = 1 + sum(_size(part, known) for part in parts)
     return known[node]
+
+
+def _keys_and_values(mapping: yaml.Node) -> list[yaml.Node]:
+    """Of a key that is given twice PyYAML keeps the last, and so would drop a check in silence."""
+    seen = set()
+    for key, _ in mapping.value:
+        if isinstance(key, yaml.ScalarNode) and not key.tag.endswith(":merge"):
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value[:80]!r} is given twice", problem_mark=key.start_mark)
+            seen.add(key.value)
+    return [part for pair in mapping.value for part in pair]

@@ -12,7 +12,6 @@ from ansible_collections.nodemend.hpc.files.agent.spool import Spool, new_event
 from ansible_collections.nodemend.hpc.files.cli.check_config import read_checks
 from ansible_collections.nodemend.hpc.files.server import config as server_config
 from ansible_collections.nodemend.hpc.files.server import features
-from ansible_collections.nodemend.hpc.files.server.repairs.ladders import Policy
 from ansible_collections.nodemend.hpc.files.server.runner import config as runner_config
 from ansible_collections.nodemend.hpc.plugins.filter.config_text import config_text
 from ansible_collections.nodemend.hpc.plugins.filter.inert_yaml import inert_yaml
@@ -22,6 +21,7 @@ from ansible_collections.nodemend.hpc.plugins.module_utils.client import trust
 from ansible_collections.nodemend.hpc.plugins.module_utils.client_config import read_client_config
 from ansible_collections.nodemend.hpc.plugins.module_utils.discovery import import_all
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
+from ansible_collections.nodemend.hpc.plugins.module_utils.ladders import Policy
 from ansible_collections.nodemend.hpc.plugins.module_utils.messages.agent import Event
 from ansible_collections.nodemend.hpc.plugins.module_utils.records import build
 from ansible_collections.nodemend.hpc.plugins.module_utils.yaml_file import read_yaml
@@ -74,6 +74,12 @@ def test_any_text_is_a_config_or_is_refused(file, text):
     file.write_bytes(text.encode(errors="surrogateescape"))
     for read in READERS:
         attempt(read, str(file))
+
+
+def test_a_key_that_is_given_twice_is_named(file):
+    file.write_text("checks:\n  scratch: {kind: disk, path: /a}\n  scratch: {kind: disk, path: /b}\n")
+    with pytest.raises(NodemendError, match="line 3: 'scratch' is given twice"):
+        read_yaml(str(file))
 
 
 @pytest.mark.parametrize("doubled", ["[*a{0}, *a{0}]", "{{<<: [*a{0}, *a{0}]}}"])
