@@ -76,6 +76,9 @@ def test_mail_and_its_password_go_only_to_a_trusted_server_over_tls(tmp_path, mo
         with pytest.raises(channels.Undelivered, match="535") as refusal:
             send({**smtp, "password": "wrong"})
         assert not refusal.value.final
+        with pytest.raises(channels.Undelivered, match="535"):
+            send({**smtp, "password": "Kennwört"})
+        assert logins[-1]["password"] == "Kennwört"
         send(smtp)
     assert box == [(["ops@example.org"], "A subject", "Grüße\r\n.\r\n")]
 

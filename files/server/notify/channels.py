@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import base64
 import email.utils
 import html
 import smtplib
@@ -84,5 +85,16 @@ def _send_mail(settings: Notify, notice: Notice) -> None:
         if smtp.security == "starttls":
             connection.starttls(context=ssl.create_default_context())
         if smtp.user:
-            connection.login(smtp.user, smtp.password)
+            _log_in(connection, smtp.user, smtp.password)
         connection.send_message(message)
+
+
+def _log_in(connection: smtplib.SMTP, user: str, password: str) -> None:
+    """smtplib takes only ASCII, where the mechanism PLAIN is defined for UTF-8."""
+    if (user + password).isascii():
+        connection.login(user, password)
+        return
+    connection.ehlo_or_helo_if_needed()
+    code, words = connection.docmd("AUTH PLAIN", base64.b64encode(f"\0{user}\0{password}".encode()).decode())
+    if code != 235:
+        raise smtplib.SMTPAuthenticationError(code, words)
