@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ....plugins.module_utils.errors import Refused
+from ....plugins.module_utils.ladders import Policy
 from ....plugins.module_utils.messages import NAME, Message
 from ..api import Call, route
 from ..cluster import Cluster
-from ..repairs.ladders import Policy
 from ..repairs.messages import POLL_SECONDS, RepairOrder, RepairResult, RunnerPoll
 from ..repairs.remediation import Remediation
 from .clearing import Clearing

@@ -6,12 +6,12 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
+from ....plugins.module_utils.ladders import DOWN
 from ....plugins.module_utils.messages.measurements import Series
 from ....plugins.module_utils.text import printable
 from ..cluster import Cluster
 from ..nodes import Node, State
 from ..queue.model import Attempt, Ending, Job
-from ..repairs.ladders import DOWN
 from .checkpoint_log import CheckpointLog
 from .gauges import Gauges, read_gauges, worst_gauges
 from .readings import Readings

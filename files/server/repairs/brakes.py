@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from ....plugins.module_utils.ladders import Policy
 from ....plugins.module_utils.ranges import fold
 from ..cluster import Cluster
-from .ladders import Policy
 from .policy import Incident, breaker_open
 
 

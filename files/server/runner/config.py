@@ -8,10 +8,10 @@ from pathlib import Path
 
 from ....plugins.module_utils.client import https_address
 from ....plugins.module_utils.errors import NodemendError
+from ....plugins.module_utils.ladders import STOCK_PLAYBOOKS, Policy, Rung
 from ....plugins.module_utils.messages import NAME
 from ....plugins.module_utils.records import build, suggest
 from ....plugins.module_utils.yaml_file import read_yaml
-from ..repairs.ladders import STOCK_PLAYBOOKS, Policy, Rung
 from ..repairs.messages import RepairOrder
 
 STOCK_DIR = Path(__file__).parents[3] / "playbooks"

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ....plugins.module_utils.ladders import DOWN
 from ....plugins.module_utils.text import printable
 from ..checkpoints.guardian import CheckpointGuardian
 from ..cluster import Cluster
 from ..features import certificate
 from ..history.recorder import Recorder
-from ..repairs.ladders import DOWN
 from ..repairs.policy import Incident
 from ..repairs.remediation import Remediation
 from .rendering import address, counted

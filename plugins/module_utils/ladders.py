@@ -1,4 +1,4 @@
-"""The repair policy as a site writes it. The server and the runner each read their own copy."""
+"""The repair policy as a site writes it. The preflight, the server and the runner each read their own copy."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import fnmatch
 import functools
 import re
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Optional
 
-from ....plugins.module_utils.checks.settings import parse_share
-from ....plugins.module_utils.errors import NodemendError
-from ....plugins.module_utils.records import build
-from ....plugins.module_utils.units import Duration
+from .checks.settings import parse_share
+from .errors import NodemendError
+from .records import build
+from .units import Duration
 
 DOWN = "down"
 """The fault of a node that has fallen silent."""
@@ -24,12 +24,12 @@ class Step:
     """One playbook of a ladder. What is left out comes from the stock playbook's traits, then from the policy."""
 
     playbook: str
-    attempts: int | None = None
-    timeout: Duration | None = None
-    cooldown: Duration | None = None
-    verify: Duration | None = None
-    disruptive: bool | None = None
-    clears: bool | None = None
+    attempts: Optional[int] = None
+    timeout: Optional[Duration] = None
+    cooldown: Optional[Duration] = None
+    verify: Optional[Duration] = None
+    disruptive: Optional[bool] = None
+    clears: Optional[bool] = None
     vars: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
