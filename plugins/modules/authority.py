@@ -26,10 +26,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Issue the server's certificate
-  nodemend.hpc.authority:
-    directory: /tmp/authority
-    server_names: [head.example.org, 10.0.0.1]
+# Not for use on its own. Role common runs it.
 """
 
 RETURN = r"""

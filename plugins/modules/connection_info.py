@@ -19,11 +19,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Ask the server who this host is
-  nodemend.hpc.connection_info:
-    server: https://head:7411
-    authority: "{{ lookup('ansible.builtin.file', 'ca.crt') }}"
-    credential: /etc/nodemend/agent.credential
+# Not for use on its own. Role agent runs it.
 """
 
 RETURN = r"""

@@ -19,10 +19,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Make the agent's next credential
-  nodemend.hpc.credential:
-    path: /etc/nodemend/agent.credential
-    state: prepared
+# Not for use on its own. Roles agent and server run it.
 """
 
 RETURN = r"""

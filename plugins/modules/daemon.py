@@ -23,9 +23,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Configure and start the agent the way site.yml does
-  ansible.builtin.include_role:
-    name: nodemend.hpc.agent
+# Not for use on its own. Roles agent and server run it.
 """
 
 RETURN = r"""

@@ -13,11 +13,7 @@ extends_documentation_fragment: [nodemend.hpc.file_set]
 """
 
 EXAMPLES = r"""
-- name: Write a directory and a file in it
-  nodemend.hpc.file_set:
-    files:
-      - {path: /etc/nodemend/checks.d, mode: "0755"}
-      - {path: /etc/nodemend/checks.d/fine, mode: "0755", content: "#!/bin/sh\n"}
+# Not for use on its own. The roles run it.
 """
 
 RETURN = r"""

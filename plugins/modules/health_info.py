@@ -50,7 +50,7 @@ EXAMPLES = r"""
 - name: Stop if the node is sick
   ansible.builtin.assert:
     that: health.healthy
-    fail_msg: "{{ health.faults | map(attribute='message') }}"
+    fail_msg: "{{ health.faults | map(attribute='message') | join('; ') }}"
 """
 
 RETURN = r"""

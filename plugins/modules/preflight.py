@@ -27,10 +27,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Check a host the way the roles do
-  ansible.builtin.include_role:
-    name: nodemend.hpc.common
-    tasks_from: preflight
+# Not for use on its own. Role common runs it.
 """
 
 RETURN = r"""

@@ -25,9 +25,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Install a release the way the roles do
-  ansible.builtin.include_role:
-    name: nodemend.hpc.common
+# Not for use on its own. Role common runs it.
 """
 
 RETURN = r"""

@@ -22,8 +22,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Remove Nodemend from every host
-  ansible.builtin.import_playbook: nodemend.hpc.uninstall
+# Not for use on its own. Playbook nodemend.hpc.uninstall runs it.
 """
 
 RETURN = r"""
