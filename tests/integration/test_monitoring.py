@@ -45,18 +45,18 @@ def test_the_metrics_follow_the_cluster_and_have_all_that_the_rules_and_the_dash
     agent_doubles(cluster, 4)[0].report('a"b\\c\nd')
     cluster.write_check("n1", "sensors", "echo 'warm | CPU_celsius=71.5 power_watts=300'; exit 1")
     cluster.wait_for_job(cluster.submit("exit 3"), "failed")
-    wait_for(lambda: 'nodemend_node_warning{node="n1",check="sensors"} 1' in scrape(cluster), "the warning")
+    wait_for(lambda: 'nodemend_node_warning{check="sensors",node="n1"} 1.0' in scrape(cluster), "the warning")
 
     text = scrape(cluster)
     promtool("check", "metrics", input=text)
     assert set(text.splitlines()) >= {
-        'nodemend_nodes{state="ready"} 4',
-        'nodemend_node_state{node="d0",state="gated"} 1',
-        r'nodemend_node_fault{node="d0",fault="a\"b\\c\\nd"} 1',
+        'nodemend_nodes{state="ready"} 4.0',
+        'nodemend_node_state{node="d0",state="gated"} 1.0',
+        r'nodemend_node_fault{fault="a\"b\\c\\nd",node="d0"} 1.0',
         'nodemend_node_temperature_celsius{node="n1"} 71.5',
-        'nodemend_jobs_ended_total{state="failed"} 1',
-        'nodemend_jobs_ended_total{state="completed"} 0',
-        "nodemend_faults_total 1",
+        'nodemend_jobs_ended_total{state="failed"} 1.0',
+        'nodemend_jobs_ended_total{state="completed"} 0.0',
+        "nodemend_faults_total 1.0",
     }
     asked = (SHIPPED / "alerts.yml").read_text() + " ".join(dashboard_queries())
     assert set(re.findall(r"nodemend_\w+", asked)) <= set(re.findall(r"# TYPE (\w+)", text))
