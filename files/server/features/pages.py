@@ -46,8 +46,11 @@ class NodeFilter(Search):
     skip: int = field(default=0, metadata={"ge": 0, "lt": 2**31})
 
     def admits(self, glance: Glance) -> bool:
-        states = (None, glance.state, glance.state in ("gated", "down") and "troubled", glance.warnings and "warning")
-        return self.state in states and (self.fault is None or self.fault in glance.faults)
+        if self.fault is not None and self.fault not in glance.faults:
+            return False
+        if self.state == "troubled":
+            return glance.state in ("gated", "down")
+        return bool(glance.warnings) if self.state == "warning" else self.state in (None, glance.state)
 
 
 @dataclass

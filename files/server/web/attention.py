@@ -14,7 +14,8 @@ from ..features import certificate
 from ..history.recorder import Recorder
 from ..repairs.policy import Incident
 from ..repairs.remediation import Remediation
-from .rendering import address, counted
+from .filters import counted, sentence
+from .rendering import address
 
 
 @dataclass
@@ -38,9 +39,9 @@ def concerns(cluster: Cluster, now: float) -> list[Concern]:
     found = [*_silence(cluster), *_repairs(cluster)]
     file_server = cluster.part(CheckpointGuardian).file_server
     if file_server.root and file_server.trouble:
-        found.append(Concern("storage", "Jobs cannot be checkpointed", f"{_sentence(file_server.trouble)}."))
+        found.append(Concern("storage", "Jobs cannot be checkpointed", sentence(file_server.trouble)))
     if ending := certificate.warning(cluster.part(certificate.Served).expires, now):
-        found.append(Concern("certificate", "The certificate needs renewing", f"{_sentence(ending)}."))
+        found.append(Concern("certificate", "The certificate needs renewing", sentence(ending)))
     return sorted(found, key=lambda concern: KINDS.index(concern.kind))
 
 
@@ -60,10 +61,10 @@ def _silence(cluster: Cluster) -> Iterator[Concern]:
         if node.compute and not record.drain and (record.status is None or record.agent_away):
             absent[node.reason.partition(";")[0]].append(node.name)
         elif not node.compute and node.state == "down":
-            yield Concern("absent", f"The host {node.name} is down", f"{_sentence(node.reason)}.")
+            yield Concern("absent", f"The host {node.name} is down", sentence(node.reason))
     for reason, names in absent.items():
         title = f"{counted(len(names), 'node')} without an agent"
-        yield Concern("absent", title, f"{_sentence(reason)}.", names, address("/nodes", state="down"))
+        yield Concern("absent", title, sentence(reason), names, address("/nodes", state="down"))
 
 
 def _repairs(cluster: Cluster) -> Iterator[Concern]:
@@ -76,7 +77,7 @@ def _repairs(cluster: Cluster) -> Iterator[Concern]:
         why = _OBSTACLES.get(kind, first.held)
         where, whose = (counted(len(nodes), "node"), f"{first.node}: ") if len(nodes) > 1 else (first.node, "")
         title = f"{where} stopped reporting" if name == DOWN else f"{name} on {where}"
-        detail = f"{_sentence(why)}." if name == DOWN else f"{whose}{first.fault.message}; {why}"
+        detail = sentence(why) if name == DOWN else f"{whose}{first.fault.message}; {why}"
         yield Concern(kind, title, detail, nodes, address("/nodes", fault=printable(name)), first.opened)
     remediation = cluster.part(Remediation)
     if remediation.runner_missed:
@@ -100,7 +101,3 @@ def obstacle(cluster: Cluster, incident: Incident) -> str:
         return "observed"
     tripped = incident.fault.name in cluster.part(Remediation).brakes.tripped
     return "breaker" if tripped and not incident.released else ""
-
-
-def _sentence(text: str) -> str:
-    return text[:1].upper() + text[1:]

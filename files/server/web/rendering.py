@@ -15,12 +15,9 @@ from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 
 from ....plugins.module_utils.errors import NodemendError, Refused
-from ....plugins.module_utils.figures import format_figure, format_share
-from ....plugins.module_utils.text import printable
-from ....plugins.module_utils.units import format_duration, format_size
 from ..api import Call, explain, route
 from .browsers import WALL
-from .stories import as_on_a_terminal, outcome, tone
+from .filters import FILTERS
 
 HERE = Path(__file__).parent
 HEADERS = {
@@ -52,33 +49,10 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {
-        "duration": format_duration,
-        "size": format_size,
-        "figure": format_figure,
-        "share": format_share,
-        "printable": printable,
-        "age": _age,
-        "tone": tone,
-        "outcome": outcome,
-        "terminal": as_on_a_terminal,
-        "counted": counted,
-        "utc": lambda seconds: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds)),
-    }
+    templates.filters |= FILTERS
     edition = hashlib.sha256(b"".join(static_files().values())).hexdigest()[:12]
     templates.globals |= {"edition": edition, "address": address}
     return templates
-
-
-def _age(since: float) -> str:
-    """Coarser than a duration, so that a page does not flicker with every second."""
-    seconds = max(time.time() - since, 0)
-    return format_duration(seconds // 60 * 60 if seconds >= 60 else int(seconds))
-
-
-def counted(count: int, noun: str) -> str:
-    """`1 node`, `2,000 nodes`."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def address(path: str, **query: object) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,19 +9,6 @@ from typing import Any
 from ....plugins.module_utils.units import format_duration, format_size
 
 Row = Mapping[str, Any]
-_TONES = {
-    word: tone
-    for tone, words in {
-        "good": "ready pass completed repaired resume storm_over repairs_resumed job_restored cleaned clear passed",
-        "busy": "running verifying repair_started checkpoint",
-        "warn": "gated warn timeout ineffective job_timeout job_requeued lost pause certificate"
-        " checkpoint_failed fault not_cleaned",
-        "held": "drained drain suspended job_suspended fenced",
-        "bad": "down fail failed job_failed repair_failed held storm alert repairs_paused refused checkpoint_unusable",
-    }.items()
-    for word in words.split()
-}
-_ESCAPE = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]")
 _TOLD_BY_OTHER_RECORDS = {"gated", "drained", "repair_started", "repaired", "repair_failed", "repair_observed"}
 
 
@@ -33,11 +19,6 @@ class Entry:
     text: str
     link: str = ""
     nodes: list[str] = field(default_factory=list)
-
-
-def tone(word: str) -> str:
-    """The colour of a state, an outcome or a kind of event."""
-    return _TONES.get(word, "plain")
 
 
 def node_story(faults: Iterable[Row], repairs: Iterable[Row], events: Iterable[Row]) -> list[Entry]:
@@ -92,8 +73,3 @@ def _checkpoints(taken: list[Row]) -> Iterator[Entry]:
     for last in taken[-1:]:
         text = f"number {last['number']}: {format_size(last['size'])}, with a pause of {format_duration(last['pause'])}"
         yield Entry(last["time"], "checkpoint", text + ("; the attempt's last" if len(taken) > 1 else ""))
-
-
-def as_on_a_terminal(output: str) -> str:
-    """Without colours, and with only the last state of a line that a progress bar rewrote."""
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in _ESCAPE.sub("", output).split("\n"))
