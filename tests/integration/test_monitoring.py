@@ -1,13 +1,18 @@
-"""The metrics, the alert rules and the dashboard under promtool, and the report of a real server."""
+"""The metrics, the alert rules and the dashboard under Prometheus, and the report of a real server."""
 
+import contextlib
 import json
 import re
+import shutil
 import subprocess
 from pathlib import Path
+from urllib.parse import quote
+from urllib.request import urlopen
 
 import pytest
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
 
+from tests.integration.loopback import free_port
 from tests.integration.repair_rig import agent_doubles
 from tests.waiting import wait_for
 
@@ -24,9 +29,10 @@ def scrape(cluster):
     return cluster.api.send("GET", "/metrics").decode()
 
 
-def dashboard_queries():
-    panels = json.loads((SHIPPED / "dashboard.json").read_text())["panels"]
-    return [re.sub(r"\$__\w+", "1h", target["expr"]) for panel in panels for target in panel["targets"]]
+def dashboard_queries(instance):
+    """By their panels' titles."""
+    text = (SHIPPED / "dashboard.json").read_text().replace("$instance", instance).replace("$__range", "24h")
+    return {panel["title"]: [target["expr"] for target in panel["targets"]] for panel in json.loads(text)["panels"]}
 
 
 def test_the_rules_fire_on_lasting_trouble_only():
@@ -34,10 +40,40 @@ def test_the_rules_fire_on_lasting_trouble_only():
     promtool("test", "rules", HERE / "alerts_test.yml")
 
 
-def test_the_dashboards_queries_parse(tmp_path):
-    rules = [{"record": f"query{number}", "expr": query} for number, query in enumerate(dashboard_queries())]
-    (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
-    promtool("check", "rules", tmp_path / "rules.yml")
+@contextlib.contextmanager
+def prometheus_as_in_the_guide(cluster, directory):
+    """Yields a function that asks it. Only the server's address and the interval differ from the guide."""
+    guide = (HERE.parents[1] / "docs/monitoring.md").read_text()
+    config = re.search(r"(?s)```yaml\n(.*?)```", guide)[1].replace("head:7411", f"127.0.0.1:{cluster.port}")
+    (directory / "prometheus.yml").write_text(f"{config}global: {{scrape_interval: 1s}}\n")
+    (directory / "nodemend.token").write_text(cluster.nodemend("token", "create").stdout)
+    shutil.copy(cluster.ca, directory / "ca.crt")
+    shutil.copy(SHIPPED / "alerts.yml", directory)
+    address = f"127.0.0.1:{free_port()}"
+
+    def ask(query):
+        with contextlib.suppress(OSError), urlopen(f"http://{address}/api/v1/query?query={quote(query)}") as answer:
+            return [float(each["value"][1]) for each in json.load(answer)["data"]["result"]]
+
+    command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+    with subprocess.Popen([*command, f"--web.listen-address={address}"], cwd=directory) as process:
+        try:
+            yield ask
+        finally:
+            process.kill()
+
+
+def test_prometheus_set_up_as_in_the_guide_has_data_for_every_panel(make_loopback, tmp_path):
+    cluster = make_loopback(nodes=("n1",))
+    agent_doubles(cluster, 3)[0].report("fan")
+    cluster.write_check("n1", "sensors", "echo 'warm | CPU_celsius=71.5 power_watts=300 load=2'; exit 1")
+    with prometheus_as_in_the_guide(cluster, tmp_path) as ask:
+        panels = dashboard_queries(f"127.0.0.1:{cluster.port}")
+        for title, queries in panels.items():
+            wait_for(lambda queries=queries: all(map(ask, queries)), f"data for {title}")
+        shown = {title: ask(queries[0]) for title, queries in panels.items()}
+    wanted = {"Nodes ready": [3], "Availability": [0.75], "Open faults": [1], "Hottest sensor": [71.5], "Power": [300]}
+    assert {title: shown[title] for title in wanted} == wanted
 
 
 def test_the_metrics_follow_the_cluster_and_have_all_that_the_rules_and_the_dashboard_ask_for(make_loopback):
@@ -58,7 +94,7 @@ def test_the_metrics_follow_the_cluster_and_have_all_that_the_rules_and_the_dash
         'nodemend_jobs_ended_total{state="completed"} 0.0',
         "nodemend_faults_total 1.0",
     }
-    asked = (SHIPPED / "alerts.yml").read_text() + " ".join(dashboard_queries())
+    asked = (SHIPPED / "alerts.yml").read_text() + str(dashboard_queries(""))
     assert set(re.findall(r"nodemend_\w+", asked)) <= set(re.findall(r"# TYPE (\w+)", text))
     for kinds in re.findall(r'kind=~?"([\w|]+)"', asked):
         assert all(f'{{kind="{kind}"}}' in text for kind in kinds.split("|"))
