@@ -102,6 +102,7 @@ def test_access_ends_with_its_time_its_revocation_or_the_token_that_gave_it(loop
         ("/nodes/n1?span=1y", 400, "span"),
         ("/jobs/99999", 404, "no job 99999"),
         ("/jobs?before=x", 400, "before"),
+        ("/nowhere/<b>", 404, "no page /nowhere/&lt;b&gt;"),
         ("/repairs/x", 404, "no repair x"),
         ("/report?days=0", 400, "days"),
     ],

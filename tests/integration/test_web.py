@@ -144,6 +144,15 @@ def test_a_user_cannot_act_as_an_operator_or_see_the_jobs_of_others(cluster, vis
         assert not re.search("private|secret-project", page.content())
 
 
+def test_on_a_phone_the_reasons_need_no_sideways_scrolling(cluster, visit):
+    cluster.wait_for_job(cluster.submit("exit 3", name="a-name-of-some-length"), "failed")
+    page = visit(link_for(cluster.api))
+    page.set_viewport_size({"width": 360, "height": 2000})
+    for path in ("/", "/jobs?state=failed", "/events"):
+        page.goto(path)
+        expect(page.get_by_text("it exited with status 3")).to_be_in_viewport(ratio=1)
+
+
 def test_a_large_map_leads_to_its_nodes_and_a_wall_says_when_the_server_is_gone(make_loopback, visit):
     cluster = make_loopback(nodes=())
     cluster.grant({f"d{number}": ["compute"] for number in range(2000)})

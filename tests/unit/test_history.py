@@ -14,7 +14,7 @@ from ansible_collections.nodemend.hpc.files.server.history.signs import LEAD, Si
 from ansible_collections.nodemend.hpc.files.server.history.tallies import DAY, Tallies
 from ansible_collections.nodemend.hpc.files.server.signals import Listeners
 from ansible_collections.nodemend.hpc.files.server.store import Store
-from ansible_collections.nodemend.hpc.files.server.web import charts
+from ansible_collections.nodemend.hpc.files.server.web import charts, stories
 from ansible_collections.nodemend.hpc.plugins.module_utils.figures import format_figure, format_share
 from ansible_collections.nodemend.hpc.plugins.module_utils.messages import measurements
 
@@ -154,3 +154,10 @@ def test_a_charts_line_breaks_where_the_node_was_not_heard():
 def test_figures():
     assert list(map(format_figure, (0, 0.0341, 1, 7.46, 9.99, 12345.6))) == ["0", "0.034", "1", "7.5", "10", "12,346"]
     assert list(map(format_share, (1, 0.999999, 0.29))) == ["100%", "99.99%", "29%"]
+
+
+def test_a_nodes_story_does_not_end_with_down_when_it_is_back_with_its_old_fault():
+    kinds = ("ready", "gated", "down", "gated")
+    events = [{"id": at, "time": at, "kind": kind, "message": "", "job": None} for at, kind in enumerate(kinds)]
+    story = stories.node_story([{"name": "fan", "message": "slow", "began": 1, "ended": None}], [], events[::-1])
+    assert [entry.word for entry in story] == ["gated", "down", "fault", "ready"]

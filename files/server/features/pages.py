@@ -207,6 +207,11 @@ async def report_page(call: Call, query: node_history.Period) -> Context:
     return {"report": report, "top": charts.round_up(worst, least=0.01)}
 
 
+@page("/{elsewhere:(?!v1/).+}", "error.html")
+async def missing(call: Call) -> Context:
+    raise Refused(404, f"there is no page {call.request.path[:200]}")
+
+
 def _paged(rows: list[Context]) -> Context:
     """Of one row more than a page holds, which shows whether there are older ones."""
     return {"rows": rows[:ROWS], "older": rows[ROWS - 1]["id"] if len(rows) > ROWS else None}

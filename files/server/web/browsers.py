@@ -71,7 +71,7 @@ class Browsers:
         """Use a link up. Returns the cookie, the key if the browser may act, and the seconds that they last."""
         link = self._links.pop(digest(secret), None)
         if link is None or link.void_at < time.monotonic():
-            raise Refused(401, "this link has been used or has expired; `nodemend web` makes another")
+            raise Refused(401, "this link has been used or has expired; make another")
         now, caller = time.time(), link.caller
         self._store.execute("DELETE FROM tokens WHERE id IN (SELECT token FROM browsers) AND expires < ?", (now,))
         self._store.execute("DELETE FROM browsers WHERE token NOT IN (SELECT id FROM tokens)")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 from ....plugins.module_utils.units import format_duration, format_size
+from ..nodes import State
 
 Row = Mapping[str, Any]
 _TOLD_BY_OTHER_RECORDS = {"gated", "drained", "repair_started", "repaired", "repair_failed", "repair_observed"}
@@ -28,12 +29,16 @@ def node_story(faults: Iterable[Row], repairs: Iterable[Row], events: Iterable[R
         entries.append(Entry(fault["began"], "fault", f"{fault['name']}: {fault['message']}"))
         if fault["ended"]:
             lasted = format_duration(fault["ended"] - fault["began"])
-            entries.append(Entry(fault["ended"], "passed", f"{fault['name']} is over, after {lasted}"))
+            entries.append(Entry(fault["ended"], "passed", f"{fault['name']}, after {lasted}"))
     for repair in repairs:
         text = f"{repair['playbook']} for {repair['fault']}"
         entries.append(Entry(repair["started"], repair["outcome"], text, f"/repairs/{repair['id']}"))
-    for event in events:
-        if event["kind"] not in _TOLD_BY_OTHER_RECORDS:
+    state = ""
+    for event in sorted(events, key=lambda event: event["id"]):
+        # Nothing else tells of a node that comes back with the fault that it had.
+        back = state == "down" and event["kind"] in ("gated", "drained")
+        state = event["kind"] if event["kind"] in get_args(State) else state
+        if back or event["kind"] not in _TOLD_BY_OTHER_RECORDS:
             link = f"/jobs/{event['job']}" if event["job"] else ""
             text = f"job {event['job']}: {event['message']}" if event["job"] else event["message"]
             entries.append(Entry(event["time"], event["kind"], text, link))
