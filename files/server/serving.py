@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import ctypes
 import gc
 import logging
 import resource
@@ -23,12 +24,17 @@ from .store import Store
 
 log = logging.getLogger(__name__)
 
+_M_MMAP_THRESHOLD = -3
+
 
 def serve(config: Config) -> None:
     """Return after SIGTERM."""
     claim_directory(config.state_dir)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # Each connection has a buffer of 256 KiB and touches a page of it. Left to itself, glibc raises this threshold,
+    # and then serves those buffers from pages that are already in use.
+    ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 << 10)
     logging.getLogger("aiohttp.server").addFilter(_worth_logging)
     uvloop.run(_serve(config))
 
