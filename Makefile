@@ -3,6 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # ansible-core 2.19 warns about cryptography's DSA at every start.
 export PYTHONWARNINGS := ignore:DSA is deprecated
 VENV := .venv/installed
+BENCH ?= $(patsubst tests/bench/bench_%.py,%,$(sort $(wildcard tests/bench/bench_*.py)))
 
 .PHONY: venv
 venv: $(VENV)
@@ -48,7 +49,8 @@ test-slow: $(VENV)
 
 bench: $(VENV)
 	.ci/install tests
-	set -e; for script in tests/bench/bench_*.py; do python -m tests.bench.$$(basename $$script .py); done
+	@failed=; for name in $(BENCH); do echo "== $$name"; python -um tests.bench.bench_$$name || failed="$$failed $$name"; done; \
+	test -z "$$failed" || { echo "These did not finish:$$failed"; exit 1; }
 
 demo-lab: $(VENV)
 	.ci/install lab
