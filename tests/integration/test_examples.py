@@ -26,7 +26,7 @@ ETC = {
 }
 READ_ONLY = "/usr /bin /sbin /lib /lib64 /etc/alternatives /etc/ld.so.cache /sys/devices/system/cpu"
 # A checkpointed job has a /tmp of its own, so the agent could not start it with a Python from a checkout there.
-ENVIRONMENT = {"PATH": os.defpath, "LANG": "C.UTF-8", "PYTHONEXECUTABLE": "/venv/bin/python"}
+ENVIRONMENT = {"PATH": os.defpath, "LANG": "C.UTF-8"}
 # The mount ends with its namespace, and frees the loop device.
 PREPARE = """
 truncate --size=256M image; mkfs.btrfs image > /dev/null; mount -o loop image btrfs

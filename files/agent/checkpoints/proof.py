@@ -17,6 +17,7 @@ from ....plugins.module_utils import job_files
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.checkpoints import CheckpointSpec, EngineName, Image
 from ....plugins.module_utils.processes import SYSTEM_PATH
+from ..launcher.kit import PYTHON
 from . import freezer
 from .account import Account
 from .enclosed_job import EnclosedJob, Plan
@@ -43,8 +44,7 @@ def prove(engine: EngineName, cgroup: str | None, parent: str) -> None:
     """Raise if it does not work. Needs root and one thread; works in `cgroup`, and in a directory under `parent`."""
     kind = engine_named(engine)
     kind.check()
-    python = os.path.realpath(sys.executable)
-    command = [python, "-ISc", _WITH_SOCKETS] if kind.private_network else ["/bin/sh", "-c", _PLAIN]
+    command = [PYTHON, "-ISc", _WITH_SOCKETS] if kind.private_network else ["/bin/sh", "-c", _PLAIN]
     account = Account.of(pwd.getpwnam("nobody").pw_uid)
     with tempfile.TemporaryDirectory(prefix="nodemend-proof-", dir=parent) as top:
         os.chmod(top, 0o711)

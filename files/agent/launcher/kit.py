@@ -17,6 +17,8 @@ from .programs.allocation import ALLOCATION_FILE, Allocation
 
 KIT_NAME = ".nodemend"
 SCRIPT = "script"
+PYTHON = os.path.realpath(sys.executable)
+"""Resolved here, since a job's view may hide the link."""
 _PROGRAMS = {"daemon": "daemon", "remote": "remote", "task": "task", "bin/srun": "srun"}
 _SOURCES = os.path.dirname(programs.__file__)
 
@@ -31,7 +33,7 @@ def install(directory: str, seen_at: str, allocation: Allocation, uid: int, scri
     _make_directory(f"{directory}/bin")
     for name, module in _PROGRAMS.items():
         lines = f"import sys\nsys.path.insert(0, {seen_at!a})\nfrom programs.{module} import main\nmain()\n"
-        _write(f"{directory}/{name}", os.fsencode(f"#!{_python()} -ISB\n{lines}"), 0o755)
+        _write(f"{directory}/{name}", os.fsencode(f"#!{PYTHON} -ISB\n{lines}"), 0o755)
     _write_host_files(directory, allocation)
     _write(f"{directory}/{ALLOCATION_FILE}", json.dumps(allocation).encode(), 0o400, uid)
     _write(f"{directory}/slots", b"", 0o600, uid)
@@ -69,7 +71,7 @@ def _write(path: str, content: bytes, mode: int, owner: int = -1) -> None:
 
 
 def daemon_command(kit: str, listener: int | None, command: list[str]) -> list[str]:
-    return [_python(), "-ISB", f"{kit}/daemon", "-" if listener is None else str(listener), *command]
+    return [PYTHON, "-ISB", f"{kit}/daemon", "-" if listener is None else str(listener), *command]
 
 
 def with_launcher(environment: Mapping[str, str], kit: str, *, whole_nodes: bool) -> dict[str, str]:
@@ -98,10 +100,6 @@ def with_launcher(environment: Mapping[str, str], kit: str, *, whole_nodes: bool
         "I_MPI_HYDRA_BOOTSTRAP_EXEC": remote,
         "I_MPI_HYDRA_HOST_FILE": f"{hosts}.hydra",
     }
-
-
-def _python() -> str:
-    return os.path.realpath(sys.executable)
 
 
 def own_directory(parent: str, name: str) -> int:

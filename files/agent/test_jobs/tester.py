@@ -203,7 +203,9 @@ class Tester:
         for name, run in runs.items():
             if run.status == "unknown":
                 return Outcome("unknown", f"{name}: {run.message}")
-        return Outcome("pass", f"passed: {', '.join(runs)}" if runs else "none has run yet", measured)
+        return Outcome(
+            "pass", f"passed: {', '.join(runs)}" if runs else "none has run since the agent started", measured
+        )
 
     def _take_offers(self, offers: list[Offer]) -> None:
         with self._news:
