@@ -25,7 +25,6 @@ ETC = {
     "hosts": "127.0.0.1 localhost n1 n1-bmc\n",
 }
 READ_ONLY = "/usr /bin /sbin /lib /lib64 /etc/alternatives /etc/ld.so.cache /sys/devices/system/cpu"
-# A checkpointed job has a /tmp of its own, so the agent could not start it with a Python from a checkout there.
 ENVIRONMENT = {"PATH": os.defpath, "LANG": "C.UTF-8"}
 # The mount ends with its namespace, and frees the loop device.
 PREPARE = """
