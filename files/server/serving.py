@@ -20,6 +20,7 @@ from . import database, features
 from .api import application
 from .cluster import Cluster
 from .config import Config
+from .listener import listening
 from .store import Store
 
 log = logging.getLogger(__name__)
@@ -58,16 +59,17 @@ async def _serve(config: Config) -> None:
             application(cluster), access_log=None, handler_cancellation=True, keepalive_timeout=15, shutdown_timeout=0.1
         )
         await runner.setup()
-        await web.TCPSite(runner, config.address, config.port, ssl_context=tls, backlog=4096).start()
+        assert runner.server
         # Full collections over thousands of connections and jobs would stall the loop.
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop.set)
-        log.info("listening on %s:%d", config.address, config.port)
-        notify_ready()
-        await stop.wait()
+        async with listening(config.address, config.port, tls, runner.server):
+            log.info("listening on %s:%d", config.address, config.port)
+            notify_ready()
+            await stop.wait()
         await runner.cleanup()
         tasks = asyncio.all_tasks() - {asyncio.current_task()}
         for task in tasks:

@@ -1,8 +1,11 @@
 """A user speaks only for their jobs, and a node only for itself."""
 
 import base64
+import contextlib
+import socket
 
 import pytest
+from ansible_collections.nodemend.hpc.files.server import listener
 from ansible_collections.nodemend.hpc.plugins.module_utils.client import Client
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError, Refused
 
@@ -69,6 +72,13 @@ def test_a_token_works_until_revoked_and_is_stored_nowhere(loopback):
     assert not any(token.encode() in file.read_bytes() for file in (loopback.root / "server").glob("nodemend.db*"))
     loopback.nodemend("token", "revoke", loopback.query("token", "list")[0]["id"])
     assert "not signed in" in loopback.nodemend("jobs", env=env, check=False).stderr
+
+
+def test_callers_that_never_speak_do_not_shut_the_others_out(loopback):
+    with contextlib.ExitStack() as idle:
+        for _ in range(listener.AT_ONCE + 50):
+            idle.enter_context(socket.create_connection(("127.0.0.1", loopback.port)))
+        assert loopback.as_host("n2").get("/v1/whoami", timeout=20)["name"] == "n2"
 
 
 def test_a_server_of_another_cluster_is_not_trusted(loopback, tmp_path):
