@@ -2,17 +2,19 @@
 
 import argparse
 import resource
+import tempfile
 import time
 
 from tests.lab.harness.hosts import Lab
 from tests.local_cluster import changes
 
 
-def timed_site(lab):
+def timed_site(lab, more_hosts):
     """Seconds on the clock, the controller's seconds of CPU, and whether anything changed."""
     began, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = lab.playbook("nodemend.hpc.site", env={"ANSIBLE_NOCOLOR": "1"})
+    done = lab.playbook("nodemend.hpc.site", "-i", more_hosts, env={"ANSIBLE_NOCOLOR": "1"})
     took, after = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
+    assert changes(done).keys() == set(lab.hosts)
     return took, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, any(changes(done).values())
 
 
@@ -20,8 +22,10 @@ def measure(lab, nodes):
     lab.up(nodes)
     lab.each(lambda node: lab.install(node, "criu", "nftables"), lab.nodes)
     lab.install("head", "btrfs-progs")
-    first, _, _ = timed_site(lab)
-    again, controller, changed = timed_site(lab)
+    with tempfile.NamedTemporaryFile("w", suffix=".ini") as inventory:
+        print("[nodemend_compute]", *lab.nodes, sep="\n", file=inventory, flush=True)
+        first, _, _ = timed_site(lab, inventory.name)
+        again, controller, changed = timed_site(lab, inventory.name)
     assert not changed
     hosts = len(lab.hosts)
     print(

@@ -33,13 +33,13 @@ def start_delay(submit):
 
 def latency():
     api = user_client(read_client_config())
-    spec = {"directory": os.getcwd(), "command": ["sh", "-c", STAMP], "nodelist": NODES}
+    spec = {"directory": os.getcwd(), "command": ["date", "+%s.%N"], "output": "stamp", "nodelist": NODES}
     ways = {
         "sbatch": lambda: run("sbatch", "--output=/dev/null", "--wrap", STAMP),
         "submit": lambda: run("nodemend", "submit", "--nodelist", NODES, "--", "sh", "-c", STAMP),
         "api": lambda: api.post("/v1/jobs", {"spec": spec}),
     }
-    rounds = [{name: start_delay(submit) for name, submit in ways.items()} for _ in range(7)]
+    rounds = [{name: start_delay(submit) for name, submit in ways.items()} for _ in range(15)]
     return {name: statistics.median(each[name] for each in rounds) for name in ways}
 
 
