@@ -26,7 +26,7 @@ from .holdings import Holdings
 PROGRAMS, TOOLS = Path(__file__).with_name("programs"), "/home/alice/soak"
 SAME_AGE_FILES = "mkdir a b; for name in a/c a/d b/c b/d; do echo $name > $name; touch -d 2020-01-01 $name; done"
 SUPERVISORS = "nodemend-jobs.service/supervisors"
-AT_ONCE = 3
+AT_ONCE = 4
 PER_JOB = 200
 """A job's output and log are only judged at its end, so a long run is many jobs."""
 

@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
             "unknown" if job["files"] is None else format_size(job["files"]),
             job["checkpoints"],
             format_size(job["images"]),
-            show.moment(job["expires"]) or "its results are back",
+            show.moment(job["expires"]) or "its results come back",
         )
         for job in jobs
     ]
