@@ -121,11 +121,20 @@ def libraries(kind: str, target: Target, cache: Path, wheelhouse: Path | None) -
 
 
 def _pip_install(wanted: list[str], target: Target, wheelhouse: Path | None, directory: str) -> None:
-    command = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--no-cache-dir", "--retries=2"]
-    command += ["--no-warn-conflicts", "--only-binary=:all:", "--implementation=cp", f"--target={directory}"]
-    command += [f"--python-version={target.python}", *(f"--platform={tag}" for tag in target.platforms())]
-    command += ["--no-index", f"--find-links={wheelhouse}"] if wheelhouse else []
-    done = subprocess.run([*command, *wanted], capture_output=True, text=True, check=False)
+    """Wheels are chosen by `pip download`: an old `pip install` also holds them to the controller's Python."""
+    host = ["--only-binary=:all:", "--implementation=cp", f"--python-version={target.python}"]
+    host += [f"--platform={tag}" for tag in target.platforms()]
+
+    def pip(*arguments: object) -> subprocess.CompletedProcess[str]:
+        command = [sys.executable, "-m", "pip", "--quiet", "--no-cache-dir", "--retries=2", *map(str, arguments), *host]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    with tempfile.TemporaryDirectory(dir=Path(directory).parent) as wheels:
+        source = ["--no-index", f"--find-links={wheelhouse}"] if wheelhouse else []
+        done = pip("download", f"--dest={wheels}", *source, *wanted)
+        if not done.returncode:
+            as_they_are = ("--no-index", "--no-deps", "--ignore-requires-python", "--no-compile")
+            done = pip("install", f"--target={directory}", *as_they_are, *sorted(Path(wheels).iterdir()))
     if done.returncode:
         reason = done.stderr.strip().rpartition("\n")[2].removeprefix("ERROR: ")
         advice = f"add the wheel to {wheelhouse}" if wheelhouse else "without an index, set nodemend_wheelhouse"
