@@ -3,14 +3,10 @@
 import json
 import os
 import re
-import sys
-from pathlib import Path
 
-from tests.integration.loopback import free_port
+from tests.integration.loopback import BIN, free_port
 from tests.lab.harness.cluster import Cluster
 from tests.lab.harness.system import CHECKOUT, run
-
-BIN = Path(sys.executable).parent
 
 
 def changes(done):

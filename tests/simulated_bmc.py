@@ -90,9 +90,10 @@ class SimulatedBmc:
         self.process.communicate()
 
     def client(self, **changes):
-        return Bmc(
-            **{"address": self.address, "port": self.port, "user": self.user, "password": self.password} | changes
-        )
+        return Bmc(**self.login() | changes)
+
+    def login(self):
+        return {"address": self.address, "port": self.port, "user": self.user, "password": self.password}
 
     def settings(self):
         """For the `ipmi` check."""
@@ -109,9 +110,8 @@ class SimulatedBmc:
         number, sensor = next((n, sensor) for n, sensor in enumerate(self.sensors, 1) if sensor.name == name)
         self.tell(f"sensor_set_value 0x20 0 {number} {value // sensor.step} 1")
 
-    def log_event(self, sensor_type, number, event_type, offset, asserted=True):
-        direction = event_type | (0 if asserted else 0x80)
-        self.tell(f"sel_add 0x20 2 0 0 0 0 0x20 0 4 {sensor_type} {number} {direction} {offset} 0xff 0xff")
+    def log_event(self, sensor_type, number, event_type, offset):
+        self.tell(f"sel_add 0x20 2 0 0 0 0 0x20 0 4 {sensor_type} {number} {event_type} {offset} 0xff 0xff")
 
     def _lan(self, script):
         return f"""name "bmc"

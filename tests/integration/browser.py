@@ -18,9 +18,9 @@ def link_for(client, **options):
     return client.server + client.post("/v1/browsers/links", options)["path"]
 
 
-def sign_in(browser, link, **options):
+def sign_in(browser, link):
     """A page on the overview, in a profile of its own."""
-    page = browser.new_context(ignore_https_errors=True, base_url=link.partition("/sign-in")[0], **options).new_page()
+    page = browser.new_context(ignore_https_errors=True, base_url=link.partition("/sign-in")[0]).new_page()
     page.set_default_timeout(60_000)
     page.goto(link)
     page.wait_for_selector(".verdict")

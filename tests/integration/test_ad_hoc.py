@@ -78,9 +78,8 @@ def test_a_purge_above_the_agents_scratch_directory_spares_it(make_loopback, tmp
 
 def test_ipmi_power_switches_reads_back_and_keeps_the_password(tmp_path):
     with SimulatedBmc(tmp_path) as bmc:
-        login = {"address": bmc.address, "port": bmc.port, "user": bmc.user, "password": bmc.password}
         steps = [("off", True), ("off", False), ("off", False), ("cycled", False)]
-        results = [run_module("ipmi_power", **login, state=state, check_mode=check) for state, check in steps]
+        results = [run_module("ipmi_power", **bmc.login(), state=state, check_mode=check) for state, check in steps]
     assert [(each["changed"], each["power"]) for each in results] == [
         (True, "on"),
         (True, "off"),
@@ -121,8 +120,7 @@ def test_field_fault_13_with_the_server_away_the_agent_removes_only_what_an_ende
 def test_the_power_playbooks_run_by_hand(tmp_path):
     """The host is a name with a simulated BMC, and no task runs on it."""
     with SimulatedBmc(tmp_path) as bmc:
-        login = {"address": bmc.address, "port": bmc.port, "user": bmc.user, "password": bmc.password}
-        variables = json.dumps({"nodemend_bmc": login, "nodemend_force": True})
+        variables = json.dumps({"nodemend_bmc": bmc.login(), "nodemend_force": True})
 
         def play(name, *options):
             command = [BIN / "ansible-playbook", "-i", "n1,n2", "-c", "local", f"nodemend.hpc.{name}", "-e", variables]

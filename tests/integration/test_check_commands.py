@@ -3,15 +3,13 @@
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.checking import write_script
 from tests.integration.loopback import BIN
+from tests.lab.harness.system import CHECKOUT
 from tests.simulated_bmc import SimulatedBmc
-
-ROOT = Path(__file__).parents[2]
 
 
 def nodemend(*arguments, input=b""):
@@ -85,7 +83,6 @@ def test_classify_log_gives_one_verdict_per_line(tmp_path):
 def test_the_modules_work_with_no_agent_and_in_check_mode(tmp_path):
     with SimulatedBmc(tmp_path / "bmc") as bmc:
         bmc.set("Fan 1", 1200)
-        login = {"address": bmc.address, "port": bmc.port, "user": bmc.user, "password": bmc.password}
         checks = {"gone": {"kind": "mount", "path": "/no/such"}}
         expectations = [
             "not health.healthy and health.faults[0].facts.problem == 'missing' and health.hardware.threads > 0",
@@ -94,11 +91,11 @@ def test_the_modules_work_with_no_agent_and_in_check_mode(tmp_path):
         ]
         tasks = [
             {"nodemend_health_info": {"checks": checks, "only": ["gone"]}, "register": "health"},
-            {"nodemend.hpc.ipmi_info": login, "register": "bmc"},
+            {"nodemend.hpc.ipmi_info": bmc.login(), "register": "bmc"},
             {"assert": {"that": expectations}},
         ]
         (tmp_path / "play.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": tasks}]))
         argv = [BIN / "ansible-playbook", "-i", "/dev/null", "--check", "-v", tmp_path / "play.yml"]
-        done = subprocess.run(argv, cwd=ROOT, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+        done = subprocess.run(argv, cwd=CHECKOUT, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     assert bmc.password not in done.stdout

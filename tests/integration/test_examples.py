@@ -15,9 +15,9 @@ import pytest
 from ansible_collections.nodemend.hpc.plugins.module_utils import cgroups
 
 from tests.integration.examples import on_the_host
+from tests.lab.harness.system import CHECKOUT
 from tests.waiting import wait_for
 
-CHECKOUT = Path(__file__).parents[2]
 PLUGINS = sorted(path.stem for kind in ("modules", "inventory") for path in CHECKOUT.glob(f"plugins/{kind}/*.py"))
 ETC = {
     "passwd": "root:x:0:0::/root:/bin/sh\nalice:x:2001:2001::/home/alice:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",

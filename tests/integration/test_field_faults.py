@@ -45,9 +45,9 @@ def reason_has(cluster, words):
 
 def test_a_bouncing_check_holds_the_node_until_it_is_cleared(cluster, tmp_path):
     cluster.write_check("n1", "flap", f"rm {tmp_path}/flag || {{ touch {tmp_path}/flag; exit 2; }}")
-    gated = next(event["id"] for event in reversed(cluster.events()) if event["kind"] == "ready")
+    since = next(event["id"] for event in reversed(cluster.events()) if event["kind"] == "ready")
     reason_has(cluster, "keeps bouncing")
-    assert not [event for event in cluster.events() if event["id"] > gated and event["kind"] == "ready"]
+    assert not [event for event in cluster.events() if event["id"] > since and event["kind"] == "ready"]
     script = cluster.write_check("n1", "flap", "exit 0")
     assert "the faults there are flap" in cluster.nodemend("clear", "n1", "flop", check=False).stderr
     cluster.nodemend("clear", "n1", "flap")
@@ -61,10 +61,10 @@ def test_a_logged_fault_outlives_restarts_and_a_clear_reaches_an_agent_that_was_
     cluster.stop("n1", signal.SIGKILL)
     cluster.start("n1")
     wait_for(lambda: (parts[0] / "cluster" / "n1.log").read_text().count("is up") == 2, "the agent")
-    token = cluster.as_user("root", 0, operator=True)
+    operator = cluster.as_user("root", 0, operator=True)
     assert cluster.node("n1")["faults"] == ["kernel_log"]
     cluster.stop("n1")
-    token.post("/v1/nodes/clear", {"nodes": "n1", "fault": "kernel_log"})
+    operator.post("/v1/nodes/clear", {"nodes": "n1", "fault": "kernel_log"})
     cluster.stop("server", signal.SIGKILL)
     cluster.start("server")
     cluster.start("n1")
@@ -115,7 +115,7 @@ def test_a_process_that_outlives_sigkill_gates_the_node_until_it_goes(cluster, t
     cluster.wait_for_node("n1", "ready")
 
 
-def test_a_stalled_server_is_no_fault_and_each_window_arrives_once(cluster, tmp_path):
+def test_jobs_and_sweeps_go_on_while_the_server_stalls_and_each_window_arrives_once(cluster, tmp_path):
     since, server = cluster.events()[-1]["id"], cluster.daemons["server"]
     job = cluster.submit(f"touch {tmp_path}/on; until [ -e {tmp_path}/go ]; do sleep 0.05; done; touch {tmp_path}/off")
     wait_for((tmp_path / "on").exists, "the job to start")

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
 
+from tests.integration.loopback import BIN
 from tests.lab.harness.system import CHECKOUT, run
-from tests.local_cluster import BIN, LocalCluster, changes
+from tests.local_cluster import LocalCluster, changes
 from tests.waiting import wait_for
 
 NOBODY = 65534

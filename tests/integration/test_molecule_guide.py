@@ -6,9 +6,8 @@ import shutil
 
 import pytest
 
-from tests.integration.loopback import free_port
+from tests.integration.loopback import BIN, free_port
 from tests.lab.harness.system import CHECKOUT, run
-from tests.local_cluster import BIN
 
 
 @pytest.mark.slow

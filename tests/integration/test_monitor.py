@@ -12,6 +12,7 @@ from ansible_collections.nodemend.hpc.plugins.module_utils.messages.jobs import 
 
 from tests.checking import check, host, look, watching, write_script, write_tree
 from tests.faulty_storage import FuseShare, fill, tmpfs
+from tests.integration.loopback import BIN
 from tests.waiting import wait_for
 
 JOB = JobSpec("/")
@@ -254,9 +255,8 @@ def test_a_link_that_is_taken_down():
         ip link set far down
         while grep -qx up /sys/class/net/near/operstate; do sleep 0.05; done; look
     """
-    nodemend = os.path.join(os.path.dirname(sys.executable), "nodemend")
     said = subprocess.check_output(
-        ["unshare", "--net", "--mount", "bash", "-c", story, nodemend], text=True, timeout=60
+        ["unshare", "--net", "--mount", "bash", "-c", story, BIN / "nodemend"], text=True, timeout=60
     )
     assert said.splitlines() == ["OK: 1 pass", "CRITICAL: a: the link of near is lowerlayerdown; 1 fail"]
 

@@ -18,6 +18,7 @@ from ansible_collections.nodemend.hpc.plugins.module_utils.recovery.job_states i
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.checking import write_script
 from tests.modules import run_module
 from tests.properties import seeded
 from tests.waiting import wait_for
@@ -140,8 +141,7 @@ def test_a_shell_on_a_terminal_that_only_inherited_the_variable_stays():
 def test_field_fault_13_only_slurms_answer_condemns_a_process(tmp_path, squeue_double, verdict):
     """In check mode, since every other job of this machine is missing from the double's answer."""
     job = new_job()
-    (tmp_path / "squeue").write_text(f"#!/bin/sh\n{squeue_double}\n")
-    (tmp_path / "squeue").chmod(0o755)
+    write_script(tmp_path / "squeue", squeue_double)
     launched = {"SLURM_JOB_ID": job, "SLURM_JOB_UID": "4242", "SLURMD_NODENAME": "n1"}
     with (
         started(["sleep", "60"], launched, user=4242) as task,

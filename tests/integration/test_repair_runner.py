@@ -35,7 +35,7 @@ def test_a_playbook_repairs_the_lone_sick_node_of_two_and_its_words_stay_text(ma
 
 
 def test_field_fault_16_useless_failing_and_hanging_playbooks_run_the_allowed_number_of_times(make_loopback, tmp_path):
-    """The hanging one is cut short once by its timeout, whenever that comes, and once by the runner's death."""
+    """The hanging one is cut short by its timeout, and then by the runner's death unless the timeout comes first."""
     ladders = {"useless": ["useless"], "failing": ["failing"], "hanging": [{"playbook": "hanging", "timeout": 3}]}
     policy = {**QUICK, "verify": 0.5, "attempts": 2, "ladders": ladders}
     cluster = make_loopback(nodes=("n1",), server={"repairs": policy})

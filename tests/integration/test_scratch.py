@@ -15,6 +15,7 @@ from ansible_collections.nodemend.hpc.plugins.module_utils.recovery import scrat
 from ansible_collections.nodemend.hpc.plugins.module_utils.recovery.job_states import JobStates
 from ansible_collections.nodemend.hpc.plugins.module_utils.recovery.protected import vetted
 
+from tests.checking import write_script
 from tests.modules import run_module
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -107,8 +108,7 @@ def test_by_job_only_the_directories_of_ended_jobs_go(tmp_path):
 
 def test_field_fault_13_no_jobs_directory_goes_while_slurm_cannot_be_asked(tmp_path):
     make(tmp_path, "scratch/job_9/a")
-    (squeue := tmp_path / "squeue").write_text("#!/bin/sh\necho 'Unable to contact slurm controller' >&2; exit 1\n")
-    squeue.chmod(0o755)
+    write_script(tmp_path / "squeue", "echo 'Unable to contact slurm controller' >&2; exit 1")
     env = {**os.environ, "PATH": str(tmp_path)}
     result = run_module("scratch", path=tmp_path / "scratch", ended=True, older_than="0s", env=env)
     assert (result["changed"], files(tmp_path / "scratch")) == (False, ["job_9/a"])

@@ -1,4 +1,4 @@
-"""A short run of `make soak`: each kind of fault once."""
+"""A short run of `make soak`: fifteen faults, drawn with a fixed seed."""
 
 import os
 import shutil

@@ -1,6 +1,7 @@
 """Test jobs on a real server and two real agents."""
 
 import pytest
+from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
 
 from tests.checking import write_script
 from tests.waiting import wait_for
@@ -127,7 +128,7 @@ def test_a_mended_node_returns_only_after_its_test_job(cluster, tmp_path):
 
 
 def test_only_operators_change_test_jobs_and_bad_ones_are_refused(cluster, tmp_path):
-    with pytest.raises(Exception, match="operator"):
+    with pytest.raises(Refused, match="operator"):
         cluster.as_user("bob", 1002).post("/v1/test-jobs", {"name": "x", "script": "true"})
     (tmp_path / "binary").write_bytes(b"\x7fELF\0\xff")
     (tmp_path / "fine").write_text("true")

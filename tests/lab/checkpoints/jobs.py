@@ -11,7 +11,7 @@ from tests.lab.harness.system import obstacle
 from tests.waiting import wait_for
 
 PROGRAMS = Path(__file__).with_name("programs")
-# Ranks outnumber the cores here.
+# The lab's hosts share one machine, so ranks may outnumber its cores.
 YIELDING = "OMPI_MCA_mpi_yield_when_idle=1"
 TWO_NODES = ("--nodes", "2", "--export", f"ALL,{YIELDING}")
 

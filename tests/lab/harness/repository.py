@@ -42,12 +42,12 @@ def remember(record: Path, packages: Iterable[str]) -> None:
         file.writelines(f"{package}\n" for package in packages)
 
 
-def fetch(packages: Iterable[str]) -> bool:
-    """Add packages to the repository, and say whether any was new."""
+def fetch(packages: Iterable[str]) -> None:
+    """Add packages to the repository."""
     record = REPOSITORY / "requested"
     new = lacking(record, packages)
     if not new:
-        return False
+        return
     _prepare_resolver()
     _apt_get("install", "--download-only", "?essential", "apt", *new)
     index = run("apt-ftparchive", "--db", RESOLVER / "index.db", "packages", ".", cwd=REPOSITORY).stdout
@@ -56,7 +56,6 @@ def fetch(packages: Iterable[str]) -> bool:
     release = run("apt-ftparchive", "-o", f"APT::FTPArchive::Release::Codename={SUITE}", "release", ".", cwd=REPOSITORY)
     (REPOSITORY / "Release").write_text(release.stdout)
     remember(record, new)
-    return True
 
 
 def source(package: str) -> Path:
