@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import signal
@@ -50,6 +51,15 @@ class Process(NamedTuple):
     def started_at(self) -> float:
         """Seconds since the epoch, early by up to one tick."""
         return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + self.start / TICKS
+
+
+class Mapping(NamedTuple):
+    """One line of /proc/PID/maps. `mode` is like `r-xp`."""
+
+    path: bytes
+    mode: bytes
+    device: int
+    inode: int
 
 
 def read(pid: int) -> Process | None:
@@ -189,6 +199,21 @@ def content(pid: int, name: str) -> bytes:
             return file.readall()
     except OSError:
         return b""
+
+
+def mappings(pid: int) -> Iterator[Mapping]:
+    """The files that the process has mapped."""
+    # Only a newline ends a line: users choose these names.
+    for line in content(pid, "maps").split(b"\n"):
+        fields = line.split(None, 5)
+        if len(fields) == 6 and fields[5].startswith(b"/"):
+            span, mode, _, device, inode, path = fields
+            if rb"\012" in path:  # A newline, or just these four characters.
+                with contextlib.suppress(OSError):
+                    first, last = (int(address, 16) for address in span.split(b"-"))
+                    path = os.readlink(b"/proc/%d/map_files/%x-%x" % (pid, first, last))
+            major, minor = (int(number, 16) for number in device.split(b":"))
+            yield Mapping(path, mode, os.makedev(major, minor), int(inode))
 
 
 def _status(pid: int, key: bytes) -> int | None:

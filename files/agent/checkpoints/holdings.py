@@ -40,10 +40,8 @@ def survey(members: Iterable[processes.Process]) -> set[Holding]:
 
 
 def _of(process: processes.Process) -> Iterator[Holding]:
-    for line in processes.content(process.pid, "maps").splitlines():
-        _, mode, _, _, _, *path = line.split(None, 5)
-        if path and path[0].startswith(b"/"):
-            yield Holding(os.fsdecode(path[0]), process.name, b"x" in mode, mode.endswith(b"s") and b"w" in mode)
+    for path, mode, _, _ in processes.mappings(process.pid):
+        yield Holding(os.fsdecode(path), process.name, b"x" in mode, mode.endswith(b"s") and b"w" in mode)
     for number in os.listdir(f"/proc/{process.pid}/fd"):
         target = os.readlink(f"/proc/{process.pid}/fd/{number}")
         if target.startswith("/") and (found := _FLAGS.search(processes.content(process.pid, f"fdinfo/{number}"))):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
+import re
 import struct
 from collections.abc import Iterable
 
@@ -13,6 +14,7 @@ from .. import processes
 FileId = tuple[int, int]
 
 _AT_CWD, _DONT_SYNC, _INODE, _BIRTH = -100, 0x4000, 0x100, 0x800
+_NEXT_SOCKET = re.compile(rb"\n(?:[0-9a-f]{8,16}: |\Z)")
 _statx = getattr(ctypes.CDLL(None), "statx", None)
 
 
@@ -39,14 +41,13 @@ def files_in_use(root: str, pids: Iterable[int] | None = None) -> set[FileId]:
         with contextlib.suppress(OSError):
             links += [f"fd/{number}" for number in os.listdir(f"/proc/{pid}/fd")]
         found.update(filter(None, (_identify(f"/proc/{pid}/{link}".encode()) for link in links)))
-        for line in processes.content(pid, "maps").splitlines():
-            fields = line.split(None, 5)
-            if len(fields) == 6 and fields[4] != b"0":
-                major, minor = fields[3].split(b":")
-                found.add((os.makedev(int(major, 16), int(minor, 16)), int(fields[4])))
-                # On BTRFS and overlays, the device in this table is not the one that stat gives.
-                named.add(fields[5])
-    named.update(line.split(None, 7)[-1] for line in processes.content(os.getpid(), "net/unix").splitlines())
+        for mapping in processes.mappings(pid):
+            found.add((mapping.device, mapping.inode))
+            # On BTRFS and overlays, the device in this table is not the one that stat gives.
+            named.add(mapping.path)
+    # A socket's name may hold newlines, so a row ends only where the next begins.
+    rows = _NEXT_SOCKET.split(processes.content(os.getpid(), "net/unix"))
+    named.update(path for row in rows for path in row.split(None, 6)[6:])
     found.update(filter(None, (_identify(path) for path in named if path.startswith(prefix))))
     return found
 

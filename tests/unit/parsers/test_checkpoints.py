@@ -15,7 +15,7 @@ from ansible_collections.nodemend.hpc.files.agent.checkpoints.task import Setbac
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 from ansible_collections.nodemend.hpc.plugins.module_utils.recovery import in_use
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.checking import write_script
@@ -61,8 +61,7 @@ def test_a_mapped_file_may_have_any_name_of_one_line(tmp_path_factory, name, sha
     expect_held(path, statement, more == mmap.PROT_EXEC, (sharing, more) == (mmap.MAP_SHARED, mmap.PROT_WRITE))
 
 
-@pytest.mark.xfail(strict=True, reason="the table of mappings is split at \\r too, and its \\012 is taken as it stands")
-@pytest.mark.parametrize("name", ["a\rb", "a\nb"])
+@pytest.mark.parametrize("name", ["a\rb c d e f g", "a\nb"])
 def test_a_mapped_file_may_have_a_line_break_in_its_name(tmp_path, name):
     expect_held(tmp_path / name, MAP.format(mmap.MAP_PRIVATE, mmap.PROT_READ))
 
@@ -75,8 +74,9 @@ def test_an_open_file_may_have_any_name(tmp_path_factory, name, mode):
 
 
 @seeded(15)
-@given(one_line_names)
-def test_a_socket_may_have_any_name_of_one_line(tmp_path_factory, name):
+@given(names)
+@example("a\n")
+def test_a_socket_may_have_any_name(tmp_path_factory, name):
     path = tmp_path_factory.mktemp("s") / name
     with socket.socket(socket.AF_UNIX) as bound:
         bound.bind(os.fsencode(path))
