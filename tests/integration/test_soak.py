@@ -20,7 +20,7 @@ def test_a_short_soak_breaks_no_promise():
         pytest.skip("the soak's user cannot reach this Python; make .venv anew with PYTHON=/usr/bin/python3")
     # Not pytest's own, which the jobs' user cannot enter.
     root = Path(tempfile.mkdtemp(prefix="nodemend-soak-"))
-    verdict = random_faults.run_apart(root, seed=1, count=15)
+    verdict = random_faults.run_apart(root, seed=5, count=15)
     assert verdict["violations"] == [], f"the logs are in {root}"
     assert verdict["counts"]["jobs"] > 30
     shutil.rmtree(root)
