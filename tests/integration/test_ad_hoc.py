@@ -89,7 +89,7 @@ def test_ipmi_power_switches_reads_back_and_keeps_the_password(tmp_path):
     assert bmc.password not in json.dumps(results)
 
 
-def test_field_fault_13_with_the_server_away_the_agent_removes_only_what_an_ended_attempt_left(make_loopback):
+def test_with_the_server_away_the_agent_removes_only_what_an_ended_attempt_left(make_loopback):
     cluster = make_loopback(nodes=("n1",), agent={"sweep_interval": 0.2})
     job = cluster.submit("echo mine > $TMPDIR/file; echo up; sleep 600")
     cluster.wait_for_output(job, "up")

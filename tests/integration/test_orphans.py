@@ -138,7 +138,7 @@ def test_a_shell_on_a_terminal_that_only_inherited_the_variable_stays():
     ("squeue_double", "verdict"),
     [("exit 1", "Slurm cannot be asked"), ("echo $JOB SUSPENDED", "running"), ("echo $JOB COMPLETED", "killed")],
 )
-def test_field_fault_13_only_slurms_answer_condemns_a_process(tmp_path, squeue_double, verdict):
+def test_only_slurms_answer_condemns_a_process(tmp_path, squeue_double, verdict):
     """In check mode, since every other job of this machine is missing from the double's answer."""
     job = new_job()
     write_script(tmp_path / "squeue", squeue_double)

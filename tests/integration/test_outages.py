@@ -81,7 +81,6 @@ def test_a_restarted_agent_still_cancels_a_job(make_loopback):
 
 
 def test_a_stalled_server_is_no_nodes_fault(make_loopback):
-    """Field fault 2."""
     cluster = make_loopback(server=QUICK)
     number, _ = start_job(cluster)
     before = len(cluster.events())

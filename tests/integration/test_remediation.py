@@ -34,7 +34,7 @@ def with_doubles(make_loopback):
     return make
 
 
-def test_field_fault_17_a_repair_that_was_due_does_not_run_on_a_node_that_has_recovered(make_loopback):
+def test_a_repair_that_was_due_does_not_run_on_a_node_that_has_recovered(make_loopback):
     cluster = make_loopback(nodes=("n1",), server={"repairs": {**QUICK, "ladders": {"fan": ["remount"]}}})
     runner = RunnerDouble(cluster)
     check = cluster.write_check("n1", "fan", "exit 2")
@@ -77,7 +77,7 @@ def test_a_held_fault_goes_only_with_a_repair_that_clears_and_succeeds(make_loop
     assert "MC1" in cluster.wait_for_node("n1", "gated")["reason"]
 
 
-def test_field_fault_18_a_lost_share_on_most_nodes_is_one_alert_and_no_repair(with_doubles):
+def test_a_lost_share_on_most_nodes_is_one_alert_and_no_repair(with_doubles):
     with webhook_double() as hook:
         cluster, runner, nodes = with_doubles(10, {"delay": 2, "cooldown": 60}, notify={"webhook": hook.url})
         for node in nodes[:8]:

@@ -15,7 +15,6 @@ HOSTILE = "{{ 6 * 7 }} {% raw %} $(id) 'a\" 007 \\n ü"
 
 
 def test_a_playbook_repairs_the_lone_sick_node_of_two_and_its_words_stay_text(make_loopback, tmp_path):
-    """The second half of field fault 18."""
     policy = {**QUICK, "ladders": {"fan": [{"playbook": "mend.yml", "vars": {"flag": str(tmp_path / "sick")}}]}}
     cluster = make_loopback(server={"repairs": policy})
     seen = tmp_path / "seen"
@@ -34,7 +33,7 @@ def test_a_playbook_repairs_the_lone_sick_node_of_two_and_its_words_stay_text(ma
     assert "repaired" in cluster.nodemend("repairs").stdout
 
 
-def test_field_fault_16_useless_failing_and_hanging_playbooks_run_the_allowed_number_of_times(make_loopback, tmp_path):
+def test_useless_failing_and_hanging_playbooks_run_the_allowed_number_of_times(make_loopback, tmp_path):
     """The hanging one is cut short by its timeout, and then by the runner's death unless the timeout comes first."""
     ladders = {"useless": ["useless"], "failing": ["failing"], "hanging": [{"playbook": "hanging", "timeout": 3}]}
     policy = {**QUICK, "verify": 0.5, "attempts": 2, "ladders": ladders}

@@ -106,7 +106,7 @@ def test_by_job_only_the_directories_of_ended_jobs_go(tmp_path):
     assert files(top) == ["8.1/a"]
 
 
-def test_field_fault_13_no_jobs_directory_goes_while_slurm_cannot_be_asked(tmp_path):
+def test_no_jobs_directory_goes_while_slurm_cannot_be_asked(tmp_path):
     make(tmp_path, "scratch/job_9/a")
     write_script(tmp_path / "squeue", "echo 'Unable to contact slurm controller' >&2; exit 1")
     env = {**os.environ, "PATH": str(tmp_path)}

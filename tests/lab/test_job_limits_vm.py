@@ -15,7 +15,6 @@ def queue(vm):
 
 @pytest.mark.timeout(1800)
 def test_a_job_that_passes_its_memory_limit_is_told_why_and_the_node_stays_ready(queue):
-    """Field fault 10."""
     for _ in range(3):
         job = queue.submit("--mem", "64M", "--", "python3", "-c", "bytearray(b'x' * (200 << 20))")
         ended = queue.wait_for_job(job, "failed", timeout=300)

@@ -26,7 +26,7 @@ def switched(lab, tmp_path_factory):
         yield lambda: (directory / "switched").read_text().split()
 
 
-def test_field_fault_12_only_the_ended_jobs_child_and_files_go(lab, cluster):
+def test_only_the_ended_jobs_child_and_files_go(lab, cluster):
     litter = "echo > $TMPDIR/file; echo > /dev/shm/{0}; ipcmk -M 4096; setsid sleep {0} & echo $TMPDIR > scratch-{0}"
     stopped = cluster.submit("--nodelist", "n1", "--", "sh", "-c", litter.format(7002) + "; kill -STOP $$")
     wait_for(lambda: lab.ok("n1", "ps -u alice -o stat= | grep -q T"), "the second job to stop")
