@@ -140,8 +140,9 @@ class Node(Host):
         share.mkdir()
         self.file_server = subprocess.Popen(["bindfs", "-f", "--multithreaded", cluster.work, share])
         wait_for(share.is_mount, f"{name}'s share")
-        disk = {"path": str(self.disk), "min_free": "1M"}
-        checks = {**CHECKS, "disk": disk, "mount": {"path": str(cluster.work), "timeout": 1}}
+        # A fault that keeps coming back is held for a person. Here they all do, and nobody is there.
+        disk = {"path": str(self.disk), "min_free": "1M", "bounces": 1000}
+        checks = {**CHECKS, "disk": disk, "mount": {"path": str(cluster.work), "timeout": 1, "bounces": 1000}}
         places = {"state_dir": str(self.disk / "state"), "scratch_dir": str(self.scratch), "cgroup": cgroup}
         cluster.configure(name, {"server": self.link.url, "checks": checks, "single_user": False, **places})
         self._machine = self.init = self.bystander = None
