@@ -56,7 +56,7 @@ async def _serve(config: Config) -> None:
         cluster.spawn(cluster.keep_time())
         # A poll that is cut off must end at once, so that a dead agent is given no job.
         runner = web.AppRunner(
-            application(cluster), access_log=None, handler_cancellation=True, keepalive_timeout=15, shutdown_timeout=0.1
+            application(cluster), access_log=None, handler_cancellation=True, keepalive_timeout=15, shutdown_timeout=2
         )
         await runner.setup()
         assert runner.server
@@ -70,8 +70,21 @@ async def _serve(config: Config) -> None:
             log.info("listening on %s:%d", config.address, config.port)
             notify_ready()
             await stop.wait()
+        await hang_up(runner.server)
         await runner.cleanup()
         tasks = asyncio.all_tasks() - {asyncio.current_task()}
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def hang_up(server: web.Server) -> None:
+    """Requests in progress get a moment to end, and then polls are cut off.
+
+    A short `shutdown_timeout` would do the same, but aiohttp logs an error if a request ends just as that runs out.
+    """
+    server.pre_shutdown()
+    await asyncio.sleep(0.1)
+    for connection in server.connections:
+        if connection.transport:
+            connection.transport.abort()
