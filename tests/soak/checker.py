@@ -5,6 +5,8 @@ from collections import defaultdict
 
 DESTRUCTIVE = ("power_cut", "power_cut_and_fence", "kill_supervisor")
 """The only faults that may cost a job an attempt that has begun."""
+SICKENING = ("full_disk", "hung_mount")
+"""A job that fails while its node has one of these gets another attempt."""
 ENDED = ("completed", "failed", "cancelled", "timeout")
 SLACK = 5
 """A loaded machine may take this long to notice an exit."""
@@ -53,10 +55,12 @@ def _attempts(outcome, marks, faults):
     if any((attempt["outcome"], attempt["exit_code"]) == ("exited", 0) for attempt in outcome.history[:-1]):
         yield "ran again after it had completed"
     starts = [mark for mark in marks if mark.what == "start"]
+    failed = {attempt["number"] for attempt in outcome.history if attempt["exit_code"]}
     for one, following in itertools.pairwise(starts):
+        excuses = DESTRUCTIVE + SICKENING if one.attempt in failed else DESTRUCTIVE
         if one.attempt >= following.attempt:
             yield f"started attempt {following.attempt} after attempt {one.attempt}"
-        elif not _struck(faults, DESTRUCTIVE, one.nodes, one.time - SLACK, following.time):
+        elif not _struck(faults, excuses, one.nodes, one.time - SLACK, following.time):
             yield f"lost attempt {one.attempt} on {','.join(one.nodes)}, where no node or supervisor had died"
 
 

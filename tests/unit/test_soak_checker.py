@@ -20,6 +20,12 @@ def test_a_job_may_start_again_after_a_power_cut():
     assert violations(rescued_job()) == []
 
 
+def test_a_job_that_failed_on_a_sick_node_may_start_again():
+    history = rescued_job()
+    history.faults[0].kind, history.outcomes[1].history[0]["exit_code"] = "full_disk", 3
+    assert violations(history) == []
+
+
 @pytest.mark.parametrize(
     ("spoil", "seen"),
     [
@@ -34,6 +40,7 @@ def test_a_job_may_start_again_after_a_power_cut():
         (lambda history: history.outcomes[1].history[0].update(outcome="exited", exit_code=0), "ran again"),
         (lambda history: history.ledger.append(Mark("start", 1, 2, ["n2"], 105)), "attempt 2 after attempt 2"),
         (lambda history: setattr(history.faults[0], "kind", "kill_daemon"), "no node or supervisor had died"),
+        (lambda history: setattr(history.faults[0], "kind", "full_disk"), "no node or supervisor had died"),
         (lambda history: setattr(history.faults[0], "host", "n3"), "no node or supervisor had died"),
         (lambda history: history.deaths.append(("server", 102)), "exited by itself"),
     ],
