@@ -16,5 +16,3 @@ ansible:
     args:
       ansible_playbook:
         - --inventory=${MOLECULE_PROJECT_DIRECTORY}/inventories/lab
-scenario:
-  test_sequence: [prepare, converge, idempotence, side_effect, verify]

@@ -7,4 +7,5 @@ ansible:
         - --inventory=${MOLECULE_PROJECT_DIRECTORY}/inventories/lab
         - --inventory=${MOLECULE_PROJECT_DIRECTORY}/tests/lab/slurm-inventory.yml
 scenario:
-  test_sequence: [prepare, converge, idempotence, verify]
+  # Molecule skips `prepare` if an earlier run got through it, even on other hosts. `destroy` makes it forget.
+  test_sequence: [destroy, prepare, converge, idempotence, verify]
