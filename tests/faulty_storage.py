@@ -62,6 +62,7 @@ class FuseShare:
             options = f"fd={number},rootmode=40000,user_id=0,group_id=0,allow_other"
             mount = ["mount", "--internal-only", "--no-canonicalize", "-t", "fuse.share", "-o", options, "test"]
             subprocess.run([*mount, self.path], pass_fds=[number], check=True)
+            self._attached = True
             self.daemon = subprocess.Popen(
                 [sys.executable, "-IS", __file__, str(number), self._mood], pass_fds=[number]
             )
@@ -71,7 +72,13 @@ class FuseShare:
     def __exit__(self, *_):
         self.daemon.kill()
         self.daemon.wait()
-        subprocess.run(["umount", "--lazy", "--no-canonicalize", self.path], check=True)
+        if self._attached:
+            self.detach()
+
+    def detach(self):
+        """Whoever waits on it goes on waiting."""
+        subprocess.run(["umount", "--lazy", "--no-canonicalize", "--internal-only", self.path], check=True)
+        self._attached = False
 
     def behave(self, mood):
         draft = self._mood.with_suffix(".draft")

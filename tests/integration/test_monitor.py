@@ -56,6 +56,28 @@ def test_a_hung_share_is_blamed_alone_and_holds_one_probe(share, disk):
         monitor.wait_until_healthy()
 
 
+def test_a_hung_share_that_is_mounted_anew_passes_though_its_probes_stay_stuck(share, tmp_path):
+    checks = {
+        "shared": {"kind": "mount", "path": str(share.path), "timeout": "1s"},
+        "linked": {"kind": "disk", "path": str(tmp_path / "link"), "timeout": "1s", "writable": False},
+    }
+    (tmp_path / "link").symlink_to(share.path)
+    with watching(checks) as monitor:
+        monitor.wait_until_healthy()
+        share.stop()
+        assert {monitor.wait_for_fault(name).facts["problem"] for name in checks} == {"hung"}
+        with tmpfs(tmp_path / "unrelated"):
+            monitor.wait_for_runs("shared", 5)
+        monitor.wait_for_runs("shared", 5)
+        assert probes() == 2
+
+        share.detach()
+        with FuseShare(share.path):
+            monitor.wait_until_healthy()
+            assert monitor.before_job(JOB) is None
+            wait_for(lambda: probes() == 2, "all but the stuck probes to end", every=0.003)
+
+
 def test_stale_slow_and_missing_are_told_apart(share, tmp_path):
     mount, node = check("mount", path=str(share.path), max_latency="20ms"), host()
     share.behave("stale")

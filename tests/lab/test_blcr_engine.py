@@ -56,7 +56,7 @@ def test_ranks_stay_stopped_without_forward_job_control(lab, cluster, option, fo
 @pytest.mark.parametrize("way", ["blcr", "blcr-mpi"])
 @pytest.mark.parametrize(("trouble", "named"), [("fail", "checkpoint failed:"), ("hang", " within ")])
 def test_a_failed_checkpoint_leaves_the_job_running(lab, cluster, way, trouble, named):
-    """The tool that hung stops the job only afterwards, when the node or the server has long given the checkpoint up."""
+    """The tool that hung stops the job only afterwards, when the checkpoint has long been given up."""
     job = Phases(cluster, "--checkpointable", *WAYS[way])
     steer(lab, f"touch {trouble}")
     said = job.nodemend("checkpoint", check=False).stderr

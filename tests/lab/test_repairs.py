@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.lab import repair_site
+from tests.lab.checkpoints.jobs import counter, expect_unbroken_count
 from tests.lab.repair_site import latest_repair, wait_for_repair
 from tests.waiting import wait_for
 
@@ -93,6 +94,31 @@ def test_a_stale_mount_is_detached_and_mounted_again(lab, cluster):
     lab.sh("n1", "kill -KILL $(pgrep -f '^bindfs /srv/proj')")
     assert wait_for_repair(cluster, "n1", "remount", after=before)["fault"] == "mount:/proj"
     assert lab.ok("n1", "ls /proj")
+
+
+@pytest.mark.slow
+def test_a_hung_mount_is_detached_once_no_job_runs(lab, cluster):
+    lab.sh("n2", "mkdir /proj /srv/proj; echo '/srv/proj /proj fuse.bindfs defaults 0 0' >> /etc/fstab; mount /proj")
+    wait_for(lambda: "mount:/proj" in [check["name"] for check in cluster.query("node", "n2")["checks"]])
+    job = cluster.submit("--nodelist", "n2", "--", "sh", "-c", "until test -e done; do sleep 0.2; done")
+    cluster.wait_for_job(job, "running")
+    before, daemon = latest_repair(cluster), lab.sh("n2", "pgrep -f '^bindfs /srv/proj'")
+    lab.on("n2", "kill", "-STOP", daemon)
+    spared = wait_for_repair(cluster, "n2", "remount", "failed", after=before)
+    assert f"Job {job} is running" in spared["detail"]
+    lab.on("head", "touch", "done", user="alice")
+    assert cluster.wait_for_job(job, "completed")["attempts"] == 1
+    cluster.wait_for_node("n2", "ready")
+    assert lab.ok("n2", "timeout 10 ls /proj")
+    lab.on("n2", "kill", "-KILL", daemon)
+
+
+@pytest.mark.slow
+def test_a_rolling_reboot_moves_a_checkpointed_job(lab, cluster):
+    job = counter(cluster, "--checkpointable", "--nodelist", "n[1-2]")
+    lab.playbook("nodemend.hpc.rolling_reboot", "--limit", job.show()["nodes"][0])
+    assert len(job.events("job_restored")) == 1
+    expect_unbroken_count(job)
 
 
 @pytest.mark.slow

@@ -196,6 +196,7 @@ class Monitor:
             self.host.new_sweep()
             with self._lock:
                 self._expire(now, overslept=now - wake_at)
+                self._abandon_probes_of_detached_mounts()
                 batch = self._claim([slot for slot in self._slots.values() if slot.due <= now], now)
             self._dispatch(batch)
             self._announce()
@@ -214,6 +215,12 @@ class Monitor:
             if slot.started is not None and now >= slot.deadline and (not slot.overdue or slot.due <= now):
                 slot.overdue = True
                 self._record(slot, slot.check.timed_out(f"no answer in {format_duration(slot.check.timeout)}"), now)
+
+    def _abandon_probes_of_detached_mounts(self) -> None:
+        """They may never return. A check that names no path, or a link, may wait on the same mount as one that does."""
+        stuck = [slot for slot in self._slots.values() if slot.overdue]
+        if any(slot.lost_its_mount(self.host) for slot in stuck):
+            self._slots.update({slot.name: slot.successor() for slot in stuck})
 
     def _claim(self, slots: Iterable[Slot], now: float) -> deque[Slot]:
         batch = deque(slot for slot in slots if slot.started is None)

@@ -16,6 +16,8 @@ class Mount(NamedTuple):
     source: str
     type: str
     options: str
+    number: int = 0
+    """The kernel's id. A mount that was detached keeps it for as long as anything waits on it."""
 
     def has(self, option: str) -> bool:
         """Whether it has this very option; `errors=remount-ro` is not `ro`."""
@@ -37,7 +39,7 @@ def parse_mountinfo(text: str) -> dict[str, Mount]:
             if "ro" in options:
                 options = [option for option in options if option != "rw"]
             if kind != "autofs" or path not in table:
-                table[path] = Mount(path, _unescape(source), kind, ",".join(dict.fromkeys(options)))
+                table[path] = Mount(path, _unescape(source), kind, ",".join(dict.fromkeys(options)), int(fields[0]))
     return table
 
 
@@ -53,8 +55,8 @@ def parse_fstab(text: str) -> list[Mount]:
 
 def holder(table: dict[str, Mount], path: str) -> str:
     """The mount point that a path with no links in it lies on."""
-    while path != "/" and path not in table:
-        path = os.path.dirname(path)
+    while path not in table and (parent := os.path.dirname(path)) != path:
+        path = parent
     return path
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from collections.abc import Callable
 
@@ -9,6 +10,7 @@ from ..errors import NodemendError
 from .base import Check, Outcome
 from .gate import Gate
 from .host import Host
+from .mount_table import holder
 
 
 class Slot:
@@ -24,6 +26,7 @@ class Slot:
         self.runs = 0
         self.mended: float | None = None
         """Since when its fault has only been waiting for the test job."""
+        self._mount: int | None = None
 
     @property
     def deadline(self) -> float:
@@ -34,6 +37,7 @@ class Slot:
         """An outcome, or a family's members. Whatever goes wrong is an outcome too."""
         check = self.check
         try:
+            self._mount = self._mount_beneath(host)
             return check.members(host) if check.is_family() else check.run(host)
         except TimeoutError as error:
             return check.timed_out(str(error))
@@ -41,6 +45,23 @@ class Slot:
             return Outcome("unknown", str(error))
         except Exception as error:
             return Outcome("unknown", f"the check crashed: {error!r}")
+
+    def lost_its_mount(self, host: Host) -> bool:
+        """Whether the check's path now leads to another mount than when its latest run began."""
+        return self._mount is not None and self._mount != self._mount_beneath(host)
+
+    def successor(self) -> Slot:
+        """Takes the place of this one, which is left to its stuck run."""
+        fresh = copy.copy(self)
+        fresh.check, fresh.started, fresh.overdue, fresh.due = copy.copy(self.check), None, False, 0
+        return fresh
+
+    def _mount_beneath(self, host: Host) -> int | None:
+        if not (path := self.check.facts().get("path")):
+            return None
+        table = host.mounts.current()
+        mount = table.get(holder(table, path))
+        return mount.number if mount else None
 
 
 def aside(work: Callable[[], None], patience: float) -> None:

@@ -113,7 +113,7 @@ def test_the_journal_gives_any_message_as_text(printing, monkeypatch, message, r
 def test_a_mount_may_have_any_name(name, source, tags, fstab):
     wanted = mount_table.Mount(f"/{name}", source, "nfs", "rw,hard")
     row = f"36 35 98:0 /{escaped(name)} /{escaped(name)} rw{tags} - nfs {escaped(source)} rw,hard\n"
-    assert mount_table.parse_mountinfo(row) == {wanted.path: wanted}
+    assert mount_table.parse_mountinfo(row) == {wanted.path: wanted._replace(number=36)}
     first, *others = mount_table.parse_fstab(f" {escaped(source)}\t/{escaped(name)}/ nfs rw,hard 0 0\r\n{fstab}")
     assert first == wanted
     assert not [other for other in others if other.path.startswith("//")]
