@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
+import signal
 import struct
+from collections.abc import Iterator
 
 NAMESPACES = {"time": 0x80, "mnt": 0x20000, "uts": 0x4000000, "ipc": 0x8000000, "pid": 0x20000000, "net": 0x40000000}
 MS_NOSUID, MS_NODEV, MS_BIND, MS_REC, MS_PRIVATE, MS_SLAVE = 0x2, 0x4, 0x1000, 0x4000, 0x40000, 0x80000
@@ -16,6 +18,7 @@ _OPEN_TREE, _MOVE_MOUNT, _PIDFD_GETFD, _MOUNT_SETATTR = 428, 429, 438, 442
 _AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
 _OPEN_TREE_CLONE, _MOVE_MOUNT_BY_DESCRIPTORS = 0x1, 0x44
 _READ_ONLY, _NOSUID = 0x1, 0x2
+_PR_GET_PDEATHSIG = 2
 _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE, _CAPABILITY_VERSION = 47, 2, 0x20080522
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -39,6 +42,23 @@ def setns(descriptor: int) -> None:
 
 def prctl(option: int, *values: int) -> None:
     _call("prctl", "prctl", option, *values, *[0] * (4 - len(values)))
+
+
+def die_with(parent: int) -> None:
+    """Be killed when the parent ends, or now if it has. One in an outer PID namespace shows as 0 either way."""
+    prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() not in (parent, 0):
+        os._exit(1)
+
+
+@contextlib.contextmanager
+def changing_user() -> Iterator[None]:
+    """The kernel forgets `die_with` at any change of user or group. This renews it."""
+    parent, number = os.getppid(), ctypes.c_int()
+    prctl(_PR_GET_PDEATHSIG, ctypes.addressof(number))
+    yield
+    if number.value:
+        die_with(parent)
 
 
 def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:

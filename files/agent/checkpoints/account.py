@@ -8,6 +8,8 @@ import pwd
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .. import kernel
+
 
 class Account(NamedTuple):
     name: str
@@ -25,20 +27,23 @@ class Account(NamedTuple):
 
     def become(self) -> None:
         """For good."""
-        os.setgroups(self.groups)
-        os.setgid(self.gid)
-        os.setuid(self.uid)
+        with kernel.changing_user():
+            os.setgroups(self.groups)
+            os.setgid(self.gid)
+            os.setuid(self.uid)
 
     @contextlib.contextmanager
     def acting(self) -> Iterator[None]:
         """For the block, in a process with one thread."""
         groups, gid = os.getgroups(), os.getegid()
-        os.setgroups(self.groups)
-        os.setegid(self.gid)
-        os.seteuid(self.uid)
+        with kernel.changing_user():
+            os.setgroups(self.groups)
+            os.setegid(self.gid)
+            os.seteuid(self.uid)
         try:
             yield
         finally:
-            os.seteuid(0)
-            os.setegid(gid)
-            os.setgroups(groups)
+            with kernel.changing_user():
+                os.seteuid(0)
+                os.setegid(gid)
+                os.setgroups(groups)

@@ -13,6 +13,7 @@ from typing import Generic, TypeVar
 from ....plugins.module_utils import processes
 from ....plugins.module_utils.errors import NodemendError, explain
 from ....plugins.module_utils.messages.checkpoints import SetbackKind
+from .. import kernel
 
 T = TypeVar("T")
 
@@ -42,13 +43,14 @@ def as_error(error: BaseException) -> NodemendError:
 
 
 class Task(Generic[T]):
-    """Starts at once. Its descriptor becomes readable when `result` will not block."""
+    """Starts at once, and dies with its parent. Its descriptor becomes readable when `result` will not block."""
 
     def __init__(self, work: Callable[[], T]) -> None:
         self._answer, writer = os.pipe()
-        self._pid = os.fork()
+        parent, self._pid = os.getpid(), os.fork()
         if not self._pid:
             try:
+                kernel.die_with(parent)
                 reset_signals()
                 try:
                     answer = json.dumps({"result": work()}, default=vars)
@@ -71,7 +73,7 @@ class Task(Generic[T]):
         with contextlib.suppress(ChildProcessError):
             os.waitpid(self._pid, 0)
         if not answer:
-            raise NodemendError("the process that did the work was killed")
+            raise Setback("interrupted", "the process that did the work was killed")
         outcome = json.loads(answer)
         if "error" in outcome:
             raise Setback(outcome["kind"], outcome["error"]) if outcome["kind"] else NodemendError(outcome["error"])

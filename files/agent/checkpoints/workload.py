@@ -29,6 +29,8 @@ from .worker import Worker
 
 SHAKEN_FOR = 60
 """A job that fails this soon after a dump was killed halfway may be failing because of that."""
+DELIVERY_TRIES = 3
+"""For a copy of the results that something kills."""
 _STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.ESTALE, errno.EIO, errno.EROFS)
 
 
@@ -44,6 +46,7 @@ class CheckpointedWorkload(LaunchingWorkload):
         self._job: EnclosedJob | None = None
         self._saver: Saver | None = None
         self._follower: OutputFollower | None = None
+        self._deliveries = 0
 
     @property
     def _volume(self) -> str:
@@ -185,6 +188,7 @@ class CheckpointedWorkload(LaunchingWorkload):
 
     def _deliver(self) -> None:
         if self._first:
+            self._deliveries += 1
             self._worker.start("deliver", self._send_results, self._delivered)
 
     def _send_results(self) -> list[str]:
@@ -214,10 +218,14 @@ class CheckpointedWorkload(LaunchingWorkload):
         self._worker.start(stage, work, done)
 
     def _failed(self, error: NodemendError) -> None:
+        setback = error.kind if isinstance(error, Setback) else None
         if self._instruction.stage == "deliver":
-            self._finish(f"its results could not be copied back: {error}")
+            if setback == "interrupted" and self._deliveries < DELIVERY_TRIES:
+                self._deliver()
+            else:
+                self._finish(f"its results could not be copied back: {error}")
             return
-        self._progress.setback = error.kind if isinstance(error, Setback) else None
+        self._progress.setback = setback
         self._tell()
         ran = STAGES.index(self._progress.done) >= STAGES.index("run")
         self.context.finish(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import socket
 from typing import Callable
 
@@ -21,6 +22,7 @@ class Line:
         self._link: Link | None = None
         self.on_order: Callable[[], None] = lambda: None
         self.released = False
+        os.register_at_fork(after_in_child=self._close)
 
     def first_order(self) -> AttemptOrder | None:
         """Wait for the order that carries the assignment. There is none if the agent died before sending it."""
@@ -61,6 +63,11 @@ class Line:
                 self.on_order()
             else:
                 self.released = True
+
+    def _close(self) -> None:
+        """The agent learns of a supervisor's death from its line, so no child may keep that open."""
+        self._hang_up()
+        self._listener.close()
 
     def _hang_up(self) -> None:
         if self._link:

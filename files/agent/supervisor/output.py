@@ -21,15 +21,15 @@ class Output:
         self._file: int | None = None
         self._pipes: set[int] = set()
         self._backlog = b""
-        self._offered = 0
         self._paused = False
-        self.size = 0
+        self.offered = self.size = 0
+        """The bytes that it has taken in, and those of them that are in the file."""
         loop.on_tick.append(self.flush)
 
     @property
     def cut(self) -> bool:
         """Whether the job wrote more than is kept."""
-        return self._offered > MAX_OUTPUT
+        return self.offered > MAX_OUTPUT
 
     def open(self) -> None:
         """The file's existence tells a later agent that the job may have started."""
@@ -47,8 +47,8 @@ class Output:
     def write(self, data: bytes) -> None:
         """Add to the output."""
         if not self.cut:
-            self._backlog += data[: MAX_OUTPUT - self._offered]
-            self._offered += len(data)
+            self._backlog += data[: MAX_OUTPUT - self.offered]
+            self.offered += len(data)
             self._backlog += _CUT if self.cut else b""
             self.flush()
 

@@ -57,7 +57,7 @@ STAGES: tuple[Stage, ...] = get_args(Stage)
 STEPS: tuple[Step, ...] = get_args(Step)
 SetbackKind = Literal["refused", "mismatch", "damaged", "unrestorable", "transient", "interrupted"]
 """refused: the job's own fault. mismatch: this node differs. transient: it may work in a moment.
-interrupted: a dump was killed halfway."""
+interrupted: a dump, or another step, was killed halfway."""
 
 
 @dataclass
