@@ -1,18 +1,10 @@
 """A checkpoint is whole or does not exist, and a failed one leaves the job running."""
 
-import subprocess
-
 import pytest
 
 from tests.lab.checkpoints.jobs import TWO_NODES, Job, counter, expect_unbroken_count
+from tests.lab.checkpoints.meddling import interrupt, let_criu_stall, stall_a_checkpoint
 from tests.waiting import wait_for
-
-STALLING_CRIU = """#!/bin/sh
-if [ "$1" = dump ]; then
-    while [ -e /usr/local/stall ]; do sleep 0.05; done
-fi
-exec /usr/sbin/criu "$@"
-"""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -21,29 +13,11 @@ def impatient_server(lab, cluster):
     configure += "; c['checkpoints'] = {'timeout': 12}; yaml.safe_dump(c, open(p, 'w'))"
     lab.on("head", "/opt/nodemend/current/bin/python", "-c", configure)
     lab.on("head", "systemctl", "restart", "nodemend-server")
-    for node in lab.nodes:
-        lab.write(node, "/usr/local/sbin/criu", STALLING_CRIU, mode="755")
+    let_criu_stall(lab)
 
 
 def frozen(lab, job, node):
     return lab.ok(node, f"grep -q 1 /sys/fs/cgroup/system.slice/nodemend-jobs.service/{job.id}.*/job/cgroup.freeze")
-
-
-def stall_a_checkpoint(lab, job, node):
-    """Returns the command that waits for it."""
-    lab.on(node, "touch", "/usr/local/stall")
-    command = lab.command("head", "nodemend", "checkpoint", job.id, user="alice")
-    asking = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-    wait_for(lambda: lab.ok(node, "pgrep -f '[c]riu dump'"), "the dump to begin")
-    return asking
-
-
-def interrupt(lab, job):
-    """End the attempt as a node's shutdown does, which is quicker than waiting for a dead node to be noticed."""
-    node = job.show()["nodes"][0]
-    supervisors = "/sys/fs/cgroup/system.slice/nodemend-jobs.service/supervisors/cgroup.procs"
-    first = f"head -1 /sys/fs/cgroup/system.slice/nodemend-jobs.service/{job.id}.*/job/cgroup.procs"
-    lab.sh(node, f"p=$({first}); until grep -qx $p {supervisors}; do p=$(ps -o ppid= $p); done; kill $(ps -o ppid= $p)")
 
 
 def checkpoints_on_disk(job):
@@ -94,6 +68,35 @@ def test_a_daemon_may_die_while_the_job_is_frozen(lab, cluster, host, unit):
     job.open_gates("open")
     job.wait_for_end()
     assert job.output().startswith("step 10 of 20\nstep 20 of 20\nresult ")
+
+
+def test_a_job_whose_dump_is_killed_from_outside_goes_back_to_its_checkpoint(lab, cluster):
+    job = counter(cluster)
+    job.checkpoint()
+    (node,) = job.show()["nodes"]
+    asking = stall_a_checkpoint(lab, job, node)
+    lab.sh(node, "kill -KILL $(pgrep -of '[c]riu dump'); rm /usr/local/stall")
+    job.wait_for_restore()
+    asking.communicate()
+    assert "may be damaged: criu dump was killed by SIGKILL" in job.events("job_requeued")[0]
+    expect_unbroken_count(job)
+
+
+def test_a_job_outlives_the_reader_of_its_output_and_then_its_supervisor(lab, cluster):
+    job = counter(cluster)
+    job.checkpoint()
+    (node,) = job.show()["nodes"]
+    reader = f"$(find /proc/[0-9]*/fd -user root -lname '/srv/nodemend/{job.id}-*/output' | cut -d/ -f3)"
+    lab.sh(node, f"kill -KILL {reader}")
+    job.open_gates(400)
+    job.wait_for_output("at 650")
+    assert job.output() == "at 400\nat 650\n"
+
+    second = lab.sh(node, f"echo {reader}")
+    lab.sh(node, f"kill -KILL $(ps -o ppid= {second})")
+    job.wait_for_restore()
+    wait_for(lambda: not lab.ok(node, f"kill -0 {second}"), "the reader to die with its supervisor")
+    expect_unbroken_count(job)
 
 
 def test_a_damaged_image_gives_way_to_the_one_before(lab, cluster):

@@ -23,10 +23,13 @@ LEASE = 10.0
 
 
 class Saver:
-    """Follows the server's orders for a round. `progress` is the answer, and `tell` is called when it has changed."""
+    """Follows the server's orders for a round. `progress` is the answer, and `tell` is called when it has changed.
 
-    def __init__(self, job: EnclosedJob, loop: Loop, tell: Callable[[], None]) -> None:
-        self._job, self._tell = job, tell
+    `give_up` is called, with the reason, when the job's processes can no longer be trusted.
+    """
+
+    def __init__(self, job: EnclosedJob, loop: Loop, tell: Callable[[], None], give_up: Callable[[str], None]) -> None:
+        self._job, self._tell, self._give_up = job, tell, give_up
         self._worker = Worker(loop, self._failed)
         self._order: RoundOrder | None = None
         self._heard = self._deadline = self._retry_at = self._told = 0.0
@@ -35,11 +38,15 @@ class Saver:
         self._copied = memoryview(mmap.mmap(-1, 8)).cast("Q")
         self.progress: RoundProgress | None = None
         self.interrupted_at = float("-inf")
-        """When a dump was last killed halfway, which may have harmed the job."""
+        """When it last killed a dump that took too long, which may have harmed the job."""
 
     @property
     def frozen(self) -> bool:
         return self._frozen_at is not None
+
+    @property
+    def dumping(self) -> bool:
+        return self._worker.doing == "dump"
 
     def follow(self, order: RoundOrder | None) -> None:
         if order != self._order:
@@ -98,7 +105,9 @@ class Saver:
             self._deadline = self._frozen_at + order.timeout
             self._worker.start(step, job.freeze, lambda _: self._done("freeze"))
         elif step == "dump":
-            self._worker.start(step, lambda: job.dump(place), lambda size: self._done("dump", size=size))
+            self._worker.start(
+                step, lambda: job.dump(place), lambda size: self._done("dump", size=size), self._dump_failed
+            )
         elif self.frozen and not order.hold:
             self._thaw()
         else:
@@ -143,14 +152,19 @@ class Saver:
         self._tell()
         self._advance()
 
+    def _dump_failed(self, error: NodemendError) -> None:
+        """If CRIU was killed, the processes have run on half taken apart. A script may well hide that one crashed."""
+        if isinstance(error, Setback) and error.kind == "interrupted" and self._job.engine.restores_processes:
+            self.stop()
+            self._give_up(f"its processes may be damaged: {error}")
+        else:
+            self._failed(error)
+
     def _failed(self, error: NodemendError) -> None:
         log.warning("a checkpoint failed: %s", error)
         if not self._wanted():
             self._retry_at = time.monotonic() + 1
-        kind = error.kind if isinstance(error, Setback) else None
-        if kind == "interrupted":
-            self.interrupted_at = time.monotonic()
-        self._fail(str(error), transient=kind == "transient")
+        self._fail(str(error), transient=isinstance(error, Setback) and error.kind == "transient")
         self._advance()
 
     def _fail(self, reason: str, transient: bool = False) -> None:

@@ -16,8 +16,14 @@ class Worker:
         self._task: Task[Any] | None = None
         self.doing = ""
 
-    def start(self, name: str, work: Callable[[], object], then: Callable[[Any], None]) -> None:
-        """`then` gets the work's result as plain data."""
+    def start(
+        self,
+        name: str,
+        work: Callable[[], object],
+        then: Callable[[Any], None],
+        on_error: Callable[[NodemendError], None] | None = None,
+    ) -> None:
+        """`then` gets the work's result as plain data. `on_error` stands in for the worker's own."""
         assert not self._task
         try:
             task = Task(work)
@@ -30,7 +36,7 @@ class Worker:
             try:
                 result = task.result()
             except NodemendError as error:
-                self._on_error(error)
+                (on_error or self._on_error)(error)
             else:
                 then(result)
 

@@ -66,6 +66,7 @@ class CheckpointedWorkload(LaunchingWorkload):
     def tick(self) -> None:
         if self._saver:
             self._saver.tick()
+            self._advance()
 
     def warn(self, number: int) -> None:
         members = self._job.enclosure.members() if self._job else []
@@ -103,7 +104,9 @@ class CheckpointedWorkload(LaunchingWorkload):
             return
         done, wanted = STAGES.index(self._progress.done), STAGES.index(self._instruction.stage)
         if done < wanted:
-            getattr(self, f"_{STAGES[done + 1]}")()
+            # A job that ends in mid-dump may have crashed because the dump was killed, which its end will show.
+            if not (self._saver and self._saver.dumping):
+                getattr(self, f"_{STAGES[done + 1]}")()
         elif self._saver and self._progress.done == "run":
             self._saver.follow(self._instruction.round)
 
@@ -161,7 +164,9 @@ class CheckpointedWorkload(LaunchingWorkload):
 
     def _run(self) -> None:
         assert self._job
-        self._saver = Saver(self._job, self.context.loop, self._tell)
+        self._saver = Saver(
+            self._job, self.context.loop, self._tell, lambda why: self.context.finish("lost", reason=why)
+        )
         self.context.loop.watch(self._job.enclosure.ended, self._exited)
         self._do("run", self._job.run)
         if self._first:

@@ -101,8 +101,15 @@ class Criu(Engine):
         else:
             try:
                 self._dump(images)
-            finally:
+            except Setback:
+                # It decides what becomes of the job, so tar's complaint must not take its place.
+                with contextlib.suppress(NodemendError):
+                    surroundings.result()
+                raise
+            except Exception:
                 surroundings.result()
+                raise
+            surroundings.result()
         state_file.save(os.path.join(images, _FACTS), facts)
 
     def _dump(self, images: str, *options: str) -> None:
