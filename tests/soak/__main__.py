@@ -16,7 +16,7 @@ from tests.lab.checkpoints.jobs import provisioned_cluster
 from tests.lab.harness.cluster import Cluster
 from tests.lab.harness.hosts import Lab
 
-from . import cycles, random_faults
+from . import cycles, mishaps, random_faults
 
 RUNS = Path(__file__).parents[2] / ".soak" / "runs.jsonl"
 
@@ -26,6 +26,7 @@ def main():
     parser.add_argument("--faults", type=int, default=1000, metavar="N", help="random faults under a stream of jobs")
     parser.add_argument("--cycles", type=int, default=10_000, metavar="N", help="saves and restores of an MPI job")
     parser.add_argument("--rollbacks", type=int, default=1000, metavar="N", help="those of a job that changes files")
+    parser.add_argument("--mishaps", type=int, default=200, metavar="N", help="faults in mid-save or mid-restore")
     parser.add_argument("--minutes", type=float, default=math.inf, help="begin no cycle or rollback after this long")
     parser.add_argument("--reuse-lab", action="store_true", help="use the lab as it is, and do not make it afresh")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
@@ -34,10 +35,13 @@ def main():
         parser.error("it needs root, for its namespaces and mounts")
     print(f"seed {args.seed}", flush=True)
     clean = record(random_faults.run_apart, args.seed, args.faults) if args.faults else True
-    if args.cycles or args.rollbacks:
-        wanted = {"MPI cycles": args.cycles, "rollbacks": args.rollbacks}
+    if args.mishaps or args.cycles or args.rollbacks:
         cluster = Cluster(Lab()) if args.reuse_lab else provisioned_cluster()
-        clean &= record(cycles.run_in_lab, args.seed, wanted, args.minutes * 60, cluster)
+        if args.mishaps:
+            clean &= record(mishaps.run_in_lab, args.seed, args.mishaps, cluster)
+        if args.cycles or args.rollbacks:
+            wanted = {"MPI cycles": args.cycles, "rollbacks": args.rollbacks}
+            clean &= record(cycles.run_in_lab, args.seed, wanted, args.minutes * 60, cluster)
     show_totals()
     return 0 if clean else 1
 
