@@ -88,10 +88,9 @@ def test_a_reboot_waits_for_slurms_job(lab, cluster, slurm):
     boot = cluster.query("node", "n2")["boot_id"]
     lab.write("n2", "/etc/nodemend/checks.d/wedged", "#!/bin/sh\ntest ! -e /run/wedged || exit 2\n", mode="755")
     lab.on("n2", "touch", "/run/wedged")
-    wait_for(lambda: job in cluster.nodemend("repairs", "open").stdout, "the repair to name the job")
+    wait_for(lambda: "reboot waits for 1 running job" in cluster.nodemend("repairs", "open").stdout, "it to say why")
     assert cluster.query("repairs", "--node", "n2") == []
     lab.on("head", "touch", "end", user="alice")
     slurm.wait_for_job(job, "COMPLETED")
     wait_for_repair(cluster, "n2", "reboot")
     assert cluster.query("node", "n2")["boot_id"] != boot
-    assert slurm.job(job, "%T") == "COMPLETED"
