@@ -57,9 +57,10 @@ def _relative(name: str | None, directory: str) -> str | None:
 
 def _carry(context: Context, errand: Callable[[Context, Line], None], interrupted: Callable[[], object]) -> str:
     """Says what went wrong."""
+    supervisor = os.getpid()
 
     def carrier() -> int:
-        kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
+        kernel.die_with(supervisor)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         context.loop = Loop()
         line = Line(context.config.client(), math.inf)
