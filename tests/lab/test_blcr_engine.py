@@ -1,11 +1,15 @@
 """What only the blcr engine has to get right, against doubles of BLCR and Open MPI 1.6."""
 
+import re
+
 import pytest
 
 from tests.lab.builds.engines import MPIRUN, OPEN_MPI, PROGRAM, STEERING, WAYS, Phases, use_engine
 from tests.waiting import wait_for
 
 pytestmark = pytest.mark.slow
+TOO_SLOW = "did not (end|finish the step freeze) within"
+"""The node's words or the server's, whichever gives up first."""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -54,7 +58,7 @@ def test_ranks_stay_stopped_without_forward_job_control(lab, cluster, option, fo
 
 
 @pytest.mark.parametrize("way", ["blcr", "blcr-mpi"])
-@pytest.mark.parametrize(("trouble", "named"), [("fail", "checkpoint failed:"), ("hang", " within ")])
+@pytest.mark.parametrize(("trouble", "named"), [("fail", "checkpoint failed:"), ("hang", TOO_SLOW)])
 def test_a_failed_checkpoint_leaves_the_job_running(lab, cluster, way, trouble, named):
     """The tool that hung stops the job only afterwards, when the checkpoint has long been given up."""
     job = Phases(cluster, "--checkpointable", *WAYS[way])
@@ -62,7 +66,7 @@ def test_a_failed_checkpoint_leaves_the_job_running(lab, cluster, way, trouble, 
     said = job.nodemend("checkpoint", check=False).stderr
     steer(lab, f"rm -f {trouble}")
     wait_for(lambda: not any(lab.ok(node, "pgrep _checkpoint || pgrep ompi-") for node in lab.nodes), "the tool to end")
-    assert named in said
+    assert re.search(named, said)
     assert job.do_phase(1)["checkpoints"] == []
     job.checkpoint()
     job.expect_unbroken_run()
