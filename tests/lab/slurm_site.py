@@ -52,6 +52,12 @@ class Slurm:
         self.wait_for_job(job, "PENDING")
         self.scontrol("update", f"JobId={job}", "StartTime=now+1")
 
+    def move(self, job, node):
+        """Have a job that is being requeued start again on that node."""
+        self.wait_for_job(job, "PENDING")
+        self.scontrol("update", f"JobId={job}", f"ReqNodeList={node}")
+        self.release(job)
+
 
 class Counter:
     """A batch job whose second step stops at three gates."""

@@ -67,8 +67,7 @@ def test_a_job_that_meets_a_sick_node_goes_elsewhere_and_is_not_held(lab, cluste
     slurm.wait_for_job(job, "PENDING")
     assert "/shared" in slurm.wait_for_node("n1", "drained nodemend: ")
 
-    slurm.scontrol("update", f"JobId={job}", "ReqNodeList=n2")
-    slurm.release(job)
+    slurm.move(job, "n2")
     slurm.wait_for_job(job, "COMPLETED")
     assert lab.sh("head", f"cat ran-{job}", user="alice") == "n2"
     lab.sh("n1", "mount /shared")
@@ -108,8 +107,7 @@ def test_a_job_goes_on_from_its_checkpoint_after_a_requeue(lab, cluster, slurm):
     slurm.wait_for_job(job.id, "PENDING")
     assert [each["state"] for each in cluster.query("jobs", user="alice")] == ["suspended"]
 
-    slurm.scontrol("update", f"JobId={job.id}", "ReqNodeList=n2")
-    slurm.release(job.id)
+    slurm.move(job.id, "n2")
     job.open(1)
     job.wait_for_stage(2)
     assert cluster.query("jobs", user="alice")[0]["nodes"] == ["n2"]
@@ -129,9 +127,7 @@ def test_a_job_survives_its_time_limit_and_the_death_of_its_node(lab, cluster, s
 
     lab.kill("n1")
     slurm.scontrol("update", "NodeName=n1", "State=DOWN", "Reason=dead")
-    slurm.wait_for_job(job.id, "PENDING")
-    slurm.scontrol("update", f"JobId={job.id}", "ReqNodeList=n2")
-    slurm.release(job.id)
+    slurm.move(job.id, "n2")
     job.open(2, 3)
     job.expect_unbroken(token)
     lab.start("n1")

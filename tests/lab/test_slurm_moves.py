@@ -25,12 +25,6 @@ def slurm(lab):
     return Slurm(lab)
 
 
-def move_to(slurm, job, node):
-    slurm.wait_for_job(job.id, "PENDING")
-    slurm.scontrol("update", f"JobId={job.id}", f"ReqNodeList={node}")
-    slurm.release(job.id)
-
-
 @pytest.mark.parametrize("partition", ["main", "cancelled"])
 def test_a_preempted_job_loses_no_work(slurm, partition):
     job = Counter(slurm, f"preempted-{partition}", "--nodelist=n1", f"--partition={partition}")
@@ -46,7 +40,7 @@ def test_a_job_leaves_a_sick_node(lab, cluster, slurm):
     job = Counter(slurm, "sickened", "--nodelist=n1")
     token = job.wait_for_stage(1)
     lab.write("n1", "/etc/nodemend/checks.d/fan", "#!/bin/sh\necho it has stopped; exit 2\n", mode="755")
-    move_to(slurm, job, "n2")
+    slurm.move(job.id, "n2")
     job.open(1, 2, 3)
     job.expect_unbroken(token)
     lab.on("n1", "rm", "/etc/nodemend/checks.d/fan")
@@ -57,7 +51,7 @@ def test_a_job_is_migrated_by_an_operator(cluster, slurm):
     job = Counter(slurm, "migrated", "--nodelist=n1")
     token = job.wait_for_stage(1)
     cluster.nodemend("drain", "n1", "--reason", "new fans", "--migrate")
-    move_to(slurm, job, "n2")
+    slurm.move(job.id, "n2")
     job.open(1, 2, 3)
     job.expect_unbroken(token)
     cluster.nodemend("resume", "n1")
