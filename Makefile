@@ -37,6 +37,7 @@ lint: $(VENV)
 	ruff check . tests/lab/lab
 	ruff format --check .
 	mypy
+	lint-imports --no-cache --no-logo
 	ansible-lint
 
 test: lint

@@ -11,10 +11,10 @@ from pathlib import Path
 import yaml
 from ansible_collections.nodemend.hpc.files.agent import config as agent_config
 from ansible_collections.nodemend.hpc.files.agent import services
+from ansible_collections.nodemend.hpc.files.common.discovery import import_all
 from ansible_collections.nodemend.hpc.files.server import config as server_config
 from ansible_collections.nodemend.hpc.files.server import features
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks import base, catalog
-from ansible_collections.nodemend.hpc.plugins.module_utils.discovery import import_all
 
 CHECKOUT = Path(__file__).parents[1]
 PAGE = CHECKOUT / "docs/reference.md"

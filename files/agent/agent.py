@@ -12,14 +12,14 @@ from ...plugins.module_utils import processes
 from ...plugins.module_utils.checks.catalog import parse_checks
 from ...plugins.module_utils.checks.host import JobView
 from ...plugins.module_utils.checks.monitor import Monitor
-from ...plugins.module_utils.messages.agent import NodeStatus, Orders
 from ...plugins.module_utils.messages.health import Health
 from ...plugins.module_utils.messages.jobs import JobSpec
 from ...plugins.module_utils.recovery.leftovers import Places
+from ..common.messages.agent import NodeStatus, Orders
 from . import machine
 from .attempts import Attempt, Attempts
 from .config import Config
-from .inquest import Inquest
+from .failure_cause import Inquest
 from .link import LOCAL_JOBS
 from .local import LocalServer
 from .spawner import Spawner

@@ -17,9 +17,9 @@ from typing import Callable
 
 from ...plugins.module_utils import state_file
 from ...plugins.module_utils.local_socket import at_path
-from ...plugins.module_utils.messages.agent import Assignment, AttemptOrder, AttemptStatus, Outcome
 from ...plugins.module_utils.messages.jobs import JobSpec
 from ...plugins.module_utils.recovery import leftovers
+from ..common.messages.agent import Assignment, AttemptOrder, AttemptStatus, Outcome
 from .link import LOCAL_JOBS, OUTPUT, PULSE, SOCKET, STANDING, Link, Standing, Word
 from .spawner import Spawner
 

@@ -9,10 +9,10 @@ from typing import Any, Literal, Optional
 
 from ...plugins.module_utils.checks.catalog import parse_checks
 from ...plugins.module_utils.client import Client, https_address, read_secret
-from ...plugins.module_utils.discovery import read_sectioned
 from ...plugins.module_utils.errors import NodemendError
-from ...plugins.module_utils.messages.agent import Duty
 from ...plugins.module_utils.units import Duration, Size
+from ..common.discovery import read_sectioned
+from ..common.messages.agent import Duty
 
 
 @dataclass

@@ -8,8 +8,8 @@ import socket
 from dataclasses import dataclass, field
 from typing import Optional, TypeVar
 
-from ...plugins.module_utils.messages.agent import AttemptOrder, AttemptStatus, Event
 from ...plugins.module_utils.records import build, to_json
+from ..common.messages.agent import AttemptOrder, AttemptStatus, Event
 
 T = TypeVar("T")
 SOCKET, OUTPUT, STANDING = "socket", "output", "standing.json"

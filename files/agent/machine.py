@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 
-from ...plugins.module_utils.messages.agent import Capacity
+from ..common.messages.agent import Capacity
 from .config import Config
 
 

@@ -9,13 +9,12 @@ import select
 import signal
 import sys
 
-from ...plugins.module_utils import cgroups
 from ...plugins.module_utils.client import read_secret, trust
-from ...plugins.module_utils.daemon import claim_directory, notify_ready, run_program
-from ...plugins.module_utils.discovery import import_all
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.recovery.leftovers import Places
-from . import services
+from ..common.daemon import claim_directory, notify_ready, run_program
+from ..common.discovery import import_all
+from . import cgroups, services
 from .agent import Agent
 from .config import Config, read_config
 from .scratch_dir import secure_scratch_dir

@@ -9,8 +9,8 @@ import signal
 import socket
 import threading
 
-from ...plugins.module_utils import cgroups, processes
-from . import machine
+from ...plugins.module_utils import processes
+from . import cgroups, machine
 from .config import Config
 from .supervisor.context import Site
 from .supervisor.identity import load_pam_modules

@@ -8,8 +8,8 @@ import threading
 import time
 
 from ...plugins.module_utils import state_file
-from ...plugins.module_utils.messages.agent import Event
 from ...plugins.module_utils.text import printable
+from ..common.messages.agent import Event
 
 MAX_EVENTS = 2000
 

@@ -14,9 +14,9 @@ from typing import Callable
 
 from ...plugins.module_utils.client import backoff
 from ...plugins.module_utils.errors import NodemendError
-from ...plugins.module_utils.messages.agent import AttemptStatus, NodeStatus, Orders, Output, Poll, Report
 from ...plugins.module_utils.processes import boot_id
 from ...plugins.module_utils.records import build
+from ..common.messages.agent import AttemptStatus, NodeStatus, Orders, Output, Poll, Report
 from .attempts import Attempt, Attempts
 from .config import Config
 from .link import LOCAL_JOBS

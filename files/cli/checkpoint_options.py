@@ -6,9 +6,9 @@ import argparse
 import os
 from typing import TYPE_CHECKING, Any
 
-from ...plugins.module_utils.arguments import checked
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.units import parse_duration
+from ..common.arguments import checked
 from . import spellings
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def spec_from(args: argparse.Namespace) -> dict[str, Any] | None:
 
 def check_size(client: Client, spec: dict[str, Any]) -> None:
     """Refuse now a directory that a node would refuse to copy."""
-    from ...plugins.module_utils import job_files
+    from ..common import job_files
 
     wish = spec["checkpoint"]
     source = wish.get("input") or spec["directory"]

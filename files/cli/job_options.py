@@ -8,8 +8,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from ...plugins.module_utils.arguments import checked
 from ...plugins.module_utils.errors import NodemendError
+from ..common.arguments import checked
 from . import spellings
 
 _PLAIN = (

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ...plugins.module_utils import job_files
 from ...plugins.module_utils.client import Client
 from ...plugins.module_utils.errors import NodemendError
+from ..common import job_files
 
 
 def fetch(client: Client, job: dict[str, Any], destination: str | None) -> job_files.Delivery:

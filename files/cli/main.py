@@ -8,9 +8,9 @@ import os
 import sys
 from types import ModuleType
 
-from ...plugins.module_utils.arguments import Parser
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.text import printable
+from ..common.arguments import Parser
 from . import commands
 
 INTRODUCTION = """usage: nodemend COMMAND [OPTIONS]

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from ...plugins.module_utils.client import Client
 from ...plugins.module_utils.errors import NodemendError
-from ...plugins.module_utils.job_files import Delivery, explain_renaming
 from ...plugins.module_utils.messages.jobs import LIVE_STATES
 from ...plugins.module_utils.recovery.remove import remove_tree
 from ...plugins.module_utils.text import some
-from ...plugins.module_utils.transfer import archive, contents
-from ...plugins.module_utils.transfer.wire import Download, Line, upload
+from ..common.job_files import Delivery, explain_renaming
+from ..common.transfer import archive, contents
+from ..common.transfer.wire import Download, Line, upload
 from . import show
 from .server import WHILE_WAITING, connect
 

@@ -13,8 +13,8 @@ from aiohttp.typedefs import Handler
 from pydantic import TypeAdapter, ValidationError
 
 from ...plugins.module_utils.errors import NodemendError, Refused
-from ...plugins.module_utils.messages.agent import Duty
 from ...plugins.module_utils.records import to_json
+from ..common.messages.agent import Duty
 from .cluster import Cluster
 from .credentials import Caller
 from .nodes import Node

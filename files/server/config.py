@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
-from ...plugins.module_utils.discovery import read_sectioned
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.ranges import expand
 from ...plugins.module_utils.records import build
 from ...plugins.module_utils.units import Duration
 from ...plugins.module_utils.yaml_file import read_yaml
+from ..common.discovery import read_sectioned
 
 
 @dataclass

@@ -15,7 +15,7 @@ from typing import Literal
 
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.messages import NAME
-from ...plugins.module_utils.messages.agent import Duty
+from ..common.messages.agent import Duty
 from .store import Store
 
 TICKET_SECONDS = 120

@@ -7,10 +7,10 @@ import json
 import sys
 from contextlib import closing
 
-from ...plugins.module_utils.daemon import run_program
-from ...plugins.module_utils.discovery import import_all
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.records import build
+from ..common.daemon import run_program
+from ..common.discovery import import_all
 from . import credentials, database, features
 from .config import read_config, read_state_dir
 

@@ -13,10 +13,10 @@ from functools import partial
 from typing import Any, Literal
 
 from ...plugins.module_utils.errors import Refused
-from ...plugins.module_utils.messages.agent import NodeStatus
 from ...plugins.module_utils.messages.health import Fault
 from ...plugins.module_utils.ranges import expand, fold
 from ...plugins.module_utils.records import build, to_json
+from ..common.messages.agent import NodeStatus
 from .credentials import Caller
 from .events import Events
 from .signals import Listeners, Waiters

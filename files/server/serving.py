@@ -14,8 +14,8 @@ import uvloop
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from ...plugins.module_utils.daemon import claim_directory, notify_ready
-from ...plugins.module_utils.discovery import import_all
+from ..common.daemon import claim_directory, notify_ready
+from ..common.discovery import import_all
 from . import database, features
 from .api import application
 from .cluster import Cluster

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...plugins.module_utils.errors import Refused
-from ...plugins.module_utils.messages.test_jobs import SHIPPED_REVISION, Offer, TestJob, TestResult
 from ...plugins.module_utils.records import build
+from ..common.messages.probes import SHIPPED_REVISION, Offer, TestJob, TestResult
 from .cluster import Cluster
 from .nodes import Node
 

@@ -30,7 +30,7 @@ COMMANDS = {
     "server": {
         **_HOST_COMMANDS,
         "nodemend-server": f"{PACKAGE}.files.server.main",
-        "nodemend-runner": f"{PACKAGE}.files.server.runner.main",
+        "nodemend-runner": f"{PACKAGE}.files.runner.main",
         "ansible-playbook": "ansible.cli.playbook",
         "ansible-inventory": "ansible.cli.inventory",
     },
@@ -97,7 +97,7 @@ def code(kind: str, directory: Path) -> Path:
         yield f"{prefix}/galaxy.yml", f"namespace: nodemend\nname: hpc\nversion: {version()}\n".encode(), False
         for part in _PARTS[kind]:
             for name, content, executable in _walk(ROOT / part):
-                if kind == "server" or not f"{part}/{name}".startswith("files/server/"):
+                if kind == "server" or not f"{part}/{name}".startswith(("files/server/", "files/runner/")):
                     yield f"{prefix}/{part}/{name}", content, executable
 
     return _once(directory / f"nodemend-{kind}.tar.gz", members)

@@ -13,8 +13,8 @@ from typing import Any
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from ...files.common.ladders import STOCK_PLAYBOOKS, Policy
 from ..module_utils.errors import NodemendError
-from ..module_utils.ladders import STOCK_PLAYBOOKS, Policy
 from ..module_utils.messages import NAME
 from ..module_utils.provision.host import playbooks_in
 from ..module_utils.records import build, suggest

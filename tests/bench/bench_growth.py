@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ansible_collections.nodemend.hpc.plugins.module_utils import job_files
+from ansible_collections.nodemend.hpc.files.common import job_files
 
 from tests.bench.bench_checks import MESSAGES, TWENTY
 from tests.bench.made_up import make_up

@@ -5,9 +5,9 @@ import math
 import random
 import time
 
+from ansible_collections.nodemend.hpc.files.common.messages.agent import Capacity
 from ansible_collections.nodemend.hpc.files.server.queue.resources import Host, Need
 from ansible_collections.nodemend.hpc.files.server.queue.scheduler import Scheduler, Want
-from ansible_collections.nodemend.hpc.plugins.module_utils.messages.agent import Capacity
 
 NODES, USERS, PLACED = 200, 30, 5000
 

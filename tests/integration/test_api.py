@@ -10,10 +10,10 @@ import re
 import pytest
 import requests
 import schemathesis
+from ansible_collections.nodemend.hpc.files.common.discovery import import_all
 from ansible_collections.nodemend.hpc.files.server import features
 from ansible_collections.nodemend.hpc.files.server.api import ROUTES
 from ansible_collections.nodemend.hpc.plugins.module_utils.client import read_secret
-from ansible_collections.nodemend.hpc.plugins.module_utils.discovery import import_all
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error

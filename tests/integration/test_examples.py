@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from ansible_collections.nodemend.hpc.plugins.module_utils import cgroups
+from ansible_collections.nodemend.hpc.files.agent import cgroups
 
 from tests.integration.examples import on_the_host
 from tests.lab.harness.system import CHECKOUT

@@ -14,7 +14,8 @@ import threading
 import uuid
 from pathlib import Path
 
-from ansible_collections.nodemend.hpc.plugins.module_utils import cgroups, processes
+from ansible_collections.nodemend.hpc.files.agent import cgroups
+from ansible_collections.nodemend.hpc.plugins.module_utils import processes
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks.catalog import BUILT_IN
 from ansible_collections.nodemend.hpc.plugins.module_utils.client import Client
 

@@ -10,8 +10,8 @@ from collections import Counter
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from pathlib import Path
 
+from ansible_collections.nodemend.hpc.files.agent import cgroups
 from ansible_collections.nodemend.hpc.files.cli.server import newest
-from ansible_collections.nodemend.hpc.plugins.module_utils import cgroups
 
 from tests.waiting import wait_for
 

@@ -7,10 +7,10 @@ import threading
 import time
 
 from ansible_collections.nodemend.hpc.files.cli.server import newest
+from ansible_collections.nodemend.hpc.files.common.transfer import archive, contents
+from ansible_collections.nodemend.hpc.files.common.transfer.wire import Download, Line, upload
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
 from ansible_collections.nodemend.hpc.plugins.module_utils.recovery.remove import remove_tree
-from ansible_collections.nodemend.hpc.plugins.module_utils.transfer import archive, contents
-from ansible_collections.nodemend.hpc.plugins.module_utils.transfer.wire import Download, Line, upload
 
 from .history import Mark, Order, Outcome
 

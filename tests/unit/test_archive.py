@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from ansible_collections.nodemend.hpc.files.common.transfer import archive, contents
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
-from ansible_collections.nodemend.hpc.plugins.module_utils.transfer import archive, contents
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -5,6 +5,8 @@ import random
 from types import SimpleNamespace
 
 import pytest
+from ansible_collections.nodemend.hpc.files.common.figures import format_figure, format_share
+from ansible_collections.nodemend.hpc.files.common.messages import measurements
 from ansible_collections.nodemend.hpc.files.server import database
 from ansible_collections.nodemend.hpc.files.server.history.checkpoint_log import KEPT, CheckpointLog
 from ansible_collections.nodemend.hpc.files.server.history.gauges import Gauges, read_gauges, worst_gauges
@@ -15,8 +17,6 @@ from ansible_collections.nodemend.hpc.files.server.history.tallies import DAY, T
 from ansible_collections.nodemend.hpc.files.server.signals import Listeners
 from ansible_collections.nodemend.hpc.files.server.store import Store
 from ansible_collections.nodemend.hpc.files.server.web import charts, stories
-from ansible_collections.nodemend.hpc.plugins.module_utils.figures import format_figure, format_share
-from ansible_collections.nodemend.hpc.plugins.module_utils.messages import measurements
 
 START = 20_000 * DAY
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 import yaml
+from ansible_collections.nodemend.hpc.files.common.ladders import Policy
 from ansible_collections.nodemend.hpc.files.server.config import Queue
 from ansible_collections.nodemend.hpc.files.server.features import notify
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks.catalog import parse_checks
-from ansible_collections.nodemend.hpc.plugins.module_utils.ladders import Policy
 from ansible_collections.nodemend.hpc.plugins.module_utils.provision import host
 from ansible_collections.nodemend.hpc.plugins.module_utils.records import build
 from ansible_collections.nodemend.hpc.plugins.plugin_utils import inventory_rules

@@ -1,6 +1,8 @@
 """The repair policy, which needs no clock and no server."""
 
 import pytest
+from ansible_collections.nodemend.hpc.files.common.ladders import STOCK_PLAYBOOKS, Policy
+from ansible_collections.nodemend.hpc.files.runner.config import STOCK_DIR
 from ansible_collections.nodemend.hpc.files.server.repairs.policy import (
     DAY,
     Incident,
@@ -9,9 +11,7 @@ from ansible_collections.nodemend.hpc.files.server.repairs.policy import (
     breaker_open,
     decide,
 )
-from ansible_collections.nodemend.hpc.files.server.runner.config import STOCK_DIR
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
-from ansible_collections.nodemend.hpc.plugins.module_utils.ladders import STOCK_PLAYBOOKS, Policy
 from ansible_collections.nodemend.hpc.plugins.module_utils.messages.health import Fault
 from ansible_collections.nodemend.hpc.plugins.module_utils.records import build
 from hypothesis import given

@@ -1,9 +1,9 @@
 import itertools
 import math
 
+from ansible_collections.nodemend.hpc.files.common.messages.agent import Capacity
 from ansible_collections.nodemend.hpc.files.server.queue.resources import Host, Need
 from ansible_collections.nodemend.hpc.files.server.queue.scheduler import Scheduler, Want
-from ansible_collections.nodemend.hpc.plugins.module_utils.messages.agent import Capacity
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -15,10 +15,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO, NoReturn, TypeVar
 
-from ....plugins.module_utils import cgroups, processes
+from ....plugins.module_utils import processes
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.processes import SYSTEM_PATH
-from .. import kernel
+from .. import cgroups, kernel
 from ..launcher.programs.wire import shell_status
 from .task import Task, as_error, reset_signals
 from .view import View, enter

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import select
 
-from ....plugins.module_utils import cgroups
+from .. import cgroups
 
 
 def freeze(cgroup: str) -> None:

@@ -13,10 +13,10 @@ import time
 from collections.abc import Iterator
 from typing import cast
 
-from ....plugins.module_utils import job_files
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.checkpoints import CheckpointSpec, EngineName, Image
 from ....plugins.module_utils.processes import SYSTEM_PATH
+from ...common import job_files
 from ..launcher.kit import PYTHON
 from . import freezer
 from .account import Account

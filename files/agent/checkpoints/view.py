@@ -8,7 +8,7 @@ import os
 from dataclasses import dataclass, field
 
 from ....plugins.module_utils.errors import NodemendError
-from ....plugins.module_utils.job_files import OUTPUT, STATE, WORK
+from ...common.job_files import OUTPUT, STATE, WORK
 from .. import kernel
 from ..launcher.kit import KIT_NAME, own_directory
 from .account import Account

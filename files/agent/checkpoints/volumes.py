@@ -10,10 +10,11 @@ import contextlib
 import os
 import re
 
-from ....plugins.module_utils import btrfs, job_files
+from ....plugins.module_utils import btrfs
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.checkpoints import SNAPSHOT, Chore, ChoreResult
 from ....plugins.module_utils.recovery.remove import remove_tree
+from ...common import job_files
 from .task import as_error
 
 _JOB = r"\d+-\d{8}T\d{6}"

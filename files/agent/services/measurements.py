@@ -15,9 +15,9 @@ from typing import Optional
 from ....plugins.module_utils.checks.base import Outcome
 from ....plugins.module_utils.checks.monitor import Monitor
 from ....plugins.module_utils.errors import NodemendError, Refused
-from ....plugins.module_utils.messages.measurements import MAX_SERIES, MAX_WINDOWS, Series, Upload, Window
 from ....plugins.module_utils.text import printable
 from ....plugins.module_utils.units import Duration
+from ...common.messages.measurements import MAX_SERIES, MAX_WINDOWS, Series, Upload, Window
 from ..agent import Agent
 
 log = logging.getLogger(__name__)

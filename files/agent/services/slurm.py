@@ -19,7 +19,7 @@ def start(agent: Agent) -> None:
         return
     from ..slurm.cleanup import Cleanup
     from ..slurm.hooks import Hooks
-    from ..slurm.keeper import Keeper
+    from ..slurm.reconciler import Keeper
     from ..slurm.runs import Runs
 
     slurm = dataclasses.replace(config.sections["slurm"], node=config.sections["slurm"].node or config.name)

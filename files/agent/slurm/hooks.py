@@ -11,7 +11,7 @@ from ..link import LOCAL_JOBS
 from ..local import Peer
 from .cleanup import Cleanup
 from .control import Slurm
-from .keeper import Keeper
+from .reconciler import Keeper
 from .runs import Runs
 
 if TYPE_CHECKING:

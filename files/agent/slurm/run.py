@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Callable, Literal
 from ....plugins.module_utils import processes
 from ....plugins.module_utils.errors import NodemendError, Unreachable
 from ....plugins.module_utils.messages.jobs import LIVE_STATES
-from ....plugins.module_utils.messages.slurm import RunRequest, RunState
 from ....plugins.module_utils.records import build
+from ...common.messages.slurm import RunRequest, RunState
 from ..attempts import Attempt
 from .control import INTERRUPTED, OVER, Slurm, SlurmJob
-from .keeper import Keeper
+from .reconciler import Keeper
 
 if TYPE_CHECKING:
     from ..agent import Agent

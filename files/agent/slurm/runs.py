@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 from ....plugins.module_utils import processes, state_file
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.jobs import JobSpec
-from ....plugins.module_utils.messages.slurm import RunRequest, RunState
 from ....plugins.module_utils.records import build, to_json
+from ...common.messages.slurm import RunRequest, RunState
 from ..local import Peer
 from .control import Slurm, SlurmJob
-from .keeper import Keeper
+from .reconciler import Keeper
 from .run import Call, Run
 
 if TYPE_CHECKING:

@@ -10,21 +10,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Callable, NoReturn
 
-from ....plugins.module_utils import cgroups, processes
-from ....plugins.module_utils.job_paths import output_path
-from ....plugins.module_utils.messages.agent import Assignment, AttemptOrder, Capacity, Outcome
+from ....plugins.module_utils import processes
 from ....plugins.module_utils.recovery.leftovers import Leftover, processes_of
 from ....plugins.module_utils.text import printable
-from .. import kernel
+from ...common.job_paths import output_path
+from ...common.messages.agent import Assignment, AttemptOrder, Capacity, Outcome
+from .. import cgroups, kernel
 from ..config import Config
 from ..link import LOCAL_JOBS, OUTPUT
 from ..spool import new_event
 from . import identity
+from .agent_link import Line
 from .environment import job_environment
-from .line import Line
+from .heartbeat import StandIn
 from .loop import Loop
 from .output import Output
-from .stand_in import StandIn
 
 SCRIPT = ".nodemend-script"
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import pwd
 
-from ....plugins.module_utils.messages.agent import Assignment
 from ....plugins.module_utils.ranges import fold
+from ...common.messages.agent import Assignment
 
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 # These would describe the job or the login from which this one was submitted.

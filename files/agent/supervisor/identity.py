@@ -12,7 +12,7 @@ import signal
 from typing import Any
 
 from ....plugins.module_utils.errors import NodemendError
-from ....plugins.module_utils.messages.agent import Assignment
+from ...common.messages.agent import Assignment
 from ..config import Config
 from ..link import LOCAL_JOBS
 

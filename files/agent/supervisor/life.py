@@ -10,22 +10,22 @@ import signal
 import socket
 import time
 
-from ....plugins.module_utils import cgroups, state_file
+from ....plugins.module_utils import state_file
 from ....plugins.module_utils.errors import NodemendError
-from ....plugins.module_utils.messages.agent import Assignment, AttemptOrder, AttemptStatus, Phase
 from ....plugins.module_utils.messages.jobs import JobSpec
 from ....plugins.module_utils.records import build, to_json
 from ....plugins.module_utils.recovery.kill import end_processes
 from ....plugins.module_utils.recovery.remove import remove_tree
 from ....plugins.module_utils.units import format_size
-from .. import kernel
+from ...common.messages.agent import Assignment, AttemptOrder, AttemptStatus, Phase
+from .. import cgroups, kernel
 from ..link import STANDING, Standing, Word
 from ..scratch_dir import secure_scratch_dir
+from .agent_link import Line
 from .choose import choose
 from .context import SCRIPT, Context, End, Site
 from .hooks import run_hook
 from .identity import account_for
-from .line import Line
 from .loop import Loop
 from .private_ipc import enter_private_ipc
 from .workload import LEFTOVER_GRACE, Workload

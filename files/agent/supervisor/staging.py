@@ -19,8 +19,8 @@ from typing import BinaryIO, Callable
 
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.recovery.remove import remove_tree
-from ....plugins.module_utils.transfer import archive, contents
-from ....plugins.module_utils.transfer.wire import Download, Line, upload
+from ...common.transfer import archive, contents
+from ...common.transfer.wire import Download, Line, upload
 from .. import kernel
 from .context import Context, End
 from .loop import Loop

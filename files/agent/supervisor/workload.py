@@ -7,10 +7,10 @@ import os
 import signal
 from typing import Any
 
-from ....plugins.module_utils import cgroups
 from ....plugins.module_utils.errors import NodemendError
-from ....plugins.module_utils.messages.agent import AttemptOrder
 from ....plugins.module_utils.units import format_duration, format_size
+from ...common.messages.agent import AttemptOrder
+from .. import cgroups
 from ..launcher.programs.wire import shell_status
 from .context import Context, End
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import argparse
 
-from ....plugins.module_utils.arguments import checked
+from ...common.arguments import checked
 from .. import show, spellings
 from ..server import connect, newest
 

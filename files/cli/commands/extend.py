@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import argparse
 
-from ....plugins.module_utils.arguments import checked
+from ...common.arguments import checked
 from .. import spellings
 from ..server import connect, job_id
 

@@ -17,8 +17,8 @@ from typing import Any
 
 from ....plugins.module_utils.client import Client
 from ....plugins.module_utils.errors import NodemendError
-from ....plugins.module_utils.job_files import explain_renaming
 from ....plugins.module_utils.units import format_size
+from ...common.job_files import explain_renaming
 from .. import job_volume, show, transfers
 from ..server import connect, job_id
 

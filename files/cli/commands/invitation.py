@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import argparse
 
-from ....plugins.module_utils.arguments import checked
 from ....plugins.module_utils.units import parse_duration
+from ...common.arguments import checked
 from .. import show
 from ..server import connect
 

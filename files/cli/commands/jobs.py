@@ -12,8 +12,8 @@ import argparse
 import time
 from typing import Any
 
-from ....plugins.module_utils.arguments import checked
 from ....plugins.module_utils.units import format_duration
+from ...common.arguments import checked
 from .. import show, spellings
 from ..server import connect, newest
 

@@ -15,11 +15,11 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from ....plugins.module_utils.arguments import checked
 from ....plugins.module_utils.client import Client
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.text import printable
 from ....plugins.module_utils.units import format_duration
+from ...common.arguments import checked
 from .. import show, spellings
 from ..server import connect, newest
 

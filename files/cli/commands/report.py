@@ -10,9 +10,9 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from ....plugins.module_utils.arguments import checked
-from ....plugins.module_utils.figures import format_figure, format_share
 from ....plugins.module_utils.units import format_duration
+from ...common.arguments import checked
+from ...common.figures import format_figure, format_share
 from .. import show, spellings
 from ..server import connect
 

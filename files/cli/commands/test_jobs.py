@@ -74,7 +74,7 @@ def _set(args: argparse.Namespace) -> None:
 
 
 def _read(path: str) -> str:
-    from ....plugins.module_utils.messages.test_jobs import MAX_SCRIPT
+    from ...common.messages.probes import MAX_SCRIPT
 
     try:
         with open(path, encoding="utf-8-sig") as file:

@@ -12,8 +12,8 @@ from __future__ import annotations
 import argparse
 import sys
 
-from ....plugins.module_utils.arguments import checked
 from ....plugins.module_utils.units import format_duration, parse_duration
+from ...common.arguments import checked
 from .. import show
 from ..server import connect
 

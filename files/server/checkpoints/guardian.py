@@ -9,7 +9,6 @@ import time
 from typing import Any
 
 from ....plugins.module_utils.errors import Refused
-from ....plugins.module_utils.messages.agent import AttemptStatus
 from ....plugins.module_utils.messages.checkpoints import (
     CheckpointSpec,
     Chore,
@@ -21,6 +20,7 @@ from ....plugins.module_utils.messages.checkpoints import (
 from ....plugins.module_utils.messages.jobs import JobSpec
 from ....plugins.module_utils.records import build
 from ....plugins.module_utils.units import format_duration
+from ...common.messages.agent import AttemptStatus
 from ..cluster import Cluster
 from ..credentials import Caller
 from ..nodes import Node

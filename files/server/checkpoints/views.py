@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from ....plugins.module_utils import job_files
+from ...common import job_files
 from ..queue.model import Job
 from ..queue.views import output_file
 from .ledger import Ledger

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from ....plugins.module_utils.errors import Refused
 from ....plugins.module_utils.limits import MAX_OUTPUT
 from ....plugins.module_utils.messages import Message
-from ....plugins.module_utils.messages.agent import Event, Orders, Output, Poll, Report
+from ...common.messages.agent import Event, Orders, Output, Poll, Report
 from ..api import Call, route
 from ..cluster import Cluster
 from ..nodes import Node

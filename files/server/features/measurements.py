@@ -6,8 +6,8 @@ import json
 import time
 from typing import Any
 
-from ....plugins.module_utils.messages.measurements import MAX_WINDOWS, Series, Upload, Window
 from ....plugins.module_utils.records import to_json
+from ...common.messages.measurements import MAX_WINDOWS, Series, Upload, Window
 from ..api import Call, route
 from ..cluster import Cluster
 from ..nodes import Node

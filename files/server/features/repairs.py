@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ....plugins.module_utils.errors import Refused
-from ....plugins.module_utils.ladders import Policy
 from ....plugins.module_utils.messages import NAME, Message
+from ...common.ladders import Policy
+from ...common.messages.repairs import POLL_SECONDS, RepairOrder, RepairResult, RunnerPoll
 from ..api import Call, route
 from ..cluster import Cluster
-from ..repairs.messages import POLL_SECONDS, RepairOrder, RepairResult, RunnerPoll
 from ..repairs.remediation import Remediation
 from .clearing import Clearing
 from .nodes import Selection

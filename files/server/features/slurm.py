@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
-from ....plugins.module_utils import job_files
 from ....plugins.module_utils.errors import Refused
-from ....plugins.module_utils.messages.slurm import RunRequest, RunState
+from ...common import job_files
+from ...common.messages.slurm import RunRequest, RunState
 from ..api import Call, route
 from ..checkpoints.guardian import CheckpointGuardian
 from ..cluster import Cluster

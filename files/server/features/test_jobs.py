@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ....plugins.module_utils.messages import NAME, Message
-from ....plugins.module_utils.messages.test_jobs import TEST_NAME, Offer, TestJob, TestResults
+from ...common.messages.probes import TEST_NAME, Offer, TestJob, TestResults
 from ..api import Call, route
 from ..cluster import Cluster
 from ..test_queue import BASIC, TestQueue

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from ....plugins.module_utils.messages.measurements import Series
+from ...common.messages.measurements import Series
 
 LARGEST = 1e12
 """A script check can report any number, and one that no sensor gives would overflow the sums."""

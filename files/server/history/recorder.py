@@ -6,9 +6,9 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ....plugins.module_utils.ladders import DOWN
-from ....plugins.module_utils.messages.measurements import Series
 from ....plugins.module_utils.text import printable
+from ...common.ladders import DOWN
+from ...common.messages.measurements import Series
 from ..cluster import Cluster
 from ..nodes import Node, State
 from ..queue.model import Attempt, Ending, Job

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from ....plugins.module_utils.messages.agent import Assignment, AttemptOrder, AttemptStatus
+from ...common.messages.agent import Assignment, AttemptOrder, AttemptStatus
 from ..liveness import Liveness
 from ..nodes import Node, Nodes
 from ..signals import Listeners

@@ -9,8 +9,8 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 
 from ....plugins.module_utils.errors import Refused
-from ....plugins.module_utils.messages.agent import Capacity
 from ....plugins.module_utils.messages.jobs import JobSpec, JobState
+from ...common.messages.agent import Capacity
 from ..config import Config
 from ..credentials import Caller
 from ..events import Events

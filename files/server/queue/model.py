@@ -6,8 +6,8 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ....plugins.module_utils.messages.agent import AttemptStatus, Outcome
 from ....plugins.module_utils.messages.jobs import JobSpec, JobState
+from ...common.messages.agent import AttemptStatus, Outcome
 from .resources import Need
 
 

@@ -7,8 +7,8 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from ....plugins.module_utils.messages.agent import Capacity
 from ....plugins.module_utils.units import format_size
+from ...common.messages.agent import Capacity
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from ....plugins.module_utils.job_paths import output_path
+from ...common.job_paths import output_path
 from ..store import Store
 from .jobs import Jobs
 from .model import Job

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from ....plugins.module_utils.ladders import Policy
 from ....plugins.module_utils.ranges import fold
+from ...common.ladders import Policy
 from ..cluster import Cluster
 from .policy import Incident, breaker_open
 

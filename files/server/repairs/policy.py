@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ....plugins.module_utils.ladders import DOWN, POWER, Policy, Rung
 from ....plugins.module_utils.messages.health import Fault
 from ....plugins.module_utils.units import format_duration
+from ...common.ladders import DOWN, POWER, Policy, Rung
 
 DAY = 86400.0
 Outcome = Literal[

@@ -9,16 +9,16 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from ....plugins.module_utils.ladders import DOWN, POWER, Policy, Rung
 from ....plugins.module_utils.messages.health import Fault
 from ....plugins.module_utils.text import printable
 from ....plugins.module_utils.units import format_duration
+from ...common.ladders import DOWN, POWER, Policy, Rung
+from ...common.messages.repairs import RepairOrder, RepairResult
 from ..cluster import Cluster
 from ..nodes import Node
 from ..signals import Listeners, Waiters
 from .brakes import Brakes
 from .logbook import Logbook
-from .messages import RepairOrder, RepairResult
 from .policy import Decision, Incident, NodeView, Outcome, Repair, decide
 
 HOLD = "repairs"

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ....plugins.module_utils.ladders import DOWN
 from ....plugins.module_utils.text import printable
+from ...common.ladders import DOWN
 from ..checkpoints.guardian import CheckpointGuardian
 from ..cluster import Cluster
 from ..features import certificate

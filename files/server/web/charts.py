@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ....plugins.module_utils.figures import format_figure
+from ...common.figures import format_figure
 from ..history.gauges import Gauges
 from ..history.readings import Series
 

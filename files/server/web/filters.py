@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ....plugins.module_utils.figures import format_figure, format_share
 from ....plugins.module_utils.text import printable
 from ....plugins.module_utils.units import format_duration, format_size
+from ...common.figures import format_figure, format_share
 from .stories import outcome
 
 _TONES = {

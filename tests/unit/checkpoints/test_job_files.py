@@ -5,7 +5,7 @@ import subprocess
 import time
 
 import pytest
-from ansible_collections.nodemend.hpc.plugins.module_utils import job_files
+from ansible_collections.nodemend.hpc.files.common import job_files
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 
 from tests.faulty_storage import tmpfs

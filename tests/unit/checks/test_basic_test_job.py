@@ -2,7 +2,7 @@
 
 import math
 
-from ansible_collections.nodemend.hpc.files.agent.test_jobs import basic
+from ansible_collections.nodemend.hpc.files.agent.probes import basic
 
 from tests.faulty_storage import tmpfs
 

@@ -9,7 +9,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.nodemend.hpc.files.agent.checkpoints import holdings
+from ansible_collections.nodemend.hpc.files.agent.checkpoints import outside_files
 from ansible_collections.nodemend.hpc.files.agent.checkpoints.engines import blcr, criu, criu_links
 from ansible_collections.nodemend.hpc.files.agent.checkpoints.task import Setback
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
@@ -46,8 +46,8 @@ def holder(path, statement):
 def expect_held(path, statement, code=False, rewritable=False):
     with holder(path, statement) as process:
         assert in_use.identity_of(path.stat()) in in_use.files_in_use(str(path.parent), [process.pid])
-        held = {each for each in holdings.survey([process]) if each.path.startswith(f"{path.parent}/")}
-    assert held == {holdings.Holding(str(path), process.name, code, rewritable)}
+        held = {each for each in outside_files.survey([process]) if each.path.startswith(f"{path.parent}/")}
+    assert held == {outside_files.Holding(str(path), process.name, code, rewritable)}
 
 
 @seeded(20)

@@ -10,19 +10,19 @@ from ansible_collections.nodemend.hpc.files.agent import services
 from ansible_collections.nodemend.hpc.files.agent.local import LocalServer, Peer
 from ansible_collections.nodemend.hpc.files.agent.spool import Spool, new_event
 from ansible_collections.nodemend.hpc.files.cli.check_config import read_checks
+from ansible_collections.nodemend.hpc.files.common.discovery import import_all
+from ansible_collections.nodemend.hpc.files.common.ladders import Policy
+from ansible_collections.nodemend.hpc.files.common.messages.agent import Event
+from ansible_collections.nodemend.hpc.files.runner import config as runner_config
 from ansible_collections.nodemend.hpc.files.server import config as server_config
 from ansible_collections.nodemend.hpc.files.server import features
-from ansible_collections.nodemend.hpc.files.server.runner import config as runner_config
 from ansible_collections.nodemend.hpc.plugins.filter.config_text import config_text
 from ansible_collections.nodemend.hpc.plugins.filter.inert_yaml import inert_yaml
 from ansible_collections.nodemend.hpc.plugins.module_utils import state_file
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks.catalog import KINDS, parse_check
 from ansible_collections.nodemend.hpc.plugins.module_utils.client import trust
 from ansible_collections.nodemend.hpc.plugins.module_utils.client_config import read_client_config
-from ansible_collections.nodemend.hpc.plugins.module_utils.discovery import import_all
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
-from ansible_collections.nodemend.hpc.plugins.module_utils.ladders import Policy
-from ansible_collections.nodemend.hpc.plugins.module_utils.messages.agent import Event
 from ansible_collections.nodemend.hpc.plugins.module_utils.records import build
 from ansible_collections.nodemend.hpc.plugins.module_utils.yaml_file import read_yaml
 from ansible_collections.nodemend.hpc.plugins.plugin_utils import inventory_rules

@@ -6,7 +6,8 @@ from random import Random
 
 import pytest
 from ansible_collections.nodemend.hpc.files.cli import spellings
-from ansible_collections.nodemend.hpc.plugins.module_utils import client, job_paths, ranges, units
+from ansible_collections.nodemend.hpc.files.common import job_paths
+from ansible_collections.nodemend.hpc.plugins.module_utils import client, ranges, units
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks import patterns, settings
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 from ansible_collections.nodemend.hpc.plugins.module_utils.messages.jobs import JobSpec

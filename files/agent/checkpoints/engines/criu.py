@@ -22,7 +22,7 @@ from .....plugins.module_utils import processes, state_file
 from .....plugins.module_utils.errors import NodemendError
 from .....plugins.module_utils.processes import SYSTEM_PATH
 from ... import kernel
-from .. import freezer, holdings
+from .. import freezer, outside_files
 from ..enclosure import ROOT_PID
 from ..task import Setback, Task
 from ..view import KIT, TEMPORARY, VAULT
@@ -91,8 +91,8 @@ class Criu(Engine):
     def dump(self, images: str) -> None:
         members, own = self.enclosure.members(), (self.enclosure.view.directory, *TEMPORARY)
         self._vet(members)
-        held = holdings.survey(members)
-        facts = {"files": holdings.outside(held, own), "clocks": self.enclosure.clocks(), "links": {}}
+        held = outside_files.survey(members)
+        facts = {"files": outside_files.outside(held, own), "clocks": self.enclosure.clocks(), "links": {}}
         surroundings = Task(lambda: self._save_surroundings(images))
         if places := criu_links.directories(held, own):
             # tar must not meet CRIU's links as they come and go.
@@ -155,8 +155,8 @@ class Criu(Engine):
 
     def seal(self, images: str) -> None:
         facts = _read(os.path.join(images, _FACTS))
-        known = state_file.load(holdings.Digests, self._digests) or {}
-        facts["files"], known = self.enclosure.call_as_user(lambda: holdings.fingerprints(facts["files"], known))
+        known = state_file.load(outside_files.Digests, self._digests) or {}
+        facts["files"], known = self.enclosure.call_as_user(lambda: outside_files.fingerprints(facts["files"], known))
         state_file.save(self._digests, known)
         state_file.save(os.path.join(images, _FACTS), facts)
 
@@ -164,7 +164,7 @@ class Criu(Engine):
         assert self.network
         facts = _read(os.path.join(images, _FACTS))
         self.enclosure.set_clocks(facts["clocks"])
-        state_file.save(self._digests, self.enclosure.call_as_user(lambda: holdings.verify(facts["files"])))
+        state_file.save(self._digests, self.enclosure.call_as_user(lambda: outside_files.verify(facts["files"])))
         self._probe_kernel()
         self.network.close()
         with open(os.path.join(images, _TEMPORARY_FILES), "rb") as archive:

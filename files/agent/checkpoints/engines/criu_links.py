@@ -13,8 +13,8 @@ import shlex
 from collections.abc import Iterable
 
 from .....plugins.module_utils.errors import NodemendError
-from .....plugins.module_utils.job_files import is_nfs_placeholder
-from ..holdings import DELETED, Holding
+from ....common.job_files import is_nfs_placeholder
+from ..outside_files import DELETED, Holding
 
 NOTES = "links"
 """In CRIU's working directory."""

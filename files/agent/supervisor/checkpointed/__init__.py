@@ -1,0 +1,1 @@
+"""The supervision of a checkpointed job, which drives the enclosure and the engines below it."""

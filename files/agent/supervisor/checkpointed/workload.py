@@ -1,0 +1,253 @@
+"""A checkpointed job under its supervisor: it does each stage that the server names, and says when that is done."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import json
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator
+
+from .....plugins.module_utils import processes
+from .....plugins.module_utils.errors import NodemendError
+from .....plugins.module_utils.messages.checkpoints import STAGES, Instruction, Progress, Stage
+from .....plugins.module_utils.records import build, to_json
+from ....common import job_files
+from ....common.messages.agent import AttemptOrder
+from ...checkpoints import view
+from ...checkpoints.account import Account
+from ...checkpoints.enclosed_job import SCRIPT_PATH, EnclosedJob, Plan
+from ...checkpoints.task import Setback, as_error
+from .. import identity
+from ..context import Context, End
+from ..launched import LaunchingWorkload
+from ..workload import LEFTOVER_GRACE
+from .output import OutputFollower
+from .saver import Saver
+from .worker import Worker
+
+SHAKEN_FOR = 60
+"""A job that fails this soon after a dump was killed halfway may be failing because of that."""
+DELIVERY_TRIES = 3
+"""For a copy of the results that something kills."""
+_STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.ESTALE, errno.EIO, errno.EROFS)
+
+
+class CheckpointedWorkload(LaunchingWorkload):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        assert context.spec.checkpoint
+        self._spec = context.spec.checkpoint
+        self._account = Account.of(context.assignment.uid)
+        self._storage: str = context.config.sections["storage"].root
+        self._worker = Worker(context.loop, self._failed)
+        self._instruction, self._progress = Instruction(), Progress()
+        self._job: EnclosedJob | None = None
+        self._saver: Saver | None = None
+        self._follower: OutputFollower | None = None
+        self._deliveries = 0
+
+    @property
+    def _volume(self) -> str:
+        return os.path.join(self._storage, self._instruction.volume)
+
+    @property
+    def _first(self) -> bool:
+        return self.context.assignment.rank == 0
+
+    def start(self, order: AttemptOrder) -> None:
+        self.on_order(order)
+
+    def on_order(self, order: AttemptOrder) -> None:
+        self._instruction = build(Instruction, order.checkpoint, strict=False)
+        self._advance()
+
+    def tick(self) -> None:
+        if self._saver:
+            self._saver.tick()
+            self._advance()
+
+    def warn(self, number: int) -> None:
+        members = self._job.enclosure.members() if self._job else []
+        # The first is the launcher, and its first child is the job's command.
+        for process in members[1:2] if self.context.spec.warn_script_only else members[1:]:
+            processes.send(process, number)
+
+    def at_limit(self) -> None:
+        if self._progress.exit_code is None:
+            self._progress.at_limit = True
+            self._tell()
+
+    def ending(self, end: End) -> None:
+        self._worker.cancel()
+        if self._saver:
+            self._saver.stop()
+        gently = build(Instruction, self.context.order.checkpoint, strict=False).gently
+        if self._job and (not gently or (self._saver and self._saver.frozen)):
+            for process in self._job.enclosure.members():
+                processes.send(process, signal.SIGKILL)
+        if self._progress.done in ("wind_up", "deliver"):
+            # With no cgroup, the cleanup would take the follower for the job's, and kill it before the last output.
+            self.close()
+
+    def close(self) -> None:
+        if self._job:
+            self.context.loop.unwatch(self._job.enclosure.ended)
+            self._job.close()
+            self._job = None
+        if self._follower:
+            self._follower.finish(60 if self._progress.done in ("wind_up", "deliver") else 1)
+
+    def _advance(self) -> None:
+        if self.context.end or self._worker.doing:
+            return
+        done, wanted = STAGES.index(self._progress.done), STAGES.index(self._instruction.stage)
+        if done < wanted:
+            # A job that ends in mid-dump may have crashed because the dump was killed, which its end will show.
+            if not (self._saver and self._saver.dumping):
+                getattr(self, f"_{STAGES[done + 1]}")()
+        elif self._saver and self._progress.done == "run":
+            self._saver.follow(self._instruction.round)
+
+    def _set_up(self) -> None:
+        self._worker.start("files", self._bring_files, self._enclose)
+
+    def _bring_files(self) -> list[str]:
+        """Returns the real paths of the job's directory and of its exceptions."""
+        instruction, spec = self._instruction, self.context.spec
+        if not os.path.isdir(self._volume):
+            raise NodemendError(f"{self._volume} is not there; is the job storage mounted?")
+        self._account.become()
+        with _users_fault():
+            paths = [view.resolve(path) for path in (spec.directory, *self._spec.writable)]
+            if self._first and not instruction.image:
+                source = self._spec.input or spec.directory
+                job_files.copy_in(
+                    source, self._volume, instruction.copy_limit, mirror=os.path.samefile(source, paths[0])
+                )
+        if self._first and instruction.image and instruction.delivered:
+            with contextlib.suppress(FileNotFoundError):
+                job_files.adopt(self._volume, os.path.join(self._storage, instruction.delivered))
+        return paths
+
+    def _enclose(self, paths: list[str]) -> None:
+        context, environment = self.context, self.context.environment()
+        searched = [path for name in ("PATH", "LD_LIBRARY_PATH") for path in environment.get(name, "").split(":")]
+        output, error = context.stdio_paths()
+        plan = Plan(
+            self._spec,
+            view.View(self._account, paths[0], self._volume, context.scratch, paths[1:], searched),
+            context.cgroup,
+            self._storage,
+            context.directory,
+            context.argv(SCRIPT_PATH),
+            environment,
+            hosts=self.hosts(context.order),
+            rank=context.assignment.rank,
+            listener=self.listener,
+            secret=context.assignment.secret,
+            key=self._instruction.key,
+            port=context.config.sections["checkpoints"].port,
+            script=context.spec.script,
+            output=output,
+            error=error,
+            whole_nodes=self.whole_nodes,
+            become_user=lambda: identity.become(context.account, context.config, context.spec.umask),
+        )
+        self._job = EnclosedJob(plan, self._instruction.image)
+        self._do("set_up", self._job.set_up)
+
+    def _connect(self) -> None:
+        assert self._job
+        self._do("connect", self._job.connect)
+
+    def _run(self) -> None:
+        assert self._job
+        self._saver = Saver(
+            self._job, self.context.loop, self._tell, lambda why: self.context.finish("lost", reason=why)
+        )
+        self.context.loop.watch(self._job.enclosure.ended, self._exited)
+        self._do("run", self._job.run)
+        if self._first:
+            self._follower = OutputFollower(self.context, os.path.join(self._volume, job_files.OUTPUT))
+
+    def _exited(self) -> None:
+        assert self._job
+        self.context.loop.unwatch(self._job.enclosure.ended)
+        self.status = self._job.enclosure.exit_code()
+        if self.status is None:
+            self.context.finish("lost", reason="its enclosure was killed")
+        elif self._first and self._instruction.stage == "run":
+            self._progress.exit_code = self.status
+            self._tell()
+
+    def _wind_up(self) -> None:
+        job, saver = self._job, self._saver
+        assert job and saver
+        if time.monotonic() - saver.interrupted_at < SHAKEN_FOR:
+            self._progress.setback = "interrupted"
+        saver.stop()
+        grace = 0 if saver.frozen else self.context.config.kill_grace if self._progress.at_limit else LEFTOVER_GRACE
+        self._do("wind_up", lambda: job.wind_up(grace))
+
+    def _deliver(self) -> None:
+        if self._first:
+            self._deliveries += 1
+            self._worker.start("deliver", self._send_results, self._delivered)
+
+    def _send_results(self) -> list[str]:
+        self._account.become()
+        return job_files.deliver(self._volume, self.context.spec.directory, self.context.assignment.job).beside
+
+    def _delivered(self, beside: list[str]) -> None:
+        self._progress.done = "deliver"
+        self._tell()
+        if beside:
+            self.context.event("results_renamed", job_files.explain_renaming(beside))
+        self._finish("")
+
+    def _finish(self, problem: str) -> None:
+        code = self._progress.exit_code
+        if code is None:
+            super().at_limit()
+        else:
+            self.context.finish("exited", code, problem or self.cause_of(code))
+
+    def _do(self, stage: Stage, work: Callable[[], object]) -> None:
+        def done(_: object) -> None:
+            self._progress.done = stage
+            self._tell()
+            self._advance()
+
+        self._worker.start(stage, work, done)
+
+    def _failed(self, error: NodemendError) -> None:
+        setback = error.kind if isinstance(error, Setback) else None
+        if self._instruction.stage == "deliver":
+            if setback == "interrupted" and self._deliveries < DELIVERY_TRIES:
+                self._deliver()
+            else:
+                self._finish(f"its results could not be copied back: {error}")
+            return
+        self._progress.setback = setback
+        self._tell()
+        ran = STAGES.index(self._progress.done) >= STAGES.index("run")
+        self.context.finish(
+            "lost" if ran else "refused" if self._progress.setback == "refused" else "declined", None, str(error)
+        )
+
+    def _tell(self) -> None:
+        self._progress.round = self._saver.progress if self._saver else None
+        self.context.progress(json.loads(to_json(self._progress)))
+
+
+@contextlib.contextmanager
+def _users_fault() -> Iterator[None]:
+    try:
+        yield
+    except (NodemendError, OSError) as error:
+        if isinstance(error, OSError) and error.errno in _STORAGE_ERRORS:
+            raise
+        raise Setback("refused", str(as_error(error))) from None

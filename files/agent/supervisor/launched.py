@@ -1,0 +1,102 @@
+"""A job with the launcher, on one node or several."""
+
+from __future__ import annotations
+
+import os
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+from ....plugins.module_utils import processes
+from ....plugins.module_utils.errors import NodemendError
+from ....plugins.module_utils.recovery.kill import end_processes
+from ...common.messages.agent import AttemptOrder
+from ..launcher import kit
+from ..launcher.programs.allocation import Allocation, Host
+from .context import Context, End
+from .environment import tasks_by_node
+from .workload import Workload
+
+
+class LaunchingWorkload(Workload):
+    """Uses the host's own network. With several nodes, each runs the launcher's daemon as the user."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.listener: socket.socket | None = None
+        # The job's /dev/shm is its own, and goes with it.
+        hardened = os.statvfs(context.scratch).f_flag & os.ST_NOEXEC and context.config.private_ipc
+        self._place = os.path.join("/dev/shm" if hardened else context.scratch, kit.KIT_NAME)
+        self.whole_nodes = context.spec.exclusive and context.spec.cores_per_task == 1
+
+    def prepare(self) -> dict[str, Any]:
+        """Listens already, so that no node has to wait for another's daemon."""
+        if len(self.context.assignment.nodes) == 1:
+            return {}
+        family, address = _own_address(self.context.site.capacity.address)
+        self.listener = socket.create_server((address, 0), family=family, backlog=1024)
+        return {"address": address, "port": self.listener.getsockname()[1]}
+
+    def hosts(self, order: AttemptOrder) -> list[Host]:
+        assignment = self.context.assignment
+        return [
+            Host(name, contact.get("address", ""), contact.get("port", 0), tasks)
+            for name, contact, tasks in zip(assignment.nodes, order.contacts or [{}], tasks_by_node(assignment))
+        ]
+
+    def start(self, order: AttemptOrder) -> None:
+        context, assignment = self.context, self.context.assignment
+        place = self._place
+        directory = kit.own_directory(*os.path.split(place))
+        try:
+            allocation = Allocation(self.hosts(order), assignment.rank, assignment.secret)
+            if context.spec.nodes * context.spec.tasks_per_node == 1:
+                kit.install_for_one_task(f"/proc/self/fd/{directory}", allocation)
+            else:
+                kit.install(f"/proc/self/fd/{directory}", place, allocation, assignment.uid)
+            os.fchmod(directory, 0o755)
+        finally:
+            os.close(directory)
+        environment = kit.with_launcher(context.environment(), place, whole_nodes=self.whole_nodes)
+        if self.listener:
+            self._start_daemon(self.listener, place, environment)
+        if assignment.rank == 0:
+            self.launch(context.argv(), environment, context.spec.directory)
+
+    def ending(self, end: End) -> None:
+        """The launcher's processes are not something that the job left behind."""
+        if self.listener:
+            programs = [os.fsencode(f"\0{self._place}/{name}\0") for name in ("daemon", "remote")]
+
+            def ours() -> Iterator[processes.Process]:
+                for process in self.context.processes():
+                    if any(program in processes.content(process.pid, "cmdline") for program in programs):
+                        yield process
+
+            end_processes(ours, 0)
+
+    def _start_daemon(self, listener: socket.socket, place: str, environment: dict[str, str]) -> None:
+        command = kit.daemon_command(place, listener.fileno(), [])
+
+        def work() -> int:
+            listener.set_inheritable(True)
+            os.execve(command[0], command, environment)
+
+        def exited(status: int, problem: str) -> None:
+            if problem:
+                self.context.finish("declined", reason=f"cannot start the launcher: {problem}")
+
+        with listener:
+            self.context.fork(work, exited, keep=[listener.fileno()])
+
+
+def _own_address(name: str) -> tuple[socket.AddressFamily, str]:
+    """Debian maps a host's own name to 127.0.1.1, which no other node can use; a literal address is taken as meant."""
+    try:
+        found = [(family, str(place[0])) for family, _, _, _, place in socket.getaddrinfo(name, None)]
+    except socket.gaierror as error:
+        raise NodemendError(f"cannot look up this node's address, {name}: {error.strerror}") from None
+    usable = [(family, ip) for family, ip in sorted(found) if ip == name or not (ip.startswith("127.") or ip == "::1")]
+    if not usable:
+        raise NodemendError(f"{name} is only a loopback address here; set the agent's `address`")
+    return usable[0]

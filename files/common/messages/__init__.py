@@ -1,0 +1,1 @@
+"""What the daemons say to each other. Messages that modules also use are in `module_utils.messages`."""
