@@ -15,16 +15,18 @@ import time
 from dataclasses import dataclass, field
 from typing import Callable
 
-from ...plugins.module_utils import state_file
+from ...plugins.module_utils import processes, state_file
 from ...plugins.module_utils.local_socket import at_path
 from ...plugins.module_utils.messages.jobs import JobSpec
 from ...plugins.module_utils.recovery import leftovers
 from ..common.messages.agent import Assignment, AttemptOrder, AttemptStatus, Outcome
+from .clock import Moment, since_boot
 from .link import LOCAL_JOBS, OUTPUT, PULSE, SOCKET, STANDING, Link, Standing, Word
 from .spawner import Spawner
 
 log = logging.getLogger(__name__)
 PULSE_SECONDS = 2.5
+STARTED = "started.json"
 
 
 @dataclass(eq=False)
@@ -178,6 +180,7 @@ class Attempts:
             return
         try:
             os.makedirs(attempt.directory, mode=0o700)
+            state_file.save(os.path.join(attempt.directory, STARTED), Moment.ago())
             with socket.socket(socket.AF_UNIX) as listener:
                 at_path(listener.bind, os.path.join(attempt.directory, SOCKET))
                 listener.listen()
@@ -228,17 +231,19 @@ class Attempts:
         mine = [left for left in leftovers.observe(self._places) if left.attempt == attempt.name]
         while leftovers.apply(mine).survivors:
             time.sleep(5)
-        if os.path.exists(os.path.join(attempt.directory, OUTPUT)):
+        started = state_file.load(Moment, os.path.join(attempt.directory, STARTED))
+        if started and started.boot_id != processes.boot_id():
+            self._end(attempt, "lost", "the node rebooted", ago=since_boot())
+        elif os.path.exists(os.path.join(attempt.directory, OUTPUT)):
             self._end(attempt, "lost", "its supervisor died, or the node rebooted")
         else:
             self._end(attempt, "declined", "its supervisor did not start")
 
-    def _end(self, attempt: Attempt, outcome: Outcome, reason: str) -> None:
+    def _end(self, attempt: Attempt, outcome: Outcome, reason: str, ago: float = 0) -> None:
         output = os.path.join(attempt.directory, OUTPUT)
         size = os.path.getsize(output) if os.path.exists(output) else 0
-        attempt.standing = Standing(
-            AttemptStatus(attempt.job, attempt.number, "ended", outcome, None, reason), output_size=size
-        )
+        status = AttemptStatus(attempt.job, attempt.number, "ended", outcome, None, reason)
+        attempt.standing = Standing(status, output_size=size, ended=Moment.ago(ago))
         self._on_news(attempt)
 
     def _discard(self, attempt: Attempt) -> None:

@@ -10,6 +10,7 @@ from typing import Optional, TypeVar
 
 from ...plugins.module_utils.records import build, to_json
 from ..common.messages.agent import AttemptOrder, AttemptStatus, Event
+from .clock import Moment
 
 T = TypeVar("T")
 SOCKET, OUTPUT, STANDING = "socket", "output", "standing.json"
@@ -36,6 +37,7 @@ class Standing:
     events: list[Event] = field(default_factory=list)
     survivors: list[list[int]] = field(default_factory=list)
     """PID and start time of each process that outlived SIGKILL."""
+    ended: Optional[Moment] = None
 
 
 class Link:

@@ -171,6 +171,7 @@ class Uplink:
         if status.phase == "ended" and not (settled and sent >= standing.output_size):
             status = before.status or AttemptStatus(attempt.job, attempt.number, "running")
         if status != before.status or report.status:
-            report.attempts.append(status)
+            age = standing.ended.age() if standing.ended and status.phase == "ended" else None
+            report.attempts.append(dataclasses.replace(status, ended_ago=age))
         report.events += standing.events[before.events :]
         return _Told(status, sent, len(standing.events))

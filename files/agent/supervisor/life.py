@@ -19,6 +19,7 @@ from ....plugins.module_utils.recovery.remove import remove_tree
 from ....plugins.module_utils.units import format_size
 from ...common.messages.agent import Assignment, AttemptOrder, AttemptStatus, Phase
 from .. import cgroups, kernel
+from ..clock import Moment
 from ..link import STANDING, Standing, Word
 from ..scratch_dir import secure_scratch_dir
 from .agent_link import Line
@@ -75,6 +76,7 @@ class _Life:
                 log.exception("attempt %s failed", context.assignment.name)
             context.finish("lost" if self._started else "declined", reason=str(error))
         assert context.end
+        self._standing.ended = Moment.ago()
         self._clean_up(context.end)
         self._hand_over(context.end)
 
@@ -257,7 +259,11 @@ class _Life:
         durable = False
         while not context.loop.run_until(lambda: context.line.released, 1) and os.path.isdir(context.directory):
             # The server is slow or away, so the result is now worth the price of outliving a power cut.
-            durable = durable or self._save(durable=True)
+            # After a reboot only the wall clock tells when the job ended, so the file follows its steps.
+            saved = self._standing.ended or Moment.ago()
+            self._standing.ended = Moment.ago(saved.age())
+            if not durable or abs(self._standing.ended.wall - saved.wall) > 0.5:
+                durable = self._save(durable=True)
 
     def _save(self, durable: bool = False) -> bool:
         try:

@@ -67,6 +67,8 @@ class AttemptStatus(Message):
     """What the attempt's other nodes need to know of this one, from `prepared` on."""
     progress: dict[str, Any] = field(default_factory=dict)
     """The checkpoint protocol's half of the conversation."""
+    ended_ago: Optional[float] = field(default=None, metadata={"ge": 0})
+    """With `ended`: the seconds from the end on this node until the report was sent, if the node knows."""
 
 
 @dataclass
