@@ -9,7 +9,8 @@ module: scratch
 short_description: Clear a scratch directory by ended job, by age, or down to a free-space target
 description:
   - Removes files below O(path), and the directories that this leaves empty. O(path) itself stays.
-  - Spares files that a process has open or mapped, everything below a process's working directory, home directories,
+  - Spares files that a process has open or mapped, bound sockets, locks that name a live process, what is mounted
+    elsewhere, everything below a process's working directory, home directories,
     the agent's own scratch directory, and the directory of any job that is not known to have ended.
   - Never follows a link or crosses a mount. Refuses system directories and home directories.
   - Sees only this host's processes, so on shared storage a file that another host has open is spared by its age alone.

@@ -6,6 +6,7 @@ import pwd
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -145,3 +146,94 @@ def test_a_wrong_rule_gets_one_line_and_removes_nothing(tmp_path, arguments, wor
     make(tmp_path, "a")
     result = run_module("scratch", path=tmp_path, **arguments)
     assert (result["failed"], words in result["msg"], files(tmp_path)) == (True, True, ["a"])
+
+
+THREAD = "threading.Thread(target=lambda: ({}, print(flush=True), os.read(0, 1))).start()"
+LEADER_EXITS = (
+    "kept = open('file'); os.chdir('/');"
+    "threading.Thread(target=lambda: (time.sleep(0.3), print(flush=True), os.read(0, 1))).start();"
+    "ctypes.CDLL(None).pthread_exit(None)"
+)
+BIND = "kept = socket.socket(socket.AF_UNIX, socket.{}); os.unlink('file'); kept.bind('{}');"
+STAND = "os.chdir('/'); print(flush=True); os.read(0, 1)"
+USES = {
+    "socket by a relative path": BIND.format("SOCK_STREAM", "file") + "kept.listen();" + STAND,
+    "socket that was renamed": BIND.format("SOCK_DGRAM", "draft") + "os.rename('draft', 'file');" + STAND,
+    "open after the main thread ended": LEADER_EXITS,
+    "open in a thread with files of its own": "top = os.getcwd(); os.chdir('/');"
+    + THREAD.format("ctypes.CDLL(None).unshare(0x400), open(top + '/file')"),
+    "a thread's own working directory": "top = os.getcwd(); os.chdir('/');"
+    + THREAD.format("ctypes.CDLL(None).unshare(0x200), os.chdir(top)"),
+}
+ROOTS_USES = {
+    "socket in another network": "ctypes.CDLL(None).unshare(0x40000000);" + USES["socket by a relative path"],
+    "a process's root": "os.makedirs('empty'); os.chdir('empty'); os.chroot('..');print(flush=True); os.read(0, 1)",
+    "mounted in a container": "ctypes.CDLL(None).unshare(0x20000);"
+    "os.system('mount --make-rprivate / && mount --bind . /mnt');" + STAND,
+}
+
+
+@pytest.mark.parametrize("use", [*USES, *(pytest.param(use, marks=needs_root) for use in ROOTS_USES)])
+def test_a_file_stays_for_as_long_as_it_is_in_use(tmp_path, use):
+    make(tmp_path, "jail/file")
+    program = "import ctypes, os, socket, threading, time;" + (USES | ROOTS_USES)[use]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path / "jail", **pipes) as user:
+        assert user.stdout.readline()
+        clear(tmp_path, scratch.Rule(older_than=0), at=a_moment_between())
+        assert files(tmp_path) == ["jail/file"]
+    clear(tmp_path, scratch.Rule(older_than=0), at=a_moment_between())
+    assert files(tmp_path) == []
+
+
+def test_a_listener_does_not_notice_that_it_was_looked_at(tmp_path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as listener:
+        listener.bind(str(tmp_path / "socket"))
+        listener.listen()
+        clear(tmp_path, scratch.Rule(older_than=0), at=a_moment_between())
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
+@needs_root
+def test_the_file_behind_a_loop_device_stays(tmp_path):
+    make(tmp_path, "image", size=1 << 20)
+    device = subprocess.check_output(["losetup", "--find", "--show", tmp_path / "image"], text=True).strip()
+    try:
+        clear(tmp_path, scratch.Rule(older_than=0), at=a_moment_between())
+    finally:
+        subprocess.run(["losetup", "--detach", device], check=True)
+    assert files(tmp_path) == ["image"]
+
+
+def test_a_lock_stays_for_as_long_as_the_process_that_it_names(tmp_path):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as owner:
+        texts = {
+            ".X9-lock": "{:10}\n",
+            "run/daemon.pid": "{}",
+            ".s.PGSQL.5432.lock": "{}\n/data\n",
+            "LCK..ttyS0": "n1:{}",
+        }
+        links = {"lock": "127.0.1.1:+{}", "SingletonLock": "node-7-{}", ".#notes": "alice@n1.{}:1700000000"}
+        make(tmp_path, *texts)
+        for name, text in {**texts, "result": "{}"}.items():
+            (tmp_path / name).write_text(text.format(owner.pid))
+        for name, text in links.items():
+            (tmp_path / name).symlink_to(text.format(owner.pid))
+        moment = a_moment_between()
+        clear(tmp_path, scratch.Rule(older_than=0), at=moment)
+        assert files(tmp_path) == sorted(texts | links)
+    clear(tmp_path, scratch.Rule(older_than=0), at=moment)
+    assert files(tmp_path) == []
+
+
+@pytest.mark.parametrize("rule", [{}, {"free": "100%"}, {"jobs": frozenset({"7"})}])
+def test_all_names_of_an_old_file_go_in_one_run_as_check_mode_says(tmp_path, rule):
+    make(tmp_path, "job_7/a", "b/other", size=1 << 16)
+    for name in ("b/second", "third"):
+        (tmp_path / name).hardlink_to(tmp_path / "job_7/a")
+    moment = a_moment_between()
+    predicted, done = (
+        clear(tmp_path, scratch.Rule(older_than=0, **rule), at=moment, dry_run=dry) for dry in (True, False)
+    )
+    assert (predicted, done.files, done.bytes, files(tmp_path)) == (done, 4, 2 << 16, [])

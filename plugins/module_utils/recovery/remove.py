@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 Chooser = Callable[[str, os.stat_result], bool]
+Guard = Callable[[int, str, os.stat_result], bool]
 
 MAX_LISTED = 100
 _OPEN_LEVELS = 32
@@ -36,6 +37,35 @@ class Freed:
         self.paths = (self.paths + other.paths)[:MAX_LISTED]
 
 
+@dataclass
+class HardLinks:
+    """The files that have lost some of their names to us, which renewed their change time."""
+
+    _before: dict[tuple[int, int, int], tuple[int, int]] = field(default_factory=dict)
+    """The change time that each had, and the names that it has left."""
+
+    def changed(self, status: os.stat_result) -> int:
+        """When someone else last changed the file, in nanoseconds."""
+        known = self._before.get(self._key(status)) if self._before else None
+        return known[0] if known else status.st_ctime_ns
+
+    def remove(self, status: os.stat_result) -> int:
+        """Note that one name of the file goes, and return the space that this gives back."""
+        changed, names = self._before.pop(self._key(status), (status.st_ctime_ns, status.st_nlink))
+        if names <= 1:
+            return status.st_blocks * 512
+        self._before[self._key(status)] = changed, names - 1
+        return 0
+
+    def copy(self) -> HardLinks:
+        return HardLinks(dict(self._before))
+
+    @staticmethod
+    def _key(status: os.stat_result) -> tuple[int, int, int]:
+        """A file that is written meanwhile, or a new one with the same inode, is another."""
+        return status.st_dev, status.st_ino, status.st_mtime_ns
+
+
 def _all(name: str, status: os.stat_result) -> bool:
     return True
 
@@ -47,12 +77,20 @@ def remove_tree(path: str, *, dry_run: bool = False) -> Freed:
 
 
 def prune(
-    root: str, *, take: Chooser = _all, enter: Chooser = _all, only: str | None = None, dry_run: bool = False
+    root: str,
+    *,
+    take: Chooser = _all,
+    enter: Chooser = _all,
+    spare: Guard | None = None,
+    only: str | None = None,
+    links: HardLinks | None = None,
+    dry_run: bool = False,
 ) -> Freed:
     """Remove what `take` accepts below `root`, in the directories that `enter` accepts.
 
     Both get an entry's name and status. A directory goes once it is empty, if `take` accepted it as it
-    was before. `only` confines the work to that entry of `root`.
+    was before. `spare` is asked first of each file, with its open directory. `only` confines the work to that
+    entry of `root`. `links` carries what is known of files with several names from one call to the next.
     """
     try:
         descriptor = os.open(root, (os.O_RDONLY if only is None else os.O_PATH) | os.O_DIRECTORY)
@@ -62,12 +100,7 @@ def prune(
         return Freed(errors=[f"{root}: {error.strerror}"])
     names = _names(descriptor) if only is None else iter([only])
     top = _Level(root, descriptor, os.fstat(descriptor), names, wanted=False)
-    return _Walk(top, take, enter, dry_run).run()
-
-
-def size_of(status: os.stat_result) -> int:
-    """The space that removing this name gives back."""
-    return status.st_blocks * 512 if status.st_nlink == 1 else 0
+    return _Walk(top, take, enter, spare, links or HardLinks(), dry_run).run()
 
 
 def only_we_write(directory: str) -> bool:
@@ -89,9 +122,11 @@ class _Level:
 class _Walk:
     """Depth first with no recursion. Only the deepest levels stay open, so depth costs no descriptors."""
 
-    def __init__(self, top: _Level, take: Chooser, enter: Chooser, dry_run: bool) -> None:
+    def __init__(
+        self, top: _Level, take: Chooser, enter: Chooser, spare: Guard | None, links: HardLinks, dry_run: bool
+    ) -> None:
         self.levels = [top]
-        self.take, self.enter, self.dry_run = take, enter, dry_run
+        self.take, self.enter, self.spare, self.links, self.dry_run = take, enter, spare, links, dry_run
         self.mount = _mount_of(top.descriptor)
         self.freed = Freed()
 
@@ -119,11 +154,11 @@ class _Walk:
                         self._descend(name, status)
                         return True
                     level.wanted = False
-                elif self.take(name, status):
+                elif not (self.spare and self.spare(descriptor, name, status)) and self.take(name, status):
                     if not self.dry_run:
                         os.unlink(name, dir_fd=descriptor)
                     freed.files += 1
-                    freed.bytes += size_of(status)
+                    freed.bytes += self.links.remove(status)
                     if len(freed.paths) < MAX_LISTED:
                         freed.paths.append(self._path(name))
                 else:

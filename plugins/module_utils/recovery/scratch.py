@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
+import functools
 import os
 import re
 import stat
@@ -16,10 +17,10 @@ from dataclasses import dataclass, field
 from ..checks.settings import parse_space
 from ..errors import NodemendError
 from ..units import parse_duration
-from .in_use import FileId, files_in_use, identity_of
+from .in_use import Claims, FileId, files_in_use, files_mounted, identity_of, is_lock
 from .job_states import Job, JobStates
 from .protected import is_home
-from .remove import Freed, only_we_write, prune, size_of
+from .remove import Freed, HardLinks, only_we_write, prune
 
 LATELY = 3600.0
 _ALWAYS_SPARED = ("lost+found", ".snapshot", ".snapshots", ".zfs", "aquota.*", ".nfs*", "systemd-private-*", ".*-unix")
@@ -70,10 +71,13 @@ def parse_age(text: str) -> float:
     return seconds
 
 
-def last_use(status: os.stat_result) -> int:
-    """In nanoseconds. Unpacking sets old times, but not the change time. Listing a directory does not count."""
-    written = status.st_mtime_ns if status.st_mtime_ns > status.st_ctime_ns else status.st_ctime_ns
-    return written if written > status.st_atime_ns or stat.S_ISDIR(status.st_mode) else status.st_atime_ns
+def last_use(name: str, status: os.stat_result, links: HardLinks) -> int:
+    """In nanoseconds. Unpacking sets old times, but not the change time. Our own reading does not count."""
+    changed = links.changed(status)
+    written = status.st_mtime_ns if status.st_mtime_ns > changed else changed
+    if written > status.st_atime_ns or stat.S_ISDIR(status.st_mode) or (stat.S_ISLNK(status.st_mode) and is_lock(name)):
+        return written
+    return status.st_atime_ns
 
 
 def plan(root: str, rule: Rule, states: JobStates, now: float) -> Plan:
@@ -85,7 +89,7 @@ def plan(root: str, rule: Rule, states: JobStates, now: float) -> Plan:
     if rule.free is not None:
         disk = os.statvfs(root)
         result.needed = int(parse_space(rule.free).of(disk.f_blocks * disk.f_frsize)) - disk.f_bavail * disk.f_frsize
-    result.spared |= files_in_use(root)
+    result.spared |= files_in_use(root) | files_mounted(root)
     if states.domain.scratch_dir:
         # Where it lies below `root`, it holds running jobs' files, and the agent needs it even when it is empty.
         with contextlib.suppress(OSError):
@@ -104,9 +108,10 @@ def apply(planned: Plan, *, dry_run: bool = False) -> Freed:
     def enter(name: str, status: os.stat_result) -> bool:
         return unspared(name, status) and not is_home(status, name)
 
-    freed = Freed()
+    freed, links = Freed(), HardLinks()
+    walk = functools.partial(prune, planned.root, enter=enter, spare=Claims().on, links=links)
     for name in planned.jobs:
-        freed.add(prune(planned.root, only=name, take=unspared, enter=enter, dry_run=dry_run))
+        freed.add(walk(only=name, take=unspared, dry_run=dry_run))
         if dry_run:
             spared.add(identity_of(os.lstat(os.path.join(planned.root, name))))
     if planned.cutoff is None:
@@ -114,29 +119,30 @@ def apply(planned: Plan, *, dry_run: bool = False) -> Freed:
     cutoff = planned.cutoff
 
     def take(name: str, status: os.stat_result) -> bool:
-        return last_use(status) < cutoff and unspared(name, status)
+        return last_use(name, status, links) < cutoff and unspared(name, status)
 
     if planned.needed is None:
-        freed.add(prune(planned.root, take=take, enter=enter, dry_run=dry_run))
+        freed.add(walk(take=take, dry_run=dry_run))
     elif planned.needed > freed.bytes:
-        oldest = _Oldest(take, planned.needed - freed.bytes)
-        prune(planned.root, take=oldest.count, enter=enter, dry_run=True)
-        freed.add(prune(planned.root, take=oldest.chooser(), enter=enter, dry_run=dry_run))
+        oldest = _Oldest(take, planned.needed - freed.bytes, links)
+        walk(take=oldest.count, dry_run=True)
+        freed.add(walk(take=oldest.chooser(), dry_run=dry_run))
     return freed
 
 
 class _Oldest:
     """Finds the age that frees enough, from a table of bytes by time that grows coarser rather than longer."""
 
-    def __init__(self, allowed: Callable[[str, os.stat_result], bool], needed: int) -> None:
-        self.allowed, self.needed = allowed, needed
+    def __init__(self, allowed: Callable[[str, os.stat_result], bool], needed: int, links: HardLinks) -> None:
+        self.allowed, self.needed, self.links = allowed, needed, links
+        self.counted = links.copy()
         self.shift = 0
         self.bytes: dict[int, int] = {}
 
     def count(self, name: str, status: os.stat_result) -> bool:
         if not stat.S_ISDIR(status.st_mode) and self.allowed(name, status):
-            bucket = last_use(status) >> self.shift
-            self.bytes[bucket] = self.bytes.get(bucket, 0) + size_of(status)
+            bucket = last_use(name, status, self.links) >> self.shift
+            self.bytes[bucket] = self.bytes.get(bucket, 0) + self.counted.remove(status)
             while len(self.bytes) > _AGE_BUCKETS:
                 finer, self.bytes = self.bytes, {}
                 self.shift += 1
@@ -146,7 +152,7 @@ class _Oldest:
 
     def chooser(self) -> Callable[[str, os.stat_result], bool]:
         """Takes all of each older bucket, and of the last only what is still missing."""
-        missing = self.needed
+        missing, taken = self.needed, self.links.copy()
         for last in sorted(self.bytes):
             if self.bytes[last] >= missing:
                 break
@@ -156,13 +162,13 @@ class _Oldest:
 
         def take(name: str, status: os.stat_result) -> bool:
             nonlocal missing
-            bucket = last_use(status) >> self.shift
+            bucket = last_use(name, status, self.links) >> self.shift
             if bucket > last or not self.allowed(name, status):
                 return False
             if bucket < last or stat.S_ISDIR(status.st_mode):
                 return True
             wanted = missing > 0
-            missing -= size_of(status)
+            missing -= taken.remove(status)
             return wanted
 
         return take

@@ -15,6 +15,7 @@ from ansible_collections.nodemend.hpc.files.agent.checkpoints.task import Setbac
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 from ansible_collections.nodemend.hpc.plugins.module_utils.recovery import in_use
+from ansible_collections.nodemend.hpc.plugins.module_utils.recovery.remove import prune
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -80,7 +81,8 @@ def test_a_socket_may_have_any_name(tmp_path_factory, name):
     path = tmp_path_factory.mktemp("s") / name
     with socket.socket(socket.AF_UNIX) as bound:
         bound.bind(os.fsencode(path))
-        assert in_use.files_in_use(str(path.parent), []) == {in_use.identity_of(path.stat())}
+        assert prune(str(path.parent), spare=in_use.Claims().on).files == 0
+    assert prune(str(path.parent), spare=in_use.Claims().on).files == 1
 
 
 @seeded(15)
