@@ -56,6 +56,7 @@ def test_root_can_gate_a_node_through_the_journal_and_a_user_cannot(lab, cluster
     add_checks(lab, "n2", {"journal": {"interval": "1s", "rules": [{"match": "^cdu: pump", "verdict": "gate"}]}})
     wait_for(lambda: lab.ok("n2", "grep -q 's=' /var/lib/nodemend/agent/check-journal.json"), "a cursor")
     lab.on("n2", "logger", "-p", "daemon.err", "-t", "cdu", "pump forged", user="alice")
+    lab.on("n2", "logger", "-p", "daemon.err", "-t", "cdu: pump", "named by its caller")
     lab.on("n2", "logger", "-p", "daemon.err", "-t", "cdu", "pump dry")
     wait_for_reason(cluster, "n2", "journal: cdu: pump dry")
     cluster.nodemend("clear", "n2", "journal")

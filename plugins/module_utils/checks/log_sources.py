@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
+import re
 import stat
 import time
 from typing import Any, NamedTuple
@@ -12,11 +14,16 @@ from ..errors import NodemendError
 from ..processes import boot_id
 from .commands import run_command
 from .host import Host
-from .log_rules import strip_prefix
+from .log_rules import split_prefix
+from .user_text import FOR_A_USER, IN_KERNEL_LOG
 
 MAX_BYTES = 4 << 20
 MAX_RECORDS = 50_000
-MAX_ENTRIES = 500
+PAGE, MAX_PAGES = 50, 20
+"""Entries of the journal for one command, whose output is bounded, and commands for one look."""
+_FORWARDED = re.compile(rb"\[\d+\]: ")
+_SYSTEM = ("/usr/", "/bin/", "/sbin/")
+_PROGRAM = re.compile(r"[\w.@/()+-]{1,128}")
 
 
 class Line(NamedTuple):
@@ -45,9 +52,12 @@ class KernelRing:
             except BrokenPipeError:  # The ring overtook us; the next read gives its oldest record.
                 continue
             head, _, text = record.partition(b";")
-            _, sequence, microseconds, *_ = head.split(b",")
-            if int(sequence) > last:
-                last = int(sequence)
+            priority, sequence, microseconds, *_ = head.split(b",")
+            if int(sequence) <= last:
+                continue
+            last = int(sequence)
+            # journald may forward what any user logs, under a name that the user chose. The facility is then not 0.
+            if int(priority) < 8 or not _FORWARDED.search(text):
                 logged = time.time() - max(time.monotonic() - int(microseconds) / 1e6, 0)
                 lines.append(Line(logged, text.partition(b"\n")[0].decode(errors="replace")))
         return lines, f"{self._boot}/{last}"
@@ -71,24 +81,48 @@ def read_file(path: str, cursor: str) -> tuple[list[Line], str]:
         file.seek(offset)
         data = file.read(min(status.st_size - offset, MAX_BYTES))
     whole = data[: data.rfind(b"\n") + 1] or (data if len(data) == MAX_BYTES else b"")
-    now = time.time()
-    lines = [Line(now, strip_prefix(line)) for line in whole.decode(errors="replace").split("\n")[:-1]]
-    return lines, f"{status.st_ino}/{offset + len(whole)}"
+    return _records(whole.decode(errors="replace").split("\n")[:-1]), f"{status.st_ino}/{offset + len(whole)}"
+
+
+def _records(texts: list[str]) -> list[Line]:
+    """A line break in a user's text gives a file several lines with one time, which are joined again."""
+    stamped = list(map(split_prefix, texts))
+    now, latest = time.time(), next((uptime for uptime, _ in reversed(stamped) if uptime), 0)
+    lines = []
+    for uptime, group in itertools.groupby(stamped, key=lambda pair: pair[0]):
+        messages = [message for _, message in group]
+        if uptime and len(messages) > 1 and IN_KERNEL_LOG.may_span_lines(joined := r"\x0a".join(messages)):
+            messages = [joined]
+        lines += [Line(now - max(latest - (uptime or latest), 0), message) for message in messages]
+    return lines
 
 
 def read_journal(cursor: str, priority: str, timeout: float, host: Host) -> tuple[list[Line], str]:
     """What root's services logged, as `program: message`. Any user can write to the journal, but not as root."""
-    words = ["journalctl", "--quiet", "--output=json", "--output-fields=MESSAGE,SYSLOG_IDENTIFIER"]
-    since = [f"--after-cursor={cursor}", f"--lines={MAX_ENTRIES}", f"--priority={priority}", "_UID=0"]
-    finished = run_command(words + (since if cursor else ["--lines=1"]), timeout, host.stopping)
-    if finished.status:
-        raise NodemendError(f"journalctl {finished.ending()}: {finished.summary()}")
     try:
-        entries = [json.loads(line) for line in finished.output.split("\n") if line]
-        lines = list(map(_journal_line, entries))
-        return (lines if cursor else []), (entries[-1]["__CURSOR"] if entries else cursor)
+        if not cursor:
+            return [], "".join(entry["__CURSOR"] for entry in _entries(["--lines=1"], timeout, host)[-1:])
+        lines: list[Line] = []
+        for _ in range(MAX_PAGES):
+            # --after-cursor would lose an entry on some versions, when the one at the cursor does not match.
+            page = _entries(
+                [f"--cursor={cursor}", f"--lines={PAGE}", f"--priority={priority}", "_UID=0"], timeout, host
+            )
+            lines += [_journal_line(entry) for entry in page if entry["__CURSOR"] != cursor]
+            cursor = page[-1]["__CURSOR"] if page else cursor
+            if len(page) < PAGE:
+                break
+        return lines, cursor
     except (ValueError, TypeError, KeyError) as error:
         raise NodemendError(f"journalctl printed something that is no entry in JSON: {error}") from None
+
+
+def _entries(options: list[str], timeout: float, host: Host) -> list[dict[str, Any]]:
+    """With options that EL7's systemd 219 knows."""
+    finished = run_command(["journalctl", "--quiet", "--output=json", *options], timeout, host.stopping)
+    if finished.status:
+        raise NodemendError(f"journalctl {finished.ending()}: {finished.summary()}")
+    return [json.loads(line) for line in finished.output.split("\n") if line]
 
 
 def _journal_line(entry: dict[str, Any]) -> Line:
@@ -96,4 +130,14 @@ def _journal_line(entry: dict[str, Any]) -> Line:
     # One that is not printable UTF-8 comes as the list of its bytes.
     if isinstance(message, list) and all(isinstance(byte, int) for byte in message):
         message = bytes(message).decode(errors="replace")
-    return Line(logged, f"{entry.get('SYSLOG_IDENTIFIER')}: {message}")
+    # su, sudo and their like log as root, under whatever name their caller ran them by.
+    program = str(entry.get("SYSLOG_IDENTIFIER"))
+    chosen = _runs_as_its_owner(entry.get("_EXE")) or not _PROGRAM.fullmatch(program)
+    return Line(logged, f"{FOR_A_USER if chosen else program}: {message}")
+
+
+def _runs_as_its_owner(program: object) -> bool:
+    try:
+        return str(program).startswith(_SYSTEM) and bool(os.stat(str(program)).st_mode & stat.S_ISUID)
+    except (OSError, ValueError):
+        return False
