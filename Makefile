@@ -1,17 +1,20 @@
-PYTHON ?= python3
-export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:/sbin
 # ansible-core 2.19 warns about cryptography's DSA at every start.
 export PYTHONWARNINGS := ignore:DSA is deprecated
 VENV := .venv/installed
 BENCH ?= $(patsubst tests/bench/bench_%.py,%,$(sort $(wildcard tests/bench/bench_*.py)))
 
-.PHONY: venv
+.PHONY: venv test-tools
 venv: $(VENV)
 
 $(VENV): pyproject.toml
-	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	test -x .venv/bin/pip || .ci/venv $(PYTHON)
 	.venv/bin/pip install --quiet --editable '.[dev]'
 	touch $@
+
+test-tools: $(VENV)
+	.ci/install tests
+	! command -v gcc > /dev/null || .venv/bin/pip install --quiet --editable '.[compiled]'
 
 .PHONY: up down demo lab lab-down lint test test-slow bench demo-lab soak
 
@@ -40,16 +43,17 @@ lint: $(VENV)
 	lint-imports --no-cache --no-logo
 	ansible-lint
 
-test: lint
+# Where the lab cannot be built, its tests skip or fail with the reason.
+test: test-tools lint
 	pytest -n 4 -m "not lab and not slow"
+	tests/lab/lab build || true
 	pytest -m "lab and not slow"
 
-test-slow: $(VENV)
+test-slow: test-tools
 	.ci/install vm
 	pytest -m slow
 
-bench: $(VENV)
-	.ci/install tests
+bench: test-tools
 	@failed=; for name in $(BENCH); do echo "== $$name"; python -um tests.bench.bench_$$name || failed="$$failed $$name"; done; \
 	test -z "$$failed" || { echo "These did not finish:$$failed"; exit 1; }
 
@@ -57,6 +61,5 @@ demo-lab: $(VENV)
 	.ci/install lab
 	python -m tests.demo_lab
 
-soak: $(VENV)
-	.ci/install tests
+soak: test-tools
 	nice -n 10 python -m tests.soak $(SOAK)

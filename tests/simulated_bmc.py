@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ansible_collections.nodemend.hpc.plugins.module_utils.ipmi.bmc import Bmc
 
+from tests.needs import need
 from tests.waiting import wait_for
 
 TEMPERATURE, FAN, POWER = (0x01, 1), (0x04, 18), (0x0B, 6)
@@ -64,6 +65,7 @@ class SimulatedBmc:
         self.password_file = self.directory / "password"
 
     def __enter__(self):
+        program = need("ipmi_sim")
         (self.directory / "state").mkdir(parents=True, exist_ok=True)
         self.password_file.write_text(self.password + "\n")
         script = self.directory / "chassis"
@@ -75,7 +77,7 @@ class SimulatedBmc:
         self._log = self.directory / "log"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [*self.prefix, "ipmi_sim", "-c", "lan.conf", "-f", "sim.emu", "-s", "state", "-p"],
+                [*self.prefix, program, "-c", "lan.conf", "-f", "sim.emu", "-s", "state", "-p"],
                 cwd=self.directory,
                 stdin=subprocess.PIPE,
                 stdout=log,

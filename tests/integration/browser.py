@@ -1,17 +1,19 @@
 """Headless Chromium, from PATH, on a loopback cluster's pages."""
 
 import contextlib
-import shutil
 
 from playwright.sync_api import sync_playwright
+
+from tests.needs import need
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 @contextlib.contextmanager
 def chromium():
+    program = need("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
 
 
 def link_for(client, **options):

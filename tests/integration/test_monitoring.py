@@ -14,6 +14,7 @@ from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
 
 from tests.integration.loopback import free_port
 from tests.integration.repair_rig import agent_doubles
+from tests.needs import need
 from tests.waiting import wait_for
 
 HERE = Path(__file__).parent
@@ -21,7 +22,7 @@ SHIPPED = HERE.parents[1] / "files/server/monitoring"
 
 
 def promtool(*arguments, input=None):
-    done = subprocess.run(["promtool", *arguments], input=input, capture_output=True, text=True, check=False)
+    done = subprocess.run([need("promtool"), *arguments], input=input, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -55,7 +56,7 @@ def prometheus_as_in_the_guide(cluster, directory):
         with contextlib.suppress(OSError), urlopen(f"http://{address}/api/v1/query?query={quote(query)}") as answer:
             return [float(each["value"][1]) for each in json.load(answer)["data"]["result"]]
 
-    command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+    command = [need("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
     with subprocess.Popen([*command, f"--web.listen-address={address}"], cwd=directory) as process:
         try:
             yield ask

@@ -17,7 +17,7 @@ def test_a_short_soak_breaks_no_promise():
     if os.geteuid() or not shutil.which("bindfs"):
         pytest.skip("the soak needs root and bindfs")
     if not all(above.stat().st_mode & stat.S_IXOTH for above in Path(sys.executable).resolve().parents):
-        pytest.skip("the soak's user cannot reach this Python; make .venv anew with PYTHON=/usr/bin/python3")
+        pytest.skip("the soak's user cannot reach this Python; remove .venv, and `make test` uses /usr/bin/python3")
     # Not pytest's own, which the jobs' user cannot enter.
     root = Path(tempfile.mkdtemp(prefix="nodemend-soak-"))
     verdict = random_faults.run_apart(root, seed=5, count=15)
