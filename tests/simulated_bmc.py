@@ -1,5 +1,7 @@
 """A BMC played by OpenIPMI's ipmi_sim, which speaks real IPMI over UDP."""
 
+import contextlib
+import os
 import socket
 import struct
 import subprocess
@@ -74,6 +76,9 @@ class SimulatedBmc:
         script.with_suffix(".state").write_text("1\n")
         (self.directory / "lan.conf").write_text(self._lan(script))
         (self.directory / "sim.emu").write_text("\n".join(self._commands()) + "\n")
+        self._unread = {self.directory / f"sensor{number}": sensor for number, sensor in enumerate(self.sensors, 1)}
+        for pipe in self._unread:
+            os.mkfifo(pipe)
         self._log = self.directory / "log"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
@@ -84,6 +89,7 @@ class SimulatedBmc:
                 stderr=log,
                 text=True,
             )
+        wait_for(self._answer_first_polls, "ipmi_sim to poll its sensors")
         self.tell("mc_enable 0x20")
         return self
 
@@ -115,6 +121,15 @@ class SimulatedBmc:
     def log_event(self, sensor_type, number, event_type, offset):
         self.tell(f"sel_add 0x20 2 0 0 0 0 0x20 0 4 {sensor_type} {number} {event_type} {offset} 0xff 0xff")
 
+    def _answer_first_polls(self):
+        """OpenIPMI 2.0.37 reports no sensor that it has not polled. Later polls fail, and leave the sensor as it is."""
+        for pipe, sensor in list(self._unread.items()):
+            with contextlib.suppress(OSError), open(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "w") as answer:
+                pipe.unlink()
+                answer.write(str(sensor.value // sensor.step))
+                del self._unread[pipe]
+        return not self._unread
+
     def _lan(self, script):
         return f"""name "bmc"
 set_working_mc 0x20
@@ -137,7 +152,7 @@ user 2 true "{self.user}" "{self.password}" admin 10 md5
         yield "sel_enable 0x20 1000 0x0a"
         for number, sensor in enumerate(self.sensors, 1):
             yield "main_sdr_add 0x20 " + " ".join(map(str, sensor.record(number)))
-            yield f"sensor_add 0x20 0 {number} {sensor.kind[0]} 1"
+            yield f'sensor_add 0x20 0 {number} {sensor.kind[0]} 1 poll 200 file "sensor{number}"'
             yield f"sensor_set_value 0x20 0 {number} {sensor.value // sensor.step} 0"
             enabled = "".join("0" if limit is None else "1" for limit in sensor.limits)
             raw = " ".join(str((limit or 0) // sensor.step) for limit in sensor.limits)
