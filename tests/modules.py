@@ -10,4 +10,7 @@ def run_module(name, /, *, check_mode=False, env=None, **arguments):
     command = [sys.executable, "-m", f"ansible_collections.nodemend.hpc.plugins.modules.{name}"]
     done = subprocess.run(command, input=request, text=True, capture_output=True, check=False, env=env)
     assert "Traceback" not in done.stderr, done.stderr
-    return json.loads(done.stdout)
+    result = json.loads(done.stdout)
+    # In ansible-core 2.22 a module tells the controller what to mask, and the controller takes that out of the result.
+    result.pop("_ansible_new_secrets", None)
+    return result
