@@ -1,11 +1,11 @@
-"""The agent's parts, joined. Services work with this."""
+"""Builds and joins the agent's parts."""
 
 from __future__ import annotations
 
 import logging
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, Callable
 
 from ...plugins.module_utils import processes
@@ -19,9 +19,10 @@ from ..common.messages.agent import NodeStatus, Orders
 from . import machine
 from .attempts import Attempt, Attempts
 from .config import Config
-from .failure_cause import Inquest
+from .failure_cause import FailureTriage
 from .link import LOCAL_JOBS
 from .local import LocalServer
+from .orders import Notices
 from .spawner import Spawner
 from .spool import Spool, new_event
 from .uplink import Uplink
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class Agent:
-    """Its methods may be called from any thread. Callbacks run in the agent's own threads and must not block."""
+    """The node daemon, as its services see it. Any thread may call it. Callbacks must not block."""
 
     def __init__(self, config: Config, places: Places, spawner: Spawner | None) -> None:
         self.config, self.places = config, places
@@ -38,22 +39,22 @@ class Agent:
         self.attempts = Attempts(config.state_dir, places, spawner, self.why_not, self._hear)
         self.monitor: Monitor | None = None
         """Only compute nodes have one."""
-        self.notices: dict[str, Any] = {}
-        self.on_notices: list[Callable[[dict[str, Any]], None]] = []
+        self.notices = Notices()
+        self.on_notices: list[Callable[[Notices], None]] = []
         """Called when the server's notices have changed."""
         self.on_health: list[Callable[[], None]] = []
         self.on_attempt: list[Callable[[Attempt], None]] = []
         """Called when an attempt is given to the node, and when it has ended."""
-        self.inquests: list[Callable[[], str | None]] = []
+        self.failure_checks: list[Callable[[], str | None]] = []
         """Asked in turn after a job has failed. These may block. An answer says what is wrong with the node."""
         self.foreign_jobs: list[str] = []
         self._capacity = machine.capacity(config)
         self._pauses: dict[str, str] = {}
         self._extras: dict[str, Any] = {}
-        self._survivors: set[tuple[int, ...]] = set()
+        self._survivors: set[tuple[int, int]] = set()
         self._spool = Spool(config.state_dir)
         self._uplink = Uplink(config, self.attempts, self._spool, self._status, self._obey)
-        self._inquest = Inquest(self.inquests, self._uplink.nudge)
+        self._triage = FailureTriage(self.failure_checks, self._uplink.nudge)
         if "compute" in config.duties:
             self.monitor = Monitor(
                 parse_checks(config.checks),
@@ -73,11 +74,11 @@ class Agent:
         if self.config.socket:
             self.local.listen(self.config.socket)
             self.run(self.local.serve)
-        for work in (self.attempts.watch, self._inquest.run, self._uplink.report_for_ever, self._uplink.poll_for_ever):
+        for work in (self.attempts.watch, self._triage.run, self._uplink.report_for_ever, self._uplink.poll_for_ever):
             self.run(work)
 
     def stop(self) -> None:
-        """Say goodbye. Jobs go on."""
+        """Tell the server that the agent stops. Jobs go on."""
         self._uplink.leave()
         if self.monitor:
             self.monitor.stop()
@@ -117,9 +118,9 @@ class Agent:
             self.foreign_jobs = jobs
             self._uplink.status_changed()
 
-    def note_survivors(self, identities: Iterable[Sequence[int]]) -> None:
+    def note_survivors(self, identities: Iterable[tuple[int, int]]) -> None:
         """Gate the node while these processes, each a PID and a start time, outlive SIGKILL."""
-        self._survivors.update(map(tuple, identities))
+        self._survivors.update(identities)
 
     def health(self) -> Health:
         """The checks' present verdict."""
@@ -157,7 +158,7 @@ class Agent:
         self._uplink.status_changed()
         _tell(self.on_health)
 
-    def _obey(self, orders: Orders) -> None:
+    def _obey(self, orders: Orders, notices: Notices) -> None:
         for order in orders.attempts:
             given = order.assignment is not None
             attempt = self.attempts.obey(order)
@@ -166,21 +167,21 @@ class Agent:
         for attempt in self.attempts.all():
             if attempt.name in orders.superseded:
                 self.attempts.stop(attempt)
-        if orders.notices != self.notices:
-            self.notices = orders.notices
-            _tell(self.on_notices, orders.notices)
+        if notices != self.notices:
+            self.notices = notices
+            _tell(self.on_notices, notices)
 
     def _hear(self, attempt: Attempt) -> None:
-        assert attempt.standing
-        status = attempt.standing.status
-        self.note_survivors(attempt.standing.survivors)
+        assert attempt.state
+        status = attempt.state.status
+        self.note_survivors(attempt.state.survivors)
         if attempt.ended:
             users = attempt.job < LOCAL_JOBS
             failed = status.outcome == "exited" and status.exit_code != 0
             if self.monitor and users and attempt.supervised:
                 self.monitor.after_job(failed)
             if users and failed and not self.config.observe:
-                self._inquest.open(attempt)
+                self._triage.add(attempt)
             else:
                 attempt.settled.set()
             _tell(self.on_attempt, attempt)

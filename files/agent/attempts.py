@@ -21,17 +21,17 @@ from ...plugins.module_utils.messages.jobs import JobSpec
 from ...plugins.module_utils.recovery import leftovers
 from ..common.messages.agent import Assignment, AttemptOrder, AttemptStatus, Outcome
 from .clock import Moment, since_boot
-from .link import LOCAL_JOBS, OUTPUT, PULSE, SOCKET, STANDING, Link, Standing, Word
+from .link import HEARTBEAT_FILE, LOCAL_JOBS, OUTPUT, SOCKET, STATE_FILE, AgentMessage, Link, SupervisorState
 from .spawner import Spawner
 
 log = logging.getLogger(__name__)
-PULSE_SECONDS = 2.5
+HEARTBEAT_SECONDS = 2.5
 STARTED = "started.json"
 
 
 @dataclass(eq=False)
 class Attempt:
-    """One attempt. It has no `standing` until its supervisor has spoken, or it has ended without one."""
+    """One attempt on this node. It has no `state` until its supervisor has sent one, or it has ended without."""
 
     job: int
     number: int
@@ -41,7 +41,7 @@ class Attempt:
     order: AttemptOrder | None = None
     link: Link | None = None
     supervised: bool = False
-    standing: Standing | None = None
+    state: SupervisorState | None = None
     settled: threading.Event = field(default_factory=threading.Event)
     """It has ended, and whose fault that was is decided."""
 
@@ -53,11 +53,11 @@ class Attempt:
     @property
     def ended(self) -> bool:
         """Whether its processes are gone."""
-        return self.standing is not None and self.standing.status.phase == "ended"
+        return self.state is not None and self.state.status.phase == "ended"
 
 
 class Attempts:
-    """`admit` says why the node cannot take a job now. `on_news` must not block."""
+    """The table of the node's attempts. `admit` says why a job cannot start now. `on_news` must not block."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class Attempts:
         admit: Callable[[JobSpec], str | None],
         on_news: Callable[[Attempt], None],
     ) -> None:
-        self._root, self._pulse = os.path.join(state_dir, "attempts"), os.path.join(state_dir, PULSE)
+        self._root, self._heartbeat_file = os.path.join(state_dir, "attempts"), os.path.join(state_dir, HEARTBEAT_FILE)
         self._places, self._spawner, self._admit, self._on_news = places, spawner, admit, on_news
         self._lock = threading.RLock()
         self._all: dict[str, Attempt] = {}
@@ -79,15 +79,15 @@ class Attempts:
         """Find the attempts that an earlier run of the agent left, and hear from each."""
         with contextlib.suppress(OSError):
             os.makedirs(self._root, mode=0o700, exist_ok=True)
-            os.close(os.open(self._pulse, os.O_CREAT, 0o600))
+            os.close(os.open(self._heartbeat_file, os.O_CREAT, 0o600))
         for name in filter(leftovers.ATTEMPT.fullmatch, os.listdir(self._root) if os.path.isdir(self._root) else ()):
             attempt = self._add(*map(int, name.split(".")))
             attempt.supervised = True
-            attempt.standing = state_file.load(Standing, os.path.join(attempt.directory, STANDING))
+            attempt.state = _final_state(attempt)
             if attempt.job >= LOCAL_JOBS:
                 attempt.order = AttemptOrder(attempt.job, attempt.number, "stop")
                 threading.Thread(target=self._discard, args=(attempt,), daemon=True).start()
-            self._call(attempt)
+            self._connect(attempt)
             if attempt.ended:
                 self._on_news(attempt)
 
@@ -109,7 +109,7 @@ class Attempts:
             news, attempt.order = attempt.order != order, order
             if attempt.supervised or attempt.ended:
                 if news and attempt.link:
-                    attempt.link.send(Word(order))
+                    attempt.link.send(AgentMessage(order))
                 return attempt
         if order.want == "stop":
             self._end(attempt, "stopped", "")
@@ -121,6 +121,11 @@ class Attempts:
             else:
                 self._start(attempt)
         return attempt
+
+    def decline(self, job: int, number: int, reason: str) -> None:
+        """Turn an attempt away, unless the node has it already."""
+        if f"{job}.{number}" not in self._all:
+            self._end(self._add(job, number), "declined", reason)
 
     def start_local(self, spec: JobSpec, user: str, uid: int, node: str) -> Attempt:
         """Run a job of the agent's own, also as a system user. Wait for `settled`, then `release` it."""
@@ -147,20 +152,20 @@ class Attempts:
         """Forget an ended attempt, and let its supervisor go."""
         with self._lock:
             if attempt.link:
-                attempt.link.send(Word())
+                attempt.link.send(AgentMessage())
             # Before the name can be used again: a half-removed directory must not meet a new supervisor.
             shutil.rmtree(attempt.directory, ignore_errors=True)
             self._all.pop(attempt.name, None)
 
     def watch(self) -> None:
         """Hear the supervisors for ever, and show them that the agent is awake."""
-        next_pulse = 0.0
+        next_beat = 0.0
         while True:
             self._busy.wait()
-            if (now := time.monotonic()) >= next_pulse:
-                next_pulse = now + 0.5
+            if (now := time.monotonic()) >= next_beat:
+                next_beat = now + 0.5
                 with contextlib.suppress(OSError):
-                    os.utime(self._pulse, (0, now + PULSE_SECONDS))
+                    os.utime(self._heartbeat_file, (0, now + HEARTBEAT_SECONDS))
             for key, _ in self._selector.select(0.5):
                 self._hear(*key.data)
             with self._lock:
@@ -189,9 +194,9 @@ class Attempts:
             self._end(attempt, "declined", f"cannot start a supervisor: {error}")
             return
         attempt.supervised = True
-        self._call(attempt, attempt.assignment)
+        self._connect(attempt, attempt.assignment)
 
-    def _call(self, attempt: Attempt, assignment: Assignment | None = None) -> None:
+    def _connect(self, attempt: Attempt, assignment: Assignment | None = None) -> None:
         """Connect to the supervisor. If none listens, it is dead."""
         channel = socket.socket(socket.AF_UNIX)
         try:
@@ -199,17 +204,17 @@ class Attempts:
         except OSError:
             channel.close()
             if not attempt.ended:
-                threading.Thread(target=self._bury, args=(attempt,), daemon=True).start()
+                threading.Thread(target=self._clean_up_orphan, args=(attempt,), daemon=True).start()
             return
         with self._lock:
             link = attempt.link = Link(channel, 10)
             self._selector.register(channel, selectors.EVENT_READ, (attempt, link))
             self._busy.set()
             if attempt.order:
-                link.send(Word(dataclasses.replace(attempt.order, assignment=assignment)))
+                link.send(AgentMessage(dataclasses.replace(attempt.order, assignment=assignment)))
 
     def _hear(self, attempt: Attempt, link: Link) -> None:
-        heard = link.receive(Standing)
+        heard = link.receive(SupervisorState)
         if heard is None:
             with self._lock:
                 self._selector.unregister(link.channel)
@@ -217,15 +222,15 @@ class Attempts:
                 attempt.link = None
                 released = self._all.get(attempt.name) is not attempt
             if not released:
-                self._call(attempt)
+                self._connect(attempt)
         elif heard and not attempt.ended:
-            attempt.standing = heard[-1]
+            attempt.state = heard[-1]
             self._on_news(attempt)
 
-    def _bury(self, attempt: Attempt) -> None:
-        """The supervisor is gone. Nothing of the job may be left when that is reported."""
-        if last := state_file.load(Standing, os.path.join(attempt.directory, STANDING)):
-            attempt.standing = last
+    def _clean_up_orphan(self, attempt: Attempt) -> None:
+        """End an attempt whose supervisor is gone. Nothing of the job may be left when that is reported."""
+        if last := _final_state(attempt):
+            attempt.state = last
             self._on_news(attempt)
             return
         mine = [left for left in leftovers.observe(self._places) if left.attempt == attempt.name]
@@ -243,9 +248,16 @@ class Attempts:
         output = os.path.join(attempt.directory, OUTPUT)
         size = os.path.getsize(output) if os.path.exists(output) else 0
         status = AttemptStatus(attempt.job, attempt.number, "ended", outcome, None, reason)
-        attempt.standing = Standing(status, output_size=size, ended=Moment.ago(ago))
+        attempt.state = SupervisorState(status, output_size=size, ended=Moment.ago(ago))
         self._on_news(attempt)
 
     def _discard(self, attempt: Attempt) -> None:
         attempt.settled.wait()
         self.release(attempt)
+
+
+def _final_state(attempt: Attempt) -> SupervisorState | None:
+    """What the supervisor saved at the attempt's end, if the file holds that."""
+    state = state_file.load(SupervisorState, os.path.join(attempt.directory, STATE_FILE))
+    saved = state and (state.status.job, state.status.attempt, state.status.phase)
+    return state if saved == (attempt.job, attempt.number, "ended") else None

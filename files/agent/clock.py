@@ -1,11 +1,18 @@
-"""Moments that can be stored, and whose age is still right after a step of the wall clock or a reboot."""
+"""Keeps the agent's times right over a step of the wall clock, and over a reboot."""
 
 from __future__ import annotations
 
+import ctypes
+import os
+import signal
+import sys
+import threading
 import time
 from dataclasses import dataclass
 
 from ...plugins.module_utils import processes
+
+WAKE = signal.SIGURG
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,16 @@ def since_boot() -> float:
     """The seconds since this host's first process started. In a container, the kernel has been up for longer."""
     first = processes.read(1)
     return _uptime() - (first.start / processes.TICKS if first else 0)
+
+
+def wake_threads_after_steps() -> None:
+    """Before Python 3.11 a wait for a lock ends by the wall clock. A signal makes it reckon the time left anew."""
+    offset = time.time() - time.monotonic()
+    while sys.version_info < (3, 11):
+        time.sleep(2)
+        before, offset = offset, time.time() - time.monotonic()
+        for thread in threading.enumerate() if offset < before - 1 else ():
+            ctypes.CDLL(None).tgkill(os.getpid(), thread.native_id or 0, WAKE)
 
 
 def _uptime() -> float:

@@ -17,7 +17,7 @@ from ..common.messages.agent import Duty
 
 @dataclass
 class Config:
-    """The core's settings; `sections` holds those of the services."""
+    """The agent's settings. `sections` holds those of its services."""
 
     name: str
     server: str
@@ -33,12 +33,12 @@ class Config:
 
     checks: dict[str, Any] = field(default_factory=dict)
     checks_dir: Optional[str] = None
-    sweep_interval: Duration = 3
+    sweep_interval: Duration = field(default=3, metadata={"ge": 0.1, "le": 86400})
 
     scheduler: Literal["builtin", "slurm"] = "builtin"
-    slots: Optional[int] = None
+    slots: Optional[int] = field(default=None, metadata={"ge": 0, "le": 100_000})
     memory: Optional[Size] = None
-    gpus: Optional[int] = None
+    gpus: Optional[int] = field(default=None, metadata={"ge": 0, "le": 1024})
     labels: list[str] = field(default_factory=list)
     address: str = ""
     shared_storage: bool = True
@@ -47,7 +47,7 @@ class Config:
     cgroup: Optional[str] = None
     pam_service: Optional[str] = None
     private_ipc: bool = True
-    min_uid: int = 1000
+    min_uid: int = field(default=1000, metadata={"ge": 1, "le": 2**31})
     prepare_node: Optional[str] = None
     close_node: Optional[str] = None
     hook_timeout: Duration = 300
@@ -60,14 +60,6 @@ class Config:
         for name in ("ca", "credential", "state_dir", "scratch_dir", "prepare_node", "close_node"):
             if not os.path.isabs(getattr(self, name) or "/"):
                 raise NodemendError(f"{name}: {getattr(self, name)!r} is not an absolute path")
-        for name, least, most in (
-            ("slots", 0, 100_000),
-            ("gpus", 0, 1024),
-            ("min_uid", 1, 2**31),
-            ("sweep_interval", 0.1, 86400),
-        ):
-            if getattr(self, name) is not None and not least <= getattr(self, name) <= most:
-                raise NodemendError(f"{name}: {getattr(self, name)} is not between {least} and {most}")
         parse_checks(self.checks)
 
     def client(self, patience: float = 0) -> Client:
@@ -76,7 +68,7 @@ class Config:
 
 
 def read_config(path: str, services: list[ModuleType]) -> Config:
-    """The whole file, vetted."""
+    """Read and validate the whole file."""
     config, sections = read_sectioned(Config, path, services)
     config.sections = sections
     return config

@@ -12,34 +12,34 @@ from .attempts import Attempt
 log = logging.getLogger(__name__)
 
 
-class Inquest:
-    """One round of questions serves all the jobs that failed before it began."""
+class FailureTriage:
+    """The queue of failed attempts. One round of checks serves all that failed before it began."""
 
-    def __init__(self, questions: list[Callable[[], str | None]], on_settled: Callable[[], None]) -> None:
-        self._questions, self._on_settled = questions, on_settled
+    def __init__(self, checks: list[Callable[[], str | None]], on_settled: Callable[[], None]) -> None:
+        self._checks, self._on_settled = checks, on_settled
         self._failed: queue.SimpleQueue[Attempt] = queue.SimpleQueue()
 
-    def open(self, attempt: Attempt) -> None:
+    def add(self, attempt: Attempt) -> None:
         """Settle the attempt soon."""
         self._failed.put(attempt)
 
     def run(self) -> None:
-        """Hold inquests for ever."""
+        """Check the node for each batch of failures, for ever."""
         while True:
-            cases = [self._failed.get()]
-            cases += [self._failed.get() for _ in range(self._failed.qsize())]
-            fault = next(filter(None, map(_ask, self._questions)), None)
-            for attempt in cases:
-                if fault and (standing := attempt.standing):
-                    reason = f"it failed with status {standing.status.exit_code} on a sick node ({fault})"
-                    standing.status = dataclasses.replace(standing.status, outcome="lost", reason=reason)
+            batch = [self._failed.get()]
+            batch += [self._failed.get() for _ in range(self._failed.qsize())]
+            fault = next(filter(None, map(_ask, self._checks)), None)
+            for attempt in batch:
+                if fault and (state := attempt.state):
+                    reason = f"it failed with status {state.status.exit_code} on a sick node ({fault})"
+                    state.status = dataclasses.replace(state.status, outcome="lost", reason=reason)
                 attempt.settled.set()
             self._on_settled()
 
 
-def _ask(question: Callable[[], str | None]) -> str | None:
+def _ask(check: Callable[[], str | None]) -> str | None:
     try:
-        return question()
+        return check()
     except Exception:
-        log.exception("an inquest failed")
+        log.exception("a check after a failed job crashed")
         return None

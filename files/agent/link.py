@@ -1,4 +1,4 @@
-"""The line between the agent and one attempt's supervisor: a Unix socket in the attempt's directory."""
+"""The connection between the agent and one attempt's supervisor: a Unix socket in the attempt's directory."""
 
 from __future__ import annotations
 
@@ -6,42 +6,51 @@ import contextlib
 import json
 import socket
 from dataclasses import dataclass, field
-from typing import Optional, TypeVar
+from typing import Optional, TypeVar, get_args
 
+from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.records import build, to_json
-from ..common.messages.agent import AttemptOrder, AttemptStatus, Event
+from ..common.messages.agent import AttemptOrder, AttemptStatus, Event, Outcome, Phase
 from .clock import Moment
 
 T = TypeVar("T")
-SOCKET, OUTPUT, STANDING = "socket", "output", "standing.json"
-PULSE = "pulse"
-"""A file in the state directory. Its time stamp, on the monotonic clock, says until when the node is spoken for."""
+SOCKET, OUTPUT, STATE_FILE = "socket", "output", "standing.json"
+HEARTBEAT_FILE = "pulse"
+"""A file whose time stamp, on the monotonic clock, says until when somebody sends the node's heartbeats."""
 LOCAL_JOBS = 2**52
 """Ids from here on are the agent's own jobs, of which the queue knows nothing."""
 
 
 @dataclass
-class Word:
-    """From the agent. With no order, it says that the server has the result and the supervisor may go."""
+class AgentMessage:
+    """What the agent sends: an order, or none when the server has the result and the supervisor may exit."""
 
     order: Optional[AttemptOrder] = None
 
 
 @dataclass
-class Standing:
-    """From the supervisor: on connecting, and at every change. The last one is also kept in a file."""
+class SupervisorState:
+    """What the supervisor sends on connecting and at every change. The last one is also kept in a file."""
 
     status: AttemptStatus
     pid: int = 0
-    output_size: int = 0
+    output_size: int = field(default=0, metadata={"ge": 0})
     events: list[Event] = field(default_factory=list)
-    survivors: list[list[int]] = field(default_factory=list)
+    survivors: list[tuple[int, int]] = field(default_factory=list)
     """PID and start time of each process that outlived SIGKILL."""
     ended: Optional[Moment] = None
 
+    def __post_init__(self) -> None:
+        """Put known words for those of a newer release, since the server refuses a report with an unknown one."""
+        status = self.status
+        if status.phase not in get_args(Phase):
+            status.phase = "running"
+        if status.outcome not in get_args(Outcome) and (status.outcome or status.phase == "ended"):
+            status.outcome = "lost" if status.exit_code is None else "exited"
+
 
 class Link:
-    """Lines of JSON. A side that cannot get its word through hangs up, and the agent calls again."""
+    """One end of the connection, which carries lines of JSON. After a failure the agent connects again."""
 
     def __init__(self, channel: socket.socket, timeout: float) -> None:
         channel.settimeout(timeout)
@@ -49,7 +58,7 @@ class Link:
         self._partial = b""
 
     def send(self, message: object) -> None:
-        """A failure shows as the end of the line, to both sides."""
+        """Send a message. A failure closes the connection for both sides."""
         try:
             self.channel.sendall(to_json(message).encode() + b"\n")
         except OSError:
@@ -57,10 +66,14 @@ class Link:
                 self.channel.shutdown(socket.SHUT_RDWR)
 
     def receive(self, kind: type[T]) -> list[T] | None:
-        """What has arrived, or None at the end of the line."""
+        """The messages that have arrived, less any that cannot be read, or None once the connection is closed."""
         try:
             data = self.channel.recv(1 << 18)
         except OSError:
             return None
         *lines, self._partial = (self._partial + data).split(b"\n")
-        return [build(kind, json.loads(line), strict=False) for line in lines] if data else None
+        messages = []
+        for line in lines:
+            with contextlib.suppress(NodemendError, ValueError):
+                messages.append(build(kind, json.loads(line), strict=False))
+        return messages if data else None

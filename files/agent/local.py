@@ -11,11 +11,11 @@ import socket
 import struct
 import threading
 from collections import Counter
-from typing import Callable, NamedTuple
+from typing import Callable, NamedTuple, get_type_hints
 
 from ...plugins.module_utils.errors import NodemendError, Unreachable
 from ...plugins.module_utils.local_socket import at_path
-from ...plugins.module_utils.records import to_json
+from ...plugins.module_utils.records import build, to_json
 
 log = logging.getLogger(__name__)
 MAX_REQUEST = 4 << 20
@@ -31,7 +31,7 @@ class Peer(NamedTuple):
 
 
 class LocalServer:
-    """Any user can call. Each `handler(peer, **arguments)` runs in a thread of its own, and decides who may."""
+    """The agent's socket, open to any user. Each `handler(peer, **arguments)` has a thread, and decides who may."""
 
     def __init__(self) -> None:
         self.handlers: dict[str, Callable[..., object]] = {}
@@ -74,7 +74,9 @@ class LocalServer:
             if name not in self.handlers:
                 return {"error": f"the agent on this host does not answer {name!r} requests"}
             inspect.signature(self.handlers[name]).bind(peer, **arguments)
-        except (ValueError, TypeError, KeyError, RecursionError) as error:
+            hints = get_type_hints(self.handlers[name])
+            arguments = {key: build(hints.get(key, object), value, key) for key, value in arguments.items()}
+        except (NodemendError, ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
             return {"error": f"the agent cannot read the request: {error}"}
         try:
             return {"result": self.handlers[name](peer, **arguments)}

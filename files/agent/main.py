@@ -16,6 +16,7 @@ from ..common.daemon import claim_directory, notify_ready, run_program
 from ..common.discovery import import_all
 from . import cgroups, services
 from .agent import Agent
+from .clock import WAKE, wake_threads_after_steps
 from .config import Config, read_config
 from .scratch_dir import secure_scratch_dir
 from .spawner import Spawner
@@ -34,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
         spawner = Spawner(config, places.cgroup)
     woken, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(alarm)
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in (signal.SIGTERM, signal.SIGINT, WAKE):
         signal.signal(number, lambda *_: None)
     agent = Agent(config, places, spawner)
     agent.attempts.recover()
@@ -43,9 +44,12 @@ def run(args: argparse.Namespace) -> None:
     agent.start()
     log.info("%s is up, as %s", config.name, " and ".join(config.duties))
     notify_ready()
-    readable, _, _ = select.select([woken, spawner.fileno()] if spawner else [woken], [], [])
+    agent.run(wake_threads_after_steps)
+    while (readable := select.select([woken, spawner.fileno()] if spawner else [woken], [], [])[0]) == [woken]:
+        if set(os.read(woken, 4096)) != {WAKE}:
+            break
     agent.stop()
-    if woken not in readable:
+    if readable != [woken]:
         raise NodemendError("the process that starts supervisors has died")
 
 

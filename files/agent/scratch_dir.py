@@ -10,7 +10,7 @@ from .config import Config
 
 
 def secure_scratch_dir(config: Config) -> None:
-    """Make it if it is missing, as after a site's purge. Root works in it by path, so no user may have made it."""
+    """Make the directory if it is missing, as after a purge. Root works in it by path, so no user may have made it."""
     with contextlib.suppress(FileExistsError):
         os.mkdir(config.scratch_dir)
         os.chmod(config.scratch_dir, 0o755)

@@ -12,7 +12,7 @@ import threading
 from ...plugins.module_utils import processes
 from . import cgroups, machine
 from .config import Config
-from .supervisor.context import Site
+from .supervisor.context import NodeInfo
 from .supervisor.identity import load_pam_modules
 from .supervisor.life import supervise, warm_up
 
@@ -20,10 +20,10 @@ log = logging.getLogger(__name__)
 
 
 class Spawner:
-    """The agent's end. The other end exits when this one closes."""
+    """The agent's handle on the spawning process, which exits with the agent."""
 
     def __init__(self, config: Config, cgroup: str | None) -> None:
-        site = Site(config, cgroup, processes.boot_id(), machine.capacity(config), machine.cpus())
+        site = NodeInfo(config, cgroup, processes.boot_id(), machine.capacity(config), machine.cpus())
         warm_up()
         self._channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._lock = threading.Lock()
@@ -41,7 +41,7 @@ class Spawner:
         theirs.close()
 
     def fileno(self) -> int:
-        """Readable once the spawner has died."""
+        """A descriptor that is readable once the spawner has died."""
         return self._channel.fileno()
 
     def spawn(self, directory: str, listener: socket.socket) -> None:
@@ -50,7 +50,7 @@ class Spawner:
             socket.send_fds(self._channel, [os.fsencode(directory)], [listener.fileno()])
 
 
-def _serve(channel: socket.socket, site: Site) -> None:
+def _serve(channel: socket.socket, site: NodeInfo) -> None:
     os.setsid()
     os.chdir("/")
     os.closerange(3, channel.fileno())

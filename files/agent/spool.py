@@ -20,7 +20,7 @@ def new_event(kind: str, message: str, job: int | None = None) -> Event:
 
 
 class Spool:
-    """When it is full, the oldest event gives way."""
+    """The queue of events for the server. When it is full, the oldest gives way."""
 
     def __init__(self, state_dir: str) -> None:
         self._path = os.path.join(state_dir, "events.json")
@@ -33,7 +33,7 @@ class Spool:
             self._keep([*self.events, event][-MAX_EVENTS:])
 
     def acknowledge(self, sent: list[Event]) -> None:
-        """The server has these."""
+        """Drop the events that the server has."""
         keys = {event.key for event in sent}
         with self._lock:
             self._keep([event for event in self.events if event.key not in keys])

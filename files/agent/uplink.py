@@ -15,11 +15,11 @@ from typing import Callable
 from ...plugins.module_utils.client import backoff
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.processes import boot_id
-from ...plugins.module_utils.records import build
 from ..common.messages.agent import AttemptStatus, NodeStatus, Orders, Output, Poll, Report
 from .attempts import Attempt, Attempts
 from .config import Config
 from .link import LOCAL_JOBS
+from .orders import Notices, read_orders
 from .spool import Spool
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ LONGEST_PAUSE = 8
 
 
 @dataclasses.dataclass
-class _Told:
+class _Acknowledged:
     """What the server has acknowledged of one attempt."""
 
     status: AttemptStatus | None = None
@@ -38,7 +38,7 @@ class _Told:
 
 
 class Uplink:
-    """Whatever the server has not acknowledged is said again, so nothing is lost while it is away."""
+    """The connection to the server. What the server has not acknowledged is sent again, so nothing is lost."""
 
     def __init__(
         self,
@@ -46,22 +46,22 @@ class Uplink:
         attempts: Attempts,
         spool: Spool,
         status: Callable[[], NodeStatus],
-        on_orders: Callable[[Orders], None],
+        on_orders: Callable[[Orders, Notices], None],
     ) -> None:
         self._attempts, self._spool, self._status, self._on_orders = attempts, spool, status, on_orders
         self._polls, self._reports = config.client(), config.client()
         self._session, self._sequence, self._boot_id = os.urandom(8).hex(), 0, boot_id()
-        self._told: dict[Attempt, _Told] = {}
+        self._told: dict[Attempt, _Acknowledged] = {}
         self._news, self._status_due = threading.Event(), threading.Event()
         self._reporting = threading.Lock()
         self._interval, self._status_sent, self._trouble = 10.0, 0.0, ""
 
     def nudge(self) -> None:
-        """An attempt has news, or there is an event."""
+        """Report soon: an attempt has news, or there is an event."""
         self._news.set()
 
     def status_changed(self) -> None:
-        """The node's status has changed."""
+        """Report soon, with the node's status."""
         self._status_due.set()
         self._news.set()
 
@@ -77,7 +77,7 @@ class Uplink:
                     Poll(self._session, version, known, self._interval),
                     timeout=self._interval + min(10, self._interval),
                 )
-                orders = build(Orders, answer, strict=False)
+                orders, notices, unknown = read_orders(answer)
                 self._interval = orders.interval
                 if orders.needs_status:
                     self._status_due.set()
@@ -91,7 +91,10 @@ class Uplink:
                 self._trouble = ""
                 self._news.set()
             version, pauses = orders.version, backoff(min(LONGEST_PAUSE, orders.interval))
-            self._on_orders(orders)
+            self._on_orders(orders, notices)
+            for (job, number), why in unknown.items():
+                log.warning("attempt %d.%d: %s", job, number, why)
+                self._attempts.decline(job, number, why)
             if time.monotonic() - self._status_sent > INTERVALS_PER_STATUS * max(orders.interval, 10):
                 self.status_changed()
 
@@ -113,11 +116,11 @@ class Uplink:
 
     def leave(self) -> None:
         """Tell the server, if that is quick, that the silence to come is on purpose."""
-        farewell = threading.Thread(target=self._say_farewell, daemon=True)
-        farewell.start()
-        farewell.join(2)
+        sender = threading.Thread(target=self._report_leaving, daemon=True)
+        sender.start()
+        sender.join(2)
 
-    def _say_farewell(self) -> None:
+    def _report_leaving(self) -> None:
         with contextlib.suppress(NodemendError):
             self._report(leaving=True)
 
@@ -156,22 +159,22 @@ class Uplink:
             if report.outputs or self._spool.events:
                 self._news.set()
 
-    def _add(self, report: Report, attempt: Attempt) -> _Told:
+    def _add(self, report: Report, attempt: Attempt) -> _Acknowledged:
         """Put the attempt's news in the report. Its end waits until all its output has gone."""
-        before, settled, standing = self._told.get(attempt, _Told()), attempt.settled.is_set(), attempt.standing
-        if standing is None:
+        before, settled, state = self._told.get(attempt, _Acknowledged()), attempt.settled.is_set(), attempt.state
+        if state is None:
             return before
         room = OUTPUT_PER_REPORT - sum(len(piece.base64) for piece in report.outputs)
-        wanted = min(room, standing.output_size - before.output)
+        wanted = min(room, state.output_size - before.output)
         data = self._attempts.output(attempt, before.output, wanted) if wanted > 0 else b""
         if data:
             report.outputs.append(Output(attempt.job, attempt.number, before.output, base64.b64encode(data).decode()))
-        sent = standing.output_size if len(data) < wanted else before.output + len(data)
-        status = standing.status
-        if status.phase == "ended" and not (settled and sent >= standing.output_size):
+        sent = state.output_size if len(data) < wanted else before.output + len(data)
+        status = state.status
+        if status.phase == "ended" and not (settled and sent >= state.output_size):
             status = before.status or AttemptStatus(attempt.job, attempt.number, "running")
         if status != before.status or report.status:
-            age = standing.ended.age() if standing.ended and status.phase == "ended" else None
+            age = state.ended.age() if state.ended and status.phase == "ended" else None
             report.attempts.append(dataclasses.replace(status, ended_ago=age))
-        report.events += standing.events[before.events :]
-        return _Told(status, sent, len(standing.events))
+        report.events += state.events[before.events :]
+        return _Acknowledged(status, sent, len(state.events))

@@ -26,7 +26,7 @@ class Places:
 
 
 def read_checks(path: str | None) -> tuple[dict[str, Check], Places]:
-    """Without a path: this host's agent's, if it has one that the caller may read, or else the built-in checks."""
+    """Read the checks. Without a path: those of this host's agent, if they can be read, or else the built-in ones."""
     if path is None and not os.access(AGENT_CONFIG, os.R_OK):
         if os.path.exists(AGENT_CONFIG):
             note(f"only root can read {AGENT_CONFIG}, so this uses the built-in checks and not the site's")

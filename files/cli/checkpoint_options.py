@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    """Each is None unless given."""
+    """Add the options. Each is None unless given."""
     add = parser.add_argument_group(
         "checkpoints", "The job works on a copy of this directory; results come back."
     ).add_argument

@@ -13,51 +13,27 @@ from ..common.arguments import checked
 from . import spellings
 
 _PLAIN = (
-    "name",
-    "output",
-    "error",
-    "nodelist",
-    "exclude",
-    "queue",
-    "retries",
-    "requeue",
-    "exclusive",
-    "scratch",
-    "dependencies",
-    "mail",
-    "mail_to",
+    *("name", "output", "error", "nodelist", "exclude", "queue", "retries", "requeue", "exclusive", "scratch"),
+    *("dependencies", "mail", "mail_to"),
 )
 _RIVALS = (("memory", "memory_per_core"), ("gpus", "total_gpus", "gpus_per_task"), ("priority", "nice"))
 
 
 def add_job_options(parser: argparse.ArgumentParser) -> None:
-    """Each is None unless given, so that the command line can be laid over a script's lines."""
-    count = checked(spellings.count)
+    """Add the options. Each is None unless given, so that the command line can be laid over a script's lines."""
+    count, size, gpus = map(checked, (spellings.count, spellings.memory, spellings.gpus))
     add = parser.add_argument_group("resources").add_argument
     add("-N", "--nodes", type=checked(spellings.node_count), metavar="N", help="how many nodes")
     add("--tasks-per-node", "--ntasks-per-node", type=count, metavar="N", help="tasks, such as MPI ranks, on each node")
     add("-n", "--tasks", "--ntasks", type=count, metavar="N", help="tasks in all")
     add("-c", "--cores-per-task", "--cpus-per-task", type=count, metavar="N", help="slots for each task")
-    add(
-        "--mem",
-        "--memory",
-        dest="memory",
-        type=checked(spellings.memory),
-        metavar="SIZE",
-        help="memory on each node, like 8G",
-    )
-    add(
-        "--mem-per-cpu",
-        dest="memory_per_core",
-        type=checked(spellings.memory),
-        metavar="SIZE",
-        help="memory for each slot",
-    )
-    add("-G", "--gpus", dest="total_gpus", type=checked(spellings.gpus), metavar="N", help="GPUs in all")
-    add("--gpus-per-node", dest="gpus", type=checked(spellings.gpus), metavar="N", help="GPUs on each node")
-    add("--gpus-per-task", type=checked(spellings.gpus), metavar="N", help="GPUs for each task")
+    add("--mem", "--memory", dest="memory", type=size, metavar="SIZE", help="memory on each node, like 8G")
+    add("--mem-per-cpu", dest="memory_per_core", type=size, metavar="SIZE", help="memory for each slot")
+    add("-G", "--gpus", dest="total_gpus", type=gpus, metavar="N", help="GPUs in all")
+    add("--gpus-per-node", dest="gpus", type=gpus, metavar="N", help="GPUs on each node")
+    add("--gpus-per-task", type=gpus, metavar="N", help="GPUs for each task")
     add("--gres", dest="gpus", type=checked(spellings.gres), metavar="gpu:N", help="the same as --gpus-per-node")
-    add("--scratch", "--tmp", type=checked(spellings.memory), metavar="SIZE", help="free scratch space on each node")
+    add("--scratch", "--tmp", type=size, metavar="SIZE", help="free scratch space on each node")
     add("--exclusive", action="store_true", default=None, help="share no node with another job")
     add("-w", "--nodelist", metavar="NODES", help="choose only among these nodes, like n[1-4]")
     add("-x", "--exclude", metavar="NODES", help="never these nodes")
@@ -121,7 +97,7 @@ def add_job_options(parser: argparse.ArgumentParser) -> None:
 
 
 def overlay(script: argparse.Namespace, command_line: argparse.Namespace) -> argparse.Namespace:
-    """The command line wins, also where it says the same thing with another option."""
+    """Merge the options. The command line wins, also where it says the same thing with another option."""
     given = {name: value for name, value in vars(command_line).items() if value is not None}
     outdated = {name for rivals in _RIVALS if given.keys() & rivals for name in rivals}
     kept = {name: value for name, value in vars(script).items() if name not in outdated and value is not None}
@@ -166,7 +142,7 @@ def _resources(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _exported(wanted: str, environment: Mapping[str, str]) -> dict[str, str]:
-    """The token that signs this request in is no business of the job or the database."""
+    """The variables that go with the job. The token that signs this request in is never one."""
     chosen: dict[str, str] = {}
     for name, equals, value in (item.partition("=") for item in wanted.split(",")):
         if equals:
@@ -179,6 +155,9 @@ def _exported(wanted: str, environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def _current_directory(environment: Mapping[str, str]) -> str:
-    """As the user names it: links may lead to a mount point that only this host has."""
+    """The current directory as the user names it: links may lead to a mount point that only this host has."""
     named = environment.get("PWD", "")
-    return named if os.path.isabs(named) and os.path.isdir(named) and os.path.samefile(named, ".") else os.getcwd()
+    try:
+        return named if os.path.isabs(named) and os.path.isdir(named) and os.path.samefile(named, ".") else os.getcwd()
+    except FileNotFoundError:
+        raise NodemendError("the current directory has been removed; change to another") from None

@@ -50,7 +50,7 @@ _FLAGS_WITHOUT_EFFECT = ("-s", "--oversubscribe", "--contiguous", "--spread-job"
 
 
 class Script(NamedTuple):
-    """`notes` name the lines that have no effect."""
+    """A script and its options. `notes` name the lines that have no effect."""
 
     text: str
     options: argparse.Namespace
@@ -85,7 +85,7 @@ def read_script(path: str) -> Script:
 
 
 def parse_script(content: bytes, path: str) -> Script:
-    """A file that a Windows editor saved becomes the script that its author saw."""
+    """Read a script. A file that a Windows editor saved becomes the script that its author saw."""
     if b"\0" in content[:1024]:
         raise NodemendError(
             f"{path} is a program, or text in UTF-16; put -- before a program, and save a script as UTF-8"
@@ -137,7 +137,7 @@ def _apply(parser: argparse.ArgumentParser, line: str, options: argparse.Namespa
 
 
 def _words(line: str) -> Iterator[str]:
-    """As in a shell, `#` starts a comment only where a word could start."""
+    """A directive's words. As in a shell, `#` starts a comment only where a word could start."""
     rest = io.StringIO(line)
     lexer = shlex.shlex(rest, posix=True)
     lexer.whitespace_split, lexer.commenters = True, ""

@@ -8,7 +8,7 @@ import os
 import sys
 from types import ModuleType
 
-from ...plugins.module_utils.errors import NodemendError
+from ...plugins.module_utils.errors import NodemendError, explain
 from ...plugins.module_utils.text import printable
 from ..common.arguments import Parser
 from . import commands
@@ -50,19 +50,32 @@ def load(name: str) -> tuple[ModuleType, Parser]:
 
 
 def main() -> int:
-    """The entry point."""
+    """The entry point. A standard stream that is closed counts as /dev/null."""
+    for name in ("stdin", "stdout", "stderr"):
+        stream = getattr(sys, name) or os.fdopen(os.open(os.devnull, os.O_RDWR), "r+")
+        stream.reconfigure(errors="backslashreplace")
+        setattr(sys, name, stream)
     try:
-        status = _dispatch(*sys.argv[1:])
-        sys.stdout.flush()
+        try:
+            return _dispatch(*sys.argv[1:])
+        finally:
+            _flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (NodemendError, OSError, UnicodeError) as error:
-        print(f"nodemend: {printable(str(error))}", file=sys.stderr)
+        text = f"{error.object!s:.200} is not UTF-8 text" if isinstance(error, UnicodeEncodeError) else explain(error)
+        print(f"nodemend: {printable(text)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-    return status
+
+
+def _flush() -> None:
+    """Write what is buffered, or drop it, so that the interpreter does not complain of it again at its exit."""
+    try:
+        sys.stdout.flush()
+    finally:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def _dispatch(name: str = "--help", *arguments: str) -> int:

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from ...plugins.module_utils.errors import NodemendError
-from ...plugins.module_utils.records import build, suggest
+from ...plugins.module_utils.records import build, check_limits, suggest
 from ...plugins.module_utils.yaml_file import read_yaml
 
 T = TypeVar("T")
@@ -31,6 +31,9 @@ def read_sectioned(kind: type[T], path: str, modules: list[ModuleType]) -> tuple
         for key in data.keys() - known:
             raise NodemendError(f"unknown key {key!r}; {suggest(key, known)}")
         sections = {key: build(section, data.pop(key, None) or {}, key) for key, section in declared.items()}
-        return build(kind, data), sections
+        check_limits(config := build(kind, data))
+        for key, section in sections.items():
+            check_limits(section, key)
+        return config, sections
     except NodemendError as error:
         raise NodemendError(f"{path}: {error}") from None

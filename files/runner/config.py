@@ -19,7 +19,7 @@ STOCK_DIR = Path(__file__).parents[2] / "playbooks"
 
 @dataclass
 class Config:
-    """`inventory` holds one self-contained NODE.yml for each node, so that a playbook can reach no other."""
+    """The runner's settings. `inventory` holds one NODE.yml for each node, so a playbook can reach no other."""
 
     server: str
     ca: str
@@ -63,7 +63,7 @@ class Config:
 
 
 def read_config(path: str) -> Config:
-    """The whole file, vetted."""
+    """Read and validate the whole file."""
     data = read_yaml(path)
     try:
         return build(Config, data)

@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 from pathlib import Path
+from typing import get_args
 
 from ...plugins.module_utils import state_file
 from ...plugins.module_utils.client import Client, backoff, read_secret
@@ -17,7 +18,7 @@ from ...plugins.module_utils.records import build
 from ...plugins.module_utils.recovery.remove import remove_tree
 from ...plugins.module_utils.text import printable
 from ..common.daemon import claim_directory, notify_ready, run_program
-from ..common.messages.repairs import POLL_SECONDS, RepairOrder, RepairResult, RunnerPoll
+from ..common.messages.repairs import POLL_SECONDS, Ending, RepairOrder, RepairResult, RunnerPoll
 from .config import Config, read_config
 from .play import end_playbook, play
 
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    """A repair has a directory from before its playbook starts until the server has its result."""
+    """Plays the server's orders. A repair has a directory from before its start until the server has its result."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -37,7 +38,7 @@ class Runner:
     def start(self) -> None:
         """Report what an earlier run of this program left unfinished, and ask for work."""
         for directory in self._runs.iterdir():
-            if directory.name.isdigit():
+            if directory.name.isdecimal():
                 self._work_on(int(directory.name), None)
         threading.Thread(target=self._poll_forever, daemon=True).start()
 
@@ -78,6 +79,7 @@ class Runner:
         else:
             end_playbook(directory)
             result = state_file.load(RepairResult, kept) or RepairResult(number, "interrupted", "the runner died")
+            result.id, result.status = number, result.status if result.status in get_args(Ending) else "failed"
         log.info("repair %d: %s %s", number, result.status, result.detail)
         with contextlib.closing(self._client()) as client:
             for pause in backoff():

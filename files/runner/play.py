@@ -28,7 +28,7 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 def play(config: Config, order: RepairOrder, directory: Path, stopping: threading.Event) -> RepairResult:
-    """Return when the playbook has ended, or has been ended at its timeout or because we are stopping."""
+    """Play the order's playbook until it ends, its time is up or the runner stops."""
     rung, inventory = config.admit(order)
     variables = directory / "variables.yml"
     variables.write_text(_variables(order, rung.vars), encoding="utf-8")
@@ -71,7 +71,7 @@ def play(config: Config, order: RepairOrder, directory: Path, stopping: threadin
 
 
 def end_playbook(directory: Path) -> None:
-    """Ansible's workers leave its process group, so they are found by the directory that only this run has."""
+    """End a run's processes. Ansible's workers leave its process group, so a variable identifies them."""
 
     def find() -> Iterator[processes.Process]:
         for process in processes.scan():
@@ -104,13 +104,13 @@ class _Watcher:
 
 
 def _complaint(result: dict[str, Any]) -> str:
-    """A command's own last words say more than Ansible's "non-zero return code"."""
+    """Why a task failed. A command's last words say more than Ansible's "non-zero return code"."""
     said = str(result.get("stderr") or result.get("stdout") or "").strip()
     return said.splitlines()[-1] if said else str(result.get("msg", "failed"))
 
 
 def _variables(order: RepairOrder, site: dict[str, Any]) -> str:
-    """What the node said is tagged `!unsafe`, so that Ansible never takes it for a template."""
+    """The playbook's variables as YAML. What the node said is `!unsafe`, so it is never taken for a template."""
     ours = {name: value for name, value in site.items() if name != "nodemend_fault"}
     fault = yaml.safe_dump(vars(order.fault), default_flow_style=True, default_style='"', width=sys.maxsize)
     return f"{yaml.safe_dump(ours) if ours else ''}nodemend_fault: !unsafe {fault}"

@@ -8,8 +8,11 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
+import math
+import operator
+import re
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from .errors import NodemendError
@@ -17,16 +20,39 @@ from .errors import NodemendError
 T = TypeVar("T")
 _UNIONS = (Union, getattr(types, "UnionType", Union))
 _WORDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
+_LIMITS: dict[str, tuple[Any, str]] = {
+    "ge": (operator.ge, "be at least"),
+    "gt": (operator.gt, "be above"),
+    "le": (operator.le, "be at most"),
+    "lt": (operator.lt, "be below"),
+    "max_length": (lambda value, most: len(value) <= most, "be no longer than"),
+    "pattern": (lambda value, pattern: re.search(pattern, value), "match"),
+}
 
 
 def build(kind: type[T], data: object, where: str = "", *, strict: bool = True) -> T:
     """Make `kind` from plain data, or raise one line that names the offending key.
 
     `Annotated[T, parse]` fields go through `parse`, and `__post_init__` may raise NodemendError.
-    With `strict=False` unknown keys are skipped, so that a newer release may add some.
+    With `strict=False` a newer release may add to the data: unknown keys are skipped, and unknown words are kept.
     """
     result: T = _convert(kind, data, where, strict)
     return result
+
+
+def check_limits(value: Any, where: str = "", limits: Mapping[str, Any] | None = None) -> None:
+    """Raise if a field, at any depth, is outside the limits in its metadata, which pydantic reads on the server."""
+    for name, limit in (limits or {}).items():
+        if value is not None and name in _LIMITS and not _LIMITS[name][0](value, limit):
+            raise _refuse(where, f"{value!r:.80} must {_LIMITS[name][1]} {limit}")
+    if dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            check_limits(getattr(value, field.name), _inside(where, field.name), field.metadata)
+    elif isinstance(value, (list, dict)):
+        for item in value.values() if isinstance(value, dict) else value:
+            check_limits(item, where)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise _refuse(where, f"{value} is not a number")
 
 
 def to_json(value: object) -> str:
@@ -69,13 +95,13 @@ def _convert(kind: Any, data: Any, where: str, strict: bool) -> Any:
     if origin in _UNIONS:
         return None if data is None else _convert(arguments[0], data, where, strict)
     if origin is Literal:
-        if data not in arguments:
+        if data not in arguments and (strict or not isinstance(data, str)):
             raise _refuse(where, f"{data!r} is not known; {suggest(data, map(str, arguments))}")
         return data
-    if origin is list:
-        if not isinstance(data, list):
+    if origin in (list, tuple):
+        if not isinstance(data, list) or (origin is tuple and len(data) != len(arguments)):
             raise _refuse(where, f"expected a list, got {data!r}")
-        return [_convert(arguments[0], item, f"{where}[{index}]", strict) for index, item in enumerate(data)]
+        return origin(_convert(arguments[0], item, f"{where}[{index}]", strict) for index, item in enumerate(data))
     if not isinstance(data, dict):
         raise _refuse(where, f"expected keys and values, got {data!r}")
     if origin is dict:

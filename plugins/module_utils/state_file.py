@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import json
+import logging
 import os
 from typing import TypeVar
 
 from .durable import sync
-from .records import build, to_json
+from .errors import NodemendError
+from .records import build, check_limits, to_json
 
 T = TypeVar("T")
+_warn_once = functools.lru_cache(logging.getLogger(__name__).warning)
 
 
 def save(path: str, value: object, *, durable: bool = False) -> None:
@@ -26,9 +30,12 @@ def save(path: str, value: object, *, durable: bool = False) -> None:
 
 
 def load(kind: type[T], path: str) -> T | None:
-    """What `save` wrote, or None if there is no file or a power cut left it torn."""
+    """What `save` wrote, or None if the file is missing or holds anything else. Damage is logged once."""
     try:
         with open(path, "rb") as file:
-            return build(kind, json.load(file), path, strict=False)
-    except (FileNotFoundError, ValueError, OverflowError, RecursionError):
+            check_limits(value := build(kind, json.load(file), strict=False))
+        return value
+    except (OSError, NodemendError, ValueError, OverflowError, RecursionError) as error:
+        if not isinstance(error, (FileNotFoundError, PermissionError)):
+            _warn_once("ignoring the damaged file %s: %.200s", path, str(error))
         return None

@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.nodemend.hpc.files.agent.slurm.control import SlurmJob
-from ansible_collections.nodemend.hpc.files.agent.slurm.run import sequel
+from ansible_collections.nodemend.hpc.files.agent.slurm.run import next_step
 
 
 @pytest.mark.parametrize(
@@ -20,4 +20,4 @@ from ansible_collections.nodemend.hpc.files.agent.slurm.run import sequel
     ],
 )
 def test_what_follows_once_a_run_has_left_its_node(state, restarts, advanced, step):
-    assert sequel(SlurmJob(state, restarts), 0, advanced) == step
+    assert next_step(SlurmJob(state, restarts), 0, advanced) == step

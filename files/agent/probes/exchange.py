@@ -7,20 +7,20 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any
 
 from ....plugins.module_utils.client import backoff
 from ....plugins.module_utils.errors import NodemendError, Refused
 from ....plugins.module_utils.records import build
 from ...common.messages.probes import Offer, TestResult, TestResults
 from ..config import Config
+from ..orders import Notices
 
 log = logging.getLogger(__name__)
 MAX_UNSENT = 100
 
 
-class Exchange:
-    """The offers stay with the node, so testing goes on while the server is away."""
+class ProbeClient:
+    """The server's side of test jobs. The offers stay with the node, so testing goes on while the server is away."""
 
     def __init__(self, config: Config, on_offers: Callable[[list[Offer]], None]) -> None:
         self._config, self._on_offers = config, on_offers
@@ -29,29 +29,29 @@ class Exchange:
         self._fetched: object = None
         self._news = threading.Event()
 
-    def hear(self, notices: dict[str, Any]) -> None:
-        """The server's notices have changed."""
-        self._announced = notices.get("test_jobs")
+    def hear(self, notices: Notices) -> None:
+        """Fetch the test jobs if the server announces other ones."""
+        self._announced = notices.test_jobs
         if self._announced != self._fetched:
             self._news.set()
 
-    def hand_in(self, result: TestResult) -> None:
-        """Send it when the server answers."""
+    def send_result(self, result: TestResult) -> None:
+        """Queue a result for the server."""
         self._unsent.append(result)
         self._news.set()
 
-    def exchange_for_ever(self) -> None:
+    def sync_for_ever(self) -> None:
         """Act on each piece of news."""
         while self._news.wait():
             self._news.clear()
             for pause in backoff(10):
                 try:
-                    self._exchange()
+                    self._sync()
                     break
                 except NodemendError:
                     time.sleep(pause)
 
-    def _exchange(self) -> None:
+    def _sync(self) -> None:
         client = self._config.client()
         try:
             if (announced := self._announced) != self._fetched:

@@ -15,7 +15,7 @@ FIRST_RETEST, LAST_RETEST = 5, 600
 
 @dataclass(frozen=True)
 class Record:
-    """Of one revision of a test job."""
+    """The recent runs of one revision of a test job."""
 
     revision: int
     times: list[float] = field(default_factory=list)
@@ -26,7 +26,7 @@ class Record:
     """In a row, since the failure."""
 
     def retest_after(self) -> float:
-        """A failing test job is tried again soon, then ever more seldom."""
+        """The seconds until a failing test job runs again: few at first, then ever more."""
         return 0 if self.passes else min(FIRST_RETEST * 2 ** min(self.failures - 1, 20), LAST_RETEST)
 
 

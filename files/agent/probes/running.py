@@ -39,7 +39,7 @@ exit 1
 
 
 class Run(NamedTuple):
-    """`quiet` says that no other job ran meanwhile, so that its time means something."""
+    """The result of one run. `quiet` says that no other job ran meanwhile, so that its time means something."""
 
     status: Literal["pass", "fail", "unknown"]
     message: str
@@ -78,7 +78,7 @@ def read_ending(test: TestJob, status: AttemptStatus, output: str) -> tuple[Lite
 
 
 def run_test(agent: Agent, test: TestJob, user: str, give_way: Callable[[], bool]) -> Run | None:
-    """None if `give_way` cut it short."""
+    """Run a test job to its end. None if `give_way` cut it short."""
     try:
         account = pwd.getpwuid(os.geteuid()) if agent.config.single_user else pwd.getpwnam(user)
     except KeyError:
@@ -98,11 +98,11 @@ def run_test(agent: Agent, test: TestJob, user: str, give_way: Callable[[], bool
         if time.monotonic() > give_up:
             agent.run(lambda: agent.attempts.release(attempt) if attempt.settled.wait() else None)
             return Run("fail", "it hangs, and cannot be killed")
-    seconds, standing = time.monotonic() - started, attempt.standing
-    assert standing
-    tail = agent.attempts.output(attempt, max(standing.output_size - MAX_TAIL, 0), MAX_TAIL).decode(errors="replace")
+    seconds, state = time.monotonic() - started, attempt.state
+    assert state
+    tail = agent.attempts.output(attempt, max(state.output_size - MAX_TAIL, 0), MAX_TAIL).decode(errors="replace")
     agent.attempts.release(attempt)
-    return None if stopped else Run(*read_ending(test, standing.status, tail), seconds, tail, quiet)
+    return None if stopped else Run(*read_ending(test, state.status, tail), seconds, tail, quiet)
 
 
 def others_running(agent: Agent) -> bool:

@@ -19,13 +19,13 @@ from ...common.messages.probes import SHIPPED_REVISION, Offer, TestResult
 from ..agent import Agent
 from ..attempts import Attempt
 from ..link import LOCAL_JOBS
-from .exchange import Exchange
+from .exchange import ProbeClient
 from .record import Record, after, too_slow
 from .running import Run, others_running, run_test
 
 Occasion = Literal["routine", "mended", "failures", "retest"]
 NAME = "test_job"
-INQUEST_PATIENCE = 20
+TRIAGE_PATIENCE = 20
 """How long the report of a failed job waits for the test jobs."""
 PUT_OFF = 30
 """Sweeps until the next try, when a routine test job finds the node busy or sick."""
@@ -47,7 +47,7 @@ class _Plan:
     failed_jobs: int = 0
     waits_for_idle: bool = False
     rested: float = 0
-    handed_in: float = -math.inf
+    reported: float = -math.inf
     last: Run | None = None
 
 
@@ -69,8 +69,8 @@ class _Verdict(Check):
         self.again()
 
 
-class Tester:
-    """One thread runs the test jobs, one at a time. The others only say what is wanted."""
+class ProbeScheduler:
+    """Runs the test jobs one at a time, in one thread. Other threads only say what is wanted."""
 
     def __init__(self, agent: Agent, monitor: Monitor, user: str) -> None:
         self._agent, self._monitor, self._user = agent, monitor, user
@@ -81,7 +81,7 @@ class Tester:
         self._fresh: list[Offer] | None = None
         self._mended = False
         self._asked = self._answered = 0
-        self._exchange = Exchange(agent.config, self._take_offers)
+        self._client = ProbeClient(agent.config, self._take_offers)
 
     def start(self) -> None:
         """Join the agent."""
@@ -90,10 +90,10 @@ class Tester:
         monitor.job_listeners.append(self._count)
         if not agent.config.observe:
             monitor.on_mended = self._on_mended
-        agent.on_notices.append(self._exchange.hear)
+        agent.on_notices.append(self._client.hear)
         agent.on_attempt.append(self._on_attempt)
-        agent.inquests.append(self._inquest)
-        agent.run(self._exchange.exchange_for_ever)
+        agent.failure_checks.append(self._find_fault)
+        agent.run(self._client.sync_for_ever)
         agent.run(self.test_for_ever)
 
     def test_for_ever(self) -> None:
@@ -173,10 +173,10 @@ class Tester:
         self._saved.records = {**self._saved.records, test.name: new}
         plan.due = now + (min(new.retest_after(), test.every) if new.failure else test.every)
         plan.failed_jobs, plan.rested = 0, now + (run.seconds * REST if run.seconds and run.seconds > QUICK else 0)
-        routine_pass = occasion == "failures" and run.status == "pass" and now - plan.handed_in < 60
+        routine_pass = occasion == "failures" and run.status == "pass" and now - plan.reported < 60
         if not routine_pass:
-            plan.handed_in, key = now, os.urandom(8).hex()
-            self._exchange.hand_in(TestResult(key, test.name, offer.revision, time.time(), occasion, *run[:4]))
+            plan.reported, key = now, os.urandom(8).hex()
+            self._client.send_result(TestResult(key, test.name, offer.revision, time.time(), occasion, *run[:4]))
         plan.last = run
         self._monitor.run_now(NAME)
 
@@ -230,10 +230,10 @@ class Tester:
             plan.failed_jobs = plan.failed_jobs + 1 if failed else 0
 
     def _on_attempt(self, attempt: Attempt) -> None:
-        if attempt.job >= LOCAL_JOBS or not attempt.ended or not attempt.standing:
+        if attempt.job >= LOCAL_JOBS or not attempt.ended or not attempt.state:
             return
         waiting = [plan for plan in self._plans.values() if plan.waits_for_idle]
-        if attempt.supervised and attempt.standing.status.outcome == "declined":
+        if attempt.supervised and attempt.state.status.outcome == "declined":
             self._count(failed=True)
             self._ask()
         elif waiting and not others_running(self._agent):
@@ -248,13 +248,13 @@ class Tester:
             self._news.notify_all()
             return self._asked
 
-    def _inquest(self) -> str | None:
+    def _find_fault(self) -> str | None:
         """After a job has failed: what is wrong with the node, if anything is."""
         if sickness := self._monitor.sickness():
             return sickness
         if self._verdict().status != "fail":
             ticket = self._ask()
             with self._news:
-                self._news.wait_for(lambda: self._answered >= ticket, INQUEST_PATIENCE)
+                self._news.wait_for(lambda: self._answered >= ticket, TRIAGE_PATIENCE)
         verdict = self._verdict()
         return f"{NAME}: {verdict.message}" if verdict.status == "fail" else None

@@ -17,7 +17,7 @@ TIME_TO_REPORT = 2
 
 
 class _Alarms:
-    """`hear` runs under the monitor's lock, so whatever may block gets a thread."""
+    """Listens to the checks. `hear` runs under the monitor's lock, so whatever may block gets a thread."""
 
     def __init__(self, agent: Agent, monitor: Monitor) -> None:
         self._agent, self._monitor = agent, monitor

@@ -9,16 +9,14 @@ import subprocess
 import sys
 import threading
 import time
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from dataclasses import dataclass, field
+from typing import Literal
 
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.checkpoints import DEFAULT_PORT, UNTESTED, Abilities
 from .. import checkpoints
-
-if TYPE_CHECKING:
-    from ..agent import Agent
-    from ..attempts import Attempt
+from ..agent import Agent
+from ..attempts import Attempt
 
 _LOOK_EVERY = 5
 _RETRY_AFTER = 600
@@ -32,14 +30,10 @@ _INSTRUCTIONS = (
 
 @dataclass
 class Settings:
-    """`engine` is the one for unmodified programs; `app` is always there. `port` is UDP, between compute nodes."""
+    """The `checkpoints` section: the engine for unmodified programs, and the UDP port between compute nodes."""
 
     engine: Literal["criu", "blcr", "none"] = "criu"
-    port: int = DEFAULT_PORT
-
-    def __post_init__(self) -> None:
-        if not 0 < self.port < 65536:
-            raise NodemendError(f"port: {self.port} is not between 1 and 65535")
+    port: int = field(default=DEFAULT_PORT, metadata={"ge": 1, "le": 65535})
 
 
 SECTIONS = {"checkpoints": Settings}
@@ -75,11 +69,11 @@ def start(agent: Agent) -> None:
 
 
 def _sweep_rules(agent: Agent) -> None:
-    """An attempt that ended with no word from its supervisor may have left its network's rules on the host."""
+    """Remove the network rules of attempts whose supervisor died."""
     due = threading.Event()
 
     def note(attempt: Attempt) -> None:
-        if attempt.supervised and attempt.ended and attempt.standing and not attempt.standing.pid:
+        if attempt.supervised and attempt.ended and attempt.state and not attempt.state.pid:
             due.set()
 
     def sweep_for_ever() -> None:
@@ -108,7 +102,7 @@ def _prove(engine: str, cgroup: str | None) -> str:
 
 
 def _libraries() -> str:
-    """Every installation of a shared library rewrites the loader's cache."""
+    """A stamp that changes when a shared library is installed, which rewrites the loader's cache."""
     with contextlib.suppress(OSError):
         return str(os.stat("/etc/ld.so.cache").st_mtime_ns)
     return ""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import threading
-from typing import Any
 
 from ..agent import Agent
+from ..orders import Notices
 
 
 def start(agent: Agent) -> None:
@@ -18,15 +18,15 @@ def start(agent: Agent) -> None:
 
     def obey() -> None:
         with one_at_a_time:
-            orders = agent.notices.get("clear", {})
+            orders = agent.notices.clear
             for fault, token in orders.items():
                 if token not in seen:
                     seen.add(token)
                     monitor.clear(fault)
             agent.set_extra("cleared", list(orders.values()))
 
-    def hear(notices: dict[str, Any]) -> None:
-        if not seen.issuperset(notices.get("clear", {}).values()):
+    def hear(notices: Notices) -> None:
+        if not seen.issuperset(notices.clear.values()):
             agent.run(obey)  # Clearing writes to a disk that may be the sick part.
 
     agent.on_notices.append(hear)

@@ -9,15 +9,14 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from typing import TYPE_CHECKING
 
 from ....plugins.module_utils import state_file
+from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.recovery import leftovers
 from ....plugins.module_utils.recovery.job_states import DOMAIN_FILE, Domain
 from ....plugins.module_utils.units import format_size
-
-if TYPE_CHECKING:
-    from ..agent import Agent
+from ..agent import Agent
+from ..scratch_dir import secure_scratch_dir
 
 SWEEPS = 3
 
@@ -29,6 +28,9 @@ def start(agent: Agent) -> None:
         told: dict[str, str] = {}
         while True:
             time.sleep(agent.config.sweep_interval * SWEEPS)
+            # After a purge of the scratch directory itself, the node would stay gated for ever.
+            with contextlib.suppress(OSError, NodemendError):
+                secure_scratch_dir(agent.config)
             before, told = told, {}
             for leftover in leftovers.find(agent.places, agent.attempts.live):
                 kind, message = _fix(leftover, agent.config.observe)

@@ -6,15 +6,12 @@ import grp
 import os
 import pwd
 import queue
-from typing import TYPE_CHECKING
 
 from ....plugins.module_utils.client import Client
 from ....plugins.module_utils.errors import NodemendError
+from ..agent import Agent
 from ..config import Config
 from ..local import Peer
-
-if TYPE_CHECKING:
-    from ..agent import Agent
 
 
 def start(agent: Agent) -> None:

@@ -9,7 +9,7 @@ import random
 import threading
 import time
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Optional
 
 from ....plugins.module_utils.checks.base import Outcome
@@ -28,13 +28,9 @@ MAX_ROUND_TRIP = 4
 
 @dataclass
 class Settings:
-    """The window is 100 sweeps unless given."""
+    """The `measurements` section. The window is 100 sweeps unless given."""
 
-    window: Optional[Duration] = None
-
-    def __post_init__(self) -> None:
-        if self.window is not None and not 1 <= self.window <= 86400:
-            raise NodemendError("window must be between 1s and 1d")
+    window: Optional[Duration] = field(default=None, metadata={"ge": 1, "le": 86400})
 
 
 SECTIONS = {"measurements": Settings}

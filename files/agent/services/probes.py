@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..agent import Agent
-from ..probes.tester import Tester
+from ..probes.tester import ProbeScheduler
 
 
 @dataclass
 class Settings:
-    """`user` runs them. In a one-user cluster, that user does."""
+    """The `test_jobs` section: the user who runs them, except in a one-user cluster."""
 
     user: str = "nodemend-test"
 
@@ -21,4 +21,4 @@ SECTIONS = {"test_jobs": Settings}
 def start(agent: Agent) -> None:
     """Begin to take test jobs."""
     if agent.monitor:
-        Tester(agent, agent.monitor, agent.config.sections["test_jobs"].user).start()
+        ProbeScheduler(agent, agent.monitor, agent.config.sections["test_jobs"].user).start()

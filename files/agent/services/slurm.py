@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING
 
+from ..agent import Agent
 from ..slurm.control import Slurm
-
-if TYPE_CHECKING:
-    from ..agent import Agent
 
 SECTIONS = {"slurm": Slurm}
 
@@ -19,17 +16,17 @@ def start(agent: Agent) -> None:
         return
     from ..slurm.cleanup import Cleanup
     from ..slurm.hooks import Hooks
-    from ..slurm.reconciler import Keeper
+    from ..slurm.reconciler import Reconciler
     from ..slurm.runs import Runs
 
     slurm = dataclasses.replace(config.sections["slurm"], node=config.sections["slurm"].node or config.name)
-    keeper, cleanup = Keeper(agent, slurm), Cleanup(agent, slurm)
-    runs = Runs(agent, slurm, keeper)
-    hooks = Hooks(agent, slurm, keeper, cleanup, runs)
-    agent.on_health.append(keeper.nudge)
-    agent.on_notices.append(keeper.nudge)
+    reconciler, cleanup = Reconciler(agent, slurm), Cleanup(agent, slurm)
+    runs = Runs(agent, slurm, reconciler)
+    hooks = Hooks(agent, slurm, reconciler, cleanup, runs)
+    agent.on_health.append(reconciler.nudge)
+    agent.on_notices.append(reconciler.nudge)
     agent.local.handlers.update(slurm_prolog=hooks.prolog, slurm_epilog=hooks.epilog)
     agent.local.handlers.update(slurm_run=runs.begin, slurm_run_state=runs.state)
-    agent.run(keeper.keep_for_ever)
+    agent.run(reconciler.reconcile_for_ever)
     agent.run(cleanup.clean_for_ever)
     runs.resume()

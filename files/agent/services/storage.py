@@ -7,19 +7,17 @@ import os
 import threading
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.checkpoints import Chore, ChoreResult, StorageStatus
 from ....plugins.module_utils.records import build
-
-if TYPE_CHECKING:
-    from ..agent import Agent
+from ..agent import Agent
+from ..orders import Notices
 
 
 @dataclass
 class Settings:
-    """Where the job storage is, on every host that has it."""
+    """The `storage` section: where the job storage is, on every host that has it."""
 
     root: str = ""
 
@@ -40,7 +38,7 @@ def start(agent: Agent) -> None:
 
 
 class _Service:
-    """One job's chores are done in order, so a removal never overtakes what it removes. No job waits for another."""
+    """Does each job's tasks in order, so a removal never overtakes what it removes. No job waits for another."""
 
     def __init__(self, agent: Agent, root: str) -> None:
         from ..checkpoints.volumes import Volumes
@@ -60,17 +58,15 @@ class _Service:
                 self._problem = problem
                 self._publish()
 
-    def take(self, notices: dict[str, Any]) -> None:
-        chores = notices.get("storage", {})
+    def take(self, notices: Notices) -> None:
         with self._lock:
-            for key in chores:
+            for key, chore in notices.storage.items():
                 if key not in self._results:
-                    chore = build(Chore, chores[key], strict=False)
                     if chore.directory not in self._queues:
                         self._queues[chore.directory] = collections.deque()
                         threading.Thread(target=self._work, args=[chore.directory], daemon=True).start()
                     self._queues[chore.directory].append((key, chore))
-            self._results = {key: self._results.get(key) for key in chores}
+            self._results = {key: self._results.get(key) for key in notices.storage}
 
     def _work(self, directory: str) -> None:
         while True:
@@ -79,7 +75,10 @@ class _Service:
                     del self._queues[directory]
                     return
                 key, chore = self._queues[directory].popleft()
-            result = self._volumes.do(chore)
+            try:
+                result = self._volumes.do(build(Chore, vars(chore)))
+            except NodemendError as error:
+                result = ChoreResult(f"the file server's agent is too old for this ({error}); upgrade it")
             with self._lock:
                 if key in self._results:
                     self._results[key] = result

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import functools
 import threading
-from typing import TYPE_CHECKING, Callable
+from typing import Callable
 
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.recovery import orphans
 from ....plugins.module_utils.recovery.job_states import Job, State
 from ....plugins.module_utils.text import some
+from ..agent import Agent
 from .control import INTERRUPTED, OVER, Slurm
-
-if TYPE_CHECKING:
-    from ..agent import Agent
 
 GRACE = 2.0
 
@@ -26,7 +24,7 @@ class Cleanup:
         self._under_way: set[str] = set()
 
     def after(self, job: int) -> None:
-        """Slurm has said that the job has ended here."""
+        """Clean up soon after a job that has ended here."""
         with self._changed:
             self._due.add(str(job))
             self._changed.notify_all()
@@ -36,7 +34,7 @@ class Cleanup:
             self._changed.wait_for(lambda: str(job) not in self._due | self._under_way, patience)
 
     def clean_for_ever(self) -> None:
-        """One look at the processes serves all the jobs that ended before it."""
+        """Clean up after ended jobs. One look at the processes serves all that ended before it."""
         self._clean(functools.cache(self._ask_slurm))
         while True:
             with self._changed:
@@ -47,7 +45,7 @@ class Cleanup:
             self._clean(lambda job: "ended" if job.id in self._under_way else "live")
 
     def _ask_slurm(self, job: Job) -> State:
-        """For jobs that may have ended while no agent ran."""
+        """The state of a job that may have ended while no agent ran."""
         try:
             return "ended" if self._slurm.job(int(job.id)).state in (*OVER, *INTERRUPTED) else "live"
         except (NodemendError, ValueError):

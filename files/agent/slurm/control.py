@@ -13,13 +13,14 @@ from ....plugins.module_utils.errors import NodemendError, Unreachable
 TIMEOUT = 15
 INTERRUPTED = ("TIMEOUT", "PREEMPTED", "NODE_FAIL")
 OVER = ("COMPLETED", "FAILED", "CANCELLED", "OUT_OF_MEMORY", "BOOT_FAIL", "DEADLINE", "FORGOTTEN")
+_JOB_FIELDS = ("JobID", "State", "RestartCnt", "UserID", "NodeList", "BatchHost", "ExcNodes", "AllocNodes", "AllocSID")
 _ABSENT = re.compile("Unable to contact|timed out|Zero Bytes|authentication error")
 _STATE = re.compile(r"^ +State=(\S+)", re.MULTILINE)
 _REASON = re.compile(r"^ +Reason=(.*?)(?: \[\S+@\S+\])?$", re.MULTILINE)
 
 
 class SlurmNode(NamedTuple):
-    """`flags` holds its state too, as in IDLE, DRAIN."""
+    """A node as Slurm shows it. `flags` holds its state too, as in IDLE, DRAIN."""
 
     flags: frozenset[str]
     reason: str = ""
@@ -69,24 +70,13 @@ class Slurm:
         self._run("scontrol", "update", f"NodeName={self.node}", "State=RESUME")
 
     def jobs(self) -> set[int]:
-        """Those that hold part of the node, suspended and completing ones included."""
+        """The jobs that hold part of the node, suspended and completing ones included."""
         listing = self._run("squeue", "--all", "--noheader", f"--nodelist={self.node}", "--format=%A")
         return set(map(_number, listing.split()))
 
     def job(self, job: int) -> SlurmJob:
-        """Its state is FORGOTTEN once Slurm no longer knows it."""
-        fields = (
-            "JobID",
-            "State",
-            "RestartCnt",
-            "UserID",
-            "NodeList",
-            "BatchHost",
-            "ExcNodes",
-            "AllocNodes",
-            "AllocSID",
-        )
-        layout = ",".join(f"{name}:|" for name in fields)
+        """One job. Its state is FORGOTTEN once Slurm no longer knows it."""
+        layout = ",".join(f"{name}:|" for name in _JOB_FIELDS)
         try:
             listing = self._run("squeue", "--all", "--noheader", "--states=all", f"--jobs={job}", f"--Format={layout}")
         except NodemendError as error:
@@ -96,8 +86,8 @@ class Slurm:
         # The id of an array's last task also names the whole array.
         for row in (line.split("|") for line in listing.splitlines()):
             if row[0] == str(job):
-                if len(row) < len(fields):
-                    raise NodemendError(f"squeue shows {len(row)} fields of job {job}, expected {len(fields)}")
+                if len(row) < len(_JOB_FIELDS):
+                    raise NodemendError(f"squeue shows {len(row)} fields of job {job}, expected {len(_JOB_FIELDS)}")
                 return SlurmJob(row[1], _number(row[2]), _number(row[3]), row[4], row[5], row[6], ":".join(row[7:9]))
         return SlurmJob("FORGOTTEN")
 

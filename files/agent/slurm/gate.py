@@ -18,14 +18,14 @@ _REBOOTING = {"REBOOT", "REBOOT_REQUESTED", "REBOOT_ISSUED"}
 
 
 class Step(NamedTuple):
-    """`wait` means that the node must be looked at again, though nothing is to be done now."""
+    """What to do in Slurm. `wait` means nothing now, but the node must be looked at again."""
 
     action: Literal["drain", "resume", "wait", "rest"]
     reason: str = ""
 
 
 def plan(node: SlurmNode, why: str) -> Step:
-    """With no `why`, the node is fit for jobs."""
+    """The next step. With no `why`, the node is fit for jobs."""
     closed = bool(node.flags & _OUT_OF_SERVICE)
     # A reason can linger after a resume, so it marks only a drain as ours.
     if closed and not ("DRAIN" in node.flags and node.reason.startswith(MARK)):
@@ -42,5 +42,5 @@ def plan(node: SlurmNode, why: str) -> Step:
 
 
 def _gist(reason: str) -> str:
-    """Figures move at every sweep, which is not worth a call to the controller."""
+    """The reason without its figures, which move at every sweep and are not worth a call to the controller."""
     return re.sub(r"[\d.\s]+", "", reason)[: MAX_REASON // 2]

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import logging
 import threading
-from typing import TYPE_CHECKING
 
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.jobs import JobSpec
+from ..agent import Agent
 from . import gate
 from .control import Slurm
-
-if TYPE_CHECKING:
-    from ..agent import Agent
 
 log = logging.getLogger(__name__)
 ANY_JOB = JobSpec("/")
@@ -22,7 +19,7 @@ WHILE_CLOSED, WHILE_BUSY = 5, 600
 """Seconds between questions to the controller. An idle node that is fit asks none."""
 
 
-class Keeper:
+class Reconciler:
     def __init__(self, agent: Agent, slurm: Slurm) -> None:
         self._agent, self._slurm = agent, slurm
         self._wake, self._swept = threading.Event(), threading.Event()
@@ -36,7 +33,7 @@ class Keeper:
         self._publish()
 
     def nudge(self, *_: object) -> None:
-        """The verdict may have changed."""
+        """Look again, since the verdict may have changed."""
         if self._agent.health().swept:
             self._swept.set()
         if self.why_closed() or not self._settled:
@@ -45,11 +42,12 @@ class Keeper:
     def why_closed(self) -> str:
         """All that should keep Slurm's jobs away."""
         faults = [] if self._agent.config.observe else self._agent.health().faults
-        reasons = [self._agent.notices.get("slurm", {}).get("closed"), *(f"{f.name}: {f.message}" for f in faults)]
+        notice = self._agent.notices.slurm
+        reasons = [notice.closed if notice else "", *(f"{f.name}: {f.message}" for f in faults)]
         return "; ".join(filter(None, reasons)) or self._refusal
 
     def wait_for_sweep(self, patience: float) -> None:
-        """Right after a start, there is no verdict yet."""
+        """Wait for the first verdict after a start."""
         if not self._agent.health().swept:
             self._swept.wait(patience)
 
@@ -87,7 +85,7 @@ class Keeper:
             elif step.action == "rest":
                 self._settled = True
 
-    def keep_for_ever(self) -> None:
+    def reconcile_for_ever(self) -> None:
         while True:
             self._wake.clear()
             try:
@@ -105,11 +103,11 @@ class Keeper:
                 pass
 
     def _has_whole_verdict(self) -> bool:
-        """After a start, the drain may be for a fault not yet found again, or for a hold that only the server knows."""
-        return self._agent.health().swept and "slurm" in self._agent.notices
+        """Whether the checks and the server have both spoken since the start. A drain may be for either."""
+        return self._agent.health().swept and self._agent.notices.slurm is not None
 
     def _list_jobs(self) -> None:
-        """Catches what the hooks missed. What they report while Slurm is being asked is the newer word."""
+        """Ask Slurm for the jobs that the hooks missed. What they report meanwhile is the newer word."""
         with self._listing:
             self._meanwhile = {}
         jobs = self._slurm.jobs()

@@ -7,19 +7,17 @@ import dataclasses
 import threading
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Callable, Literal
+from typing import Callable, Literal
 
 from ....plugins.module_utils import processes
 from ....plugins.module_utils.errors import NodemendError, Unreachable
 from ....plugins.module_utils.messages.jobs import LIVE_STATES
 from ....plugins.module_utils.records import build
 from ...common.messages.slurm import RunRequest, RunState
+from ..agent import Agent
 from ..attempts import Attempt
 from .control import INTERRUPTED, OVER, Slurm, SlurmJob
-from .reconciler import Keeper
-
-if TYPE_CHECKING:
-    from ..agent import Agent
+from .reconciler import Reconciler
 
 BEAT = 0.25
 RETRY = 2
@@ -35,13 +33,13 @@ class Call:
     request: RunRequest
     slurm_job: int
     restarts: int
-    caller: list[int]
+    caller: tuple[int, int]
     """The PID and start time of the command."""
     job: int = 0
     settled: bool = False
 
 
-def sequel(slurm_job: SlurmJob, restarts: int, advanced: bool) -> Literal["wait", "requeue", "cancel", "leave"]:
+def next_step(slurm_job: SlurmJob, restarts: int, advanced: bool) -> Literal["wait", "requeue", "cancel", "leave"]:
     """What follows once the job has left the node. One that a whole time limit did not advance stays ended."""
     if slurm_job.restarts > restarts and slurm_job.state in ("RUNNING", *INTERRUPTED):
         return "leave"
@@ -51,8 +49,8 @@ def sequel(slurm_job: SlurmJob, restarts: int, advanced: bool) -> Literal["wait"
 
 
 class Run:
-    def __init__(self, call: Call, agent: Agent, slurm: Slurm, keeper: Keeper) -> None:
-        self.call, self._agent, self._slurm, self._keeper = call, agent, slurm, keeper
+    def __init__(self, call: Call, agent: Agent, slurm: Slurm, reconciler: Reconciler) -> None:
+        self.call, self._agent, self._slurm, self._reconciler = call, agent, slurm, reconciler
         self.state = RunState(call.job)
         self.superseded = threading.Event()
         """A later call on this node has taken the job over."""
@@ -73,8 +71,8 @@ class Run:
 
     def _wanted(self) -> bool:
         caller = processes.read(self.call.caller[0])
-        alive = caller is not None and caller.start == self.call.caller[1] and not caller.dead
-        return alive and self._keeper.may_be_here(self.call.slurm_job)
+        alive = caller is not None and caller.identity == self.call.caller and not caller.dead
+        return alive and self._reconciler.may_be_here(self.call.slurm_job)
 
     def _active(self) -> bool:
         return self.state.state in LIVE_STATES and not self.superseded.is_set()
@@ -94,7 +92,7 @@ class Run:
         return True
 
     def _hold(self, remember: Callable[[], None]) -> None:
-        """While the job runs here, the server is asked nothing."""
+        """Have the job run for as long as it is wanted. While it runs here, the server is asked nothing."""
         unobjected = time.monotonic()
         while self._active() and self._wanted():
             if self.state.output and self._attempts():
@@ -107,7 +105,7 @@ class Run:
                     remember()
             if not self.state.objection:
                 unobjected = time.monotonic()
-            elif self._keeper.why_closed() or time.monotonic() > unobjected + OBJECTION_PATIENCE:
+            elif self._reconciler.why_closed() or time.monotonic() > unobjected + OBJECTION_PATIENCE:
                 self._move()
             if self._active():
                 self.superseded.wait(BEAT if answered and self.state.here else RETRY)
@@ -123,7 +121,7 @@ class Run:
         except NodemendError as error:
             self.state.reason = f"{self.state.objection}; and it cannot move: {error}"
             return
-        if not self._keeper.why_closed():
+        if not self._reconciler.why_closed():
             with contextlib.suppress(NodemendError):
                 self._slurm.exclude(job, ",".join(filter(None, (self._slurm.job(job).excluded, self._slurm.node))))
 
@@ -139,7 +137,7 @@ class Run:
             self.superseded.wait(BEAT if answered else RETRY)
 
     def _settle(self) -> None:
-        """Slurm says how its job ended only once the epilog has."""
+        """Requeue or cancel the job once Slurm says how its own ended, which is after the epilog."""
         pause = BEAT
         while self._active():
             with contextlib.suppress(Unreachable):
@@ -156,7 +154,7 @@ class Run:
             return "wait"
         if slurm_job.state in INTERRUPTED and not self._ask("suspend"):
             return "wait"
-        step = sequel(slurm_job, self.call.restarts, self.state.advanced)
+        step = next_step(slurm_job, self.call.restarts, self.state.advanced)
         if step == "requeue":
             try:
                 self._slurm.requeue(self.call.slurm_job)

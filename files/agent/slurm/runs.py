@@ -8,28 +8,25 @@ import hashlib
 import os
 import pwd
 import threading
-from typing import TYPE_CHECKING
 
 from ....plugins.module_utils import processes, state_file
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.jobs import JobSpec
-from ....plugins.module_utils.records import build, to_json
+from ....plugins.module_utils.records import to_json
 from ...common.messages.slurm import RunRequest, RunState
+from ..agent import Agent
 from ..local import Peer
 from .control import Slurm, SlurmJob
-from .reconciler import Keeper
+from .reconciler import Reconciler
 from .run import Call, Run
-
-if TYPE_CHECKING:
-    from ..agent import Agent
 
 MAX_CALLS = 1000
 """In one run of one batch script."""
 
 
 class Runs:
-    def __init__(self, agent: Agent, slurm: Slurm, keeper: Keeper) -> None:
-        self._agent, self._slurm, self._keeper = agent, slurm, keeper
+    def __init__(self, agent: Agent, slurm: Slurm, reconciler: Reconciler) -> None:
+        self._agent, self._slurm, self._reconciler = agent, slurm, reconciler
         self._directory = os.path.join(agent.config.state_dir, "slurm-runs")
         self._lock = threading.RLock()
         self._runs: dict[str, Run] = {}
@@ -40,37 +37,36 @@ class Runs:
             if name.endswith(".json") and (call := state_file.load(Call, os.path.join(self._directory, name))):
                 self._follow(call)
 
-    def begin(self, peer: Peer, spec: object) -> str:
+    def begin(self, peer: Peer, spec: JobSpec) -> str:
         """Start the caller's command, or go on with it after a requeue. Returns the key to its state."""
-        wanted = build(JobSpec, spec, "spec")
-        slurm_job = self._slurm.job(wanted.slurm_job or 0)
-        self._vet(peer, wanted, slurm_job)
+        slurm_job = self._slurm.job(spec.slurm_job or 0)
+        self._vet(peer, spec, slurm_job)
         caller = processes.read(peer.pid)
-        if caller is None or not wanted.slurm_job:
+        if caller is None or not spec.slurm_job:
             raise NodemendError("the caller has gone")
-        wanted.memory = _memory_limit(peer.pid)
-        self._keeper.note_job(wanted.slurm_job, here=True)
+        spec.memory = _memory_limit(peer.pid)
+        self._reconciler.note_job(spec.slurm_job, here=True)
         with self._lock:
             self._forget_departed()
-            this_run = wanted.slurm_job, slurm_job.restarts
+            this_run = spec.slurm_job, slurm_job.restarts
             earlier = [run.call for run in self._runs.values() if (run.call.slurm_job, run.call.restarts) == this_run]
-            if repeated := next((call for call in earlier if tuple(call.caller) == caller.identity), None):
+            if repeated := next((call for call in earlier if call.caller == caller.identity), None):
                 return repeated.request.key
             if len(earlier) >= MAX_CALLS:
                 raise NodemendError(f"a batch script may call `nodemend run` at most {MAX_CALLS} times")
             # The same call is known again by its command, and by how often the script has given that before.
-            same = hashlib.sha256(to_json([slurm_job.origin, wanted.directory, wanted.command]).encode()).hexdigest()
-            stem = f"slurm-{wanted.slurm_job}-{same[:32]}-"
+            same = hashlib.sha256(to_json([slurm_job.origin, spec.directory, spec.command]).encode()).hexdigest()
+            stem = f"slurm-{spec.slurm_job}-{same[:32]}-"
             key = f"{stem}{sum(call.request.key.startswith(stem) for call in earlier)}"
             cpus = sorted(os.sched_getaffinity(peer.pid))
-            request = RunRequest("run", key, pwd.getpwuid(peer.uid).pw_name, peer.uid, wanted, cpus)
-            call = Call(request, *this_run, list(caller.identity))
+            request = RunRequest("run", key, pwd.getpwuid(peer.uid).pw_name, peer.uid, spec, cpus)
+            call = Call(request, *this_run, caller.identity)
             self._save(call)
             self._follow(call)
         return key
 
     def state(self, peer: Peer, key: str) -> RunState:
-        run = self._runs.get(str(key))
+        run = self._runs.get(key)
         if run is None or run.call.request.uid != peer.uid:
             raise NodemendError("the agent has no record of this run")
         return run.state
@@ -88,7 +84,7 @@ class Runs:
             raise NodemendError(f"`nodemend run` is for jobs on one node, and this one has {slurm_job.nodes}")
 
     def _follow(self, call: Call) -> None:
-        run = Run(call, self._agent, self._slurm, self._keeper)
+        run = Run(call, self._agent, self._slurm, self._reconciler)
         if before := self._runs.get(call.request.key):
             before.superseded.set()
         self._runs[call.request.key] = run
@@ -101,10 +97,10 @@ class Runs:
         self._agent.run(follow)
 
     def _forget_departed(self) -> None:
-        """A call that is over still counts while its script goes on."""
+        """Drop the calls that are over and whose script has left the node."""
         with self._lock:
             for key, run in list(self._runs.items()):
-                if run.call.settled and not self._keeper.may_be_here(run.call.slurm_job):
+                if run.call.settled and not self._reconciler.may_be_here(run.call.slurm_job):
                     del self._runs[key]
                     with contextlib.suppress(FileNotFoundError):
                         os.unlink(os.path.join(self._directory, f"{key}.json"))

@@ -1,4 +1,4 @@
-"""The supervisor's end of its line to the agent, which may come and go."""
+"""The supervisor's end of its connection to the agent, which may come and go."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ import socket
 from typing import Callable
 
 from ...common.messages.agent import AttemptOrder
-from ..link import Link, Standing, Word
+from ..link import AgentMessage, Link, SupervisorState
 from .loop import Loop
 
 
-class Line:
-    """Holds the latest order, and repeats the attempt's standing to each agent that calls."""
+class AgentLink:
+    """Holds the latest order, and repeats the attempt's state to each agent that calls."""
 
     order: AttemptOrder
-    standing: Standing
+    state: SupervisorState
 
     def __init__(self, loop: Loop, listener: socket.socket) -> None:
         self._loop, self._listener = loop, listener
@@ -28,20 +28,20 @@ class Line:
         """Wait for the order that carries the assignment. There is none if the agent died before sending it."""
         self._listener.settimeout(30)
         link = Link(self._listener.accept()[0], 30)
-        while (words := link.receive(Word)) == []:
+        while (messages := link.receive(AgentMessage)) == []:
             pass
-        first = words[0].order if words else None
-        if words and first and first.assignment:
-            self.order = words[-1].order or first
+        first = messages[0].order if messages else None
+        if messages and first and first.assignment:
+            self.order = messages[-1].order or first
             self._adopt(link)
             self._loop.watch(self._listener.fileno(), self._answer)
             return first
         return None
 
     def tell(self) -> None:
-        """Send the standing, if an agent is there."""
+        """Send the state, if an agent is there."""
         if self._link:
-            self._link.send(self.standing)
+            self._link.send(self.state)
 
     def _answer(self) -> None:
         self._hang_up()
@@ -54,18 +54,18 @@ class Line:
         self._loop.watch(link.channel.fileno(), self._listen)
 
     def _listen(self) -> None:
-        words = self._link.receive(Word) if self._link else None
-        if words is None:
+        messages = self._link.receive(AgentMessage) if self._link else None
+        if messages is None:
             self._hang_up()
-        for word in words or ():
-            if word.order:
-                self.order = word.order
+        for message in messages or ():
+            if message.order:
+                self.order = message.order
                 self.on_order()
             else:
                 self.released = True
 
     def _close(self) -> None:
-        """The agent learns of a supervisor's death from its line, so no child may keep that open."""
+        """Close the sockets in a child. The agent learns of a supervisor's death from their closing."""
         self._hang_up()
         self._listener.close()
 

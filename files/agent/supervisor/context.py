@@ -20,9 +20,9 @@ from ..config import Config
 from ..link import LOCAL_JOBS, OUTPUT
 from ..spool import new_event
 from . import identity
-from .agent_link import Line
+from .agent_link import AgentLink
 from .environment import job_environment
-from .heartbeat import StandIn
+from .heartbeat import BackupHeartbeat
 from .loop import Loop
 from .output import Output
 
@@ -30,7 +30,7 @@ SCRIPT = ".nodemend-script"
 
 
 @dataclass(frozen=True)
-class Site:
+class NodeInfo:
     """What is the same for all attempts on this node. `cgroup` is a directory."""
 
     config: Config
@@ -61,8 +61,8 @@ class Context:
     account: pwd.struct_passwd
     """Known from `Workload.prepare` on."""
 
-    def __init__(self, site: Site, directory: str, loop: Loop, line: Line, assignment: Assignment) -> None:
-        self.site, self.config, self.directory, self.loop, self.line = site, site.config, directory, loop, line
+    def __init__(self, site: NodeInfo, directory: str, loop: Loop, agent: AgentLink, assignment: Assignment) -> None:
+        self.site, self.config, self.directory, self.loop, self.agent = site, site.config, directory, loop, agent
         self.assignment, self.spec = assignment, assignment.spec
         self.scratch = os.path.join(site.config.scratch_dir, assignment.name)
         self.tmp = self.scratch
@@ -70,12 +70,12 @@ class Context:
         self.cgroup = self.attempt_cgroup and os.path.join(self.attempt_cgroup, "job")
         self.output = Output(loop, os.path.join(directory, OUTPUT))
         self.end: End | None = None
-        self._stand_in = StandIn(loop, site.config, site.boot_id)
+        self._heartbeat = BackupHeartbeat(loop, site.config, site.boot_id)
 
     @property
     def order(self) -> AttemptOrder:
-        """The server's latest."""
-        return self.line.order
+        """The server's latest order."""
+        return self.agent.order
 
     def finish(self, outcome: Outcome, exit_code: int | None = None, reason: str = "") -> None:
         """End the attempt. The first call counts; the supervisor then removes what is left."""
@@ -83,12 +83,12 @@ class Context:
 
     def progress(self, value: dict[str, Any]) -> None:
         """Tell the server how a checkpoint stands."""
-        self.line.standing.status.progress = value
-        self.line.tell()
+        self.agent.state.status.progress = value
+        self.agent.tell()
 
     def event(self, kind: str, message: str) -> None:
         """Add to the job's events."""
-        self.line.standing.events.append(
+        self.agent.state.events.append(
             new_event(kind, message, self.assignment.job if self.assignment.job < LOCAL_JOBS else None)
         )
 
@@ -119,7 +119,7 @@ class Context:
         """The job's living processes: its cgroup's, or else all below the supervisor."""
         if self.attempt_cgroup:
             return processes_of(Leftover(self.assignment.name, cgroup=self.attempt_cgroup))
-        return (process for process in processes.descendants(os.getpid()) if process.pid not in self._stand_in.callers)
+        return (process for process in processes.descendants(os.getpid()) if process.pid not in self._heartbeat.callers)
 
     def signal(self, *numbers: int) -> None:
         """Signal all the job's processes."""

@@ -13,6 +13,7 @@ from typing import Any
 
 from ....plugins.module_utils.errors import NodemendError
 from ...common.messages.agent import Assignment
+from ..checkpoints.task import reset_signals
 from ..config import Config
 from ..link import LOCAL_JOBS
 
@@ -50,16 +51,8 @@ def account_for(assignment: Assignment, config: Config) -> pwd.struct_passwd:
 
 def become(account: pwd.struct_passwd, config: Config, umask: int) -> None:
     """Drop all that is the daemon's. Call it in a child, for good."""
-    signal.set_wakeup_fd(-1)
-    for number in (
-        signal.SIGPIPE,
-        signal.SIGXFSZ,
-        signal.SIGHUP,
-        signal.SIGINT,
-        signal.SIGQUIT,
-        signal.SIGTERM,
-        signal.SIGCHLD,
-    ):
+    reset_signals()
+    for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
     if not config.single_user:
         with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w", encoding="ascii") as file:

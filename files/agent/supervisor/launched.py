@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import socket
 from collections.abc import Iterator
-from typing import Any
 
 from ....plugins.module_utils import processes
 from ....plugins.module_utils.errors import NodemendError
+from ....plugins.module_utils.records import build
 from ....plugins.module_utils.recovery.kill import end_processes
-from ...common.messages.agent import AttemptOrder
+from ...common.messages.agent import AttemptOrder, Contact
 from ..launcher import kit
 from ..launcher.programs.allocation import Allocation, Host
 from .context import Context, End
@@ -19,7 +19,7 @@ from .workload import Workload
 
 
 class LaunchingWorkload(Workload):
-    """Uses the host's own network. With several nodes, each runs the launcher's daemon as the user."""
+    """A plain job, on the host's network. With several nodes, each runs the launcher's daemon as the user."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -29,20 +29,19 @@ class LaunchingWorkload(Workload):
         self._place = os.path.join("/dev/shm" if hardened else context.scratch, kit.KIT_NAME)
         self.whole_nodes = context.spec.exclusive and context.spec.cores_per_task == 1
 
-    def prepare(self) -> dict[str, Any]:
-        """Listens already, so that no node has to wait for another's daemon."""
+    def prepare(self) -> Contact | None:
+        """Listen already, so that no node has to wait for another's daemon."""
         if len(self.context.assignment.nodes) == 1:
-            return {}
+            return None
         family, address = _own_address(self.context.site.capacity.address)
         self.listener = socket.create_server((address, 0), family=family, backlog=1024)
-        return {"address": address, "port": self.listener.getsockname()[1]}
+        return Contact(address, self.listener.getsockname()[1])
 
     def hosts(self, order: AttemptOrder) -> list[Host]:
         assignment = self.context.assignment
-        return [
-            Host(name, contact.get("address", ""), contact.get("port", 0), tasks)
-            for name, contact, tasks in zip(assignment.nodes, order.contacts or [{}], tasks_by_node(assignment))
-        ]
+        contacts = build(list[Contact], order.contacts or [{}], strict=False)
+        nodes = zip(assignment.nodes, contacts, tasks_by_node(assignment))
+        return [Host(name, contact.address, contact.port, tasks) for name, contact, tasks in nodes]
 
     def start(self, order: AttemptOrder) -> None:
         context, assignment = self.context, self.context.assignment
@@ -64,7 +63,7 @@ class LaunchingWorkload(Workload):
             self.launch(context.argv(), environment, context.spec.directory)
 
     def ending(self, end: End) -> None:
-        """The launcher's processes are not something that the job left behind."""
+        """End the launcher's processes, which are not something that the job left behind."""
         if self.listener:
             programs = [os.fsencode(f"\0{self._place}/{name}\0") for name in ("daemon", "remote")]
 
@@ -91,7 +90,7 @@ class LaunchingWorkload(Workload):
 
 
 def _own_address(name: str) -> tuple[socket.AddressFamily, str]:
-    """Debian maps a host's own name to 127.0.1.1, which no other node can use; a literal address is taken as meant."""
+    """The address at which other nodes reach this one. Debian maps a host's own name to 127.0.1.1, which is none."""
     try:
         found = [(family, str(place[0])) for family, _, _, _, place in socket.getaddrinfo(name, None)]
     except socket.gaierror as error:

@@ -20,13 +20,13 @@ from ....plugins.module_utils.units import format_size
 from ...common.messages.agent import Assignment, AttemptOrder, AttemptStatus, Phase
 from .. import cgroups, kernel
 from ..clock import Moment
-from ..link import STANDING, Standing, Word
+from ..link import STATE_FILE, AgentMessage, SupervisorState
 from ..scratch_dir import secure_scratch_dir
-from .agent_link import Line
-from .choose import choose
-from .context import SCRIPT, Context, End, Site
+from .agent_link import AgentLink
+from .context import SCRIPT, Context, End, NodeInfo
 from .hooks import run_hook
 from .identity import account_for
+from .launched import LaunchingWorkload
 from .loop import Loop
 from .private_ipc import enter_private_ipc
 from .workload import LEFTOVER_GRACE, Workload
@@ -37,24 +37,24 @@ FULL_DISK_PATIENCE = 60
 
 def warm_up() -> None:
     """Fill the caches that every supervisor would otherwise fill for itself."""
-    sample = Word(AttemptOrder(1, 1, "run", assignment=Assignment(1, 1, "", 0, JobSpec("/"), [])))
-    build(Word, json.loads(to_json(sample)))
+    sample = AgentMessage(AttemptOrder(1, 1, "run", assignment=Assignment(1, 1, "", 0, JobSpec("/"), [])))
+    build(AgentMessage, json.loads(to_json(sample)))
 
 
-def supervise(site: Site, directory: str, listener: socket.socket) -> None:
-    """The whole of a supervisor."""
+def supervise(site: NodeInfo, directory: str, listener: socket.socket) -> None:
+    """Supervise one attempt, from its first order until its release."""
     os.setsid()
     loop = Loop()
-    line = Line(loop, listener)
-    first = line.first_order()
+    agent = AgentLink(loop, listener)
+    first = agent.first_order()
     if first and first.assignment:
-        line.standing = Standing(AttemptStatus(first.job, first.attempt), os.getpid())
-        _Life(Context(site, directory, loop, line, first.assignment)).live()
+        agent.state = SupervisorState(AttemptStatus(first.job, first.attempt), os.getpid())
+        _Supervisor(Context(site, directory, loop, agent, first.assignment)).live()
 
 
-class _Life:
+class _Supervisor:
     def __init__(self, context: Context) -> None:
-        self._context, self._standing = context, context.line.standing
+        self._context, self._state = context, context.agent.state
         self._workload: Workload | None = None
         self._prepared = False
         self._started = 0.0
@@ -64,7 +64,7 @@ class _Life:
 
     def live(self) -> None:
         context = self._context
-        context.line.on_order = self._obey
+        context.agent.on_order = self._obey
         context.loop.on_tick.append(self._tell)
         signal.signal(signal.SIGTERM, self._shut_down)
         try:
@@ -76,12 +76,12 @@ class _Life:
                 log.exception("attempt %s failed", context.assignment.name)
             context.finish("lost" if self._started else "declined", reason=str(error))
         assert context.end
-        self._standing.ended = Moment.ago()
+        self._state.ended = Moment.ago()
         self._clean_up(context.end)
-        self._hand_over(context.end)
+        self._await_release(context.end)
 
     def _shut_down(self, *_: object) -> None:
-        """A shutdown signals the job too, and may reach it first."""
+        """End the attempt as lost. A shutdown signals the job too, and may reach it first."""
         context = self._context
         if context.end and (context.end.outcome, context.end.exit_code) == ("exited", 128 + signal.SIGTERM):
             context.end = None
@@ -110,8 +110,13 @@ class _Life:
             bring_inputs(context)
             if context.end:
                 return
-        self._workload = choose(context)
-        self._standing.status.contact = self._workload.prepare()
+        if context.spec.checkpoint:
+            from .checkpointed.workload import CheckpointedWorkload
+
+            self._workload = CheckpointedWorkload(context)
+        else:
+            self._workload = LaunchingWorkload(context)
+        self._state.status.contact = vars(contact) if (contact := self._workload.prepare()) else {}
         self._enter("prepared")
 
     def _make_scratch(self) -> None:
@@ -140,23 +145,23 @@ class _Life:
         return [site.cpus[slot] for slot in slots] if site.capacity.slots <= len(site.cpus) else []
 
     def _enter(self, phase: Phase) -> None:
-        """A plain job's progress can wait for the next tick: most short jobs then cost a single report."""
-        self._standing.status.phase = phase
+        """Set the phase. A plain job's is sent at the next tick, so most short jobs cost a single report."""
+        self._state.status.phase = phase
         if self._context.spec.prepares_first:
             self._tell()
 
     def _tell(self) -> None:
-        standing = self._standing
-        standing.output_size = self._context.output.size
-        if self._told != (gist := (standing.status.phase, standing.output_size, len(standing.events))):
+        state = self._state
+        state.output_size = self._context.output.size
+        if self._told != (gist := (state.status.phase, state.output_size, len(state.events))):
             self._told = gist
-            self._context.line.tell()
+            self._context.agent.tell()
 
     def _obey(self) -> None:
         context, order = self._context, self._context.order
         if order.want == "stop":
             context.finish("stopped")
-        if context.end or not self._workload or self._standing.status.phase == "preparing":
+        if context.end or not self._workload or self._state.status.phase == "preparing":
             return
         if self._started:
             self._workload.on_order(order)
@@ -206,11 +211,11 @@ class _Life:
         context.output.drain()
         if spared:
             context.event("would_clean", f"the job left {leaked}, which would be killed")
-        elif not self._standing.survivors:
+        elif not self._state.survivors:
             self._remove_places(leaked)
 
     def _end_processes(self, grace: float) -> None:
-        """The loop goes on during the grace period, so that what the job says as it dies is kept."""
+        """Send TERM, then KILL. The loop goes on meanwhile, so that what the job says as it dies is kept."""
         context = self._context
         context.signal(signal.SIGTERM, signal.SIGCONT)
         give_up = time.monotonic() + grace
@@ -220,13 +225,13 @@ class _Life:
             with contextlib.suppress(OSError):
                 cgroups.write(context.cgroup, "cgroup.kill", 1)
         while survivors := end_processes(context.processes, 0).survivors:
-            self._standing.survivors = [list(process.identity) for process in survivors]
-            context.line.tell()
+            self._state.survivors = [process.identity for process in survivors]
+            context.agent.tell()
             # A job that will start again must first be gone for certain.
             if context.end and context.end.outcome not in ("lost", "suspended"):
                 return
             context.loop.run_until(lambda: False, 1)
-        self._standing.survivors = []
+        self._state.survivors = []
         context.loop.run_until(
             lambda: self._workload is None or self._workload.pid is None or self._workload.status is not None, 0.1
         )
@@ -242,9 +247,9 @@ class _Life:
                 "cleaned", f"removed {leaked} and {format_size(freed.bytes)} of scratch files that the job left"
             )
 
-    def _hand_over(self, end: End) -> None:
+    def _await_release(self, end: End) -> None:
         """Stay until the server has the result: while the agent is away, only this process speaks for the node."""
-        context, status = self._context, self._standing.status
+        context, status = self._context, self._state.status
         if not context.loop.run_until(context.output.flush, FULL_DISK_PATIENCE):
             context.event("output_lost", "the end of the job's output was lost, because the node's disk stayed full")
         if context.output.cut:
@@ -252,22 +257,22 @@ class _Life:
         status.phase, status.outcome, status.exit_code, status.reason = "ended", end.outcome, end.exit_code, end.reason
         if end.outcome in ("timeout", "stopped") and end.exit_code is None and self._workload:
             status.exit_code = self._workload.status
-        self._standing.output_size = context.output.size
+        self._state.output_size = context.output.size
         self._save()
         self._tell()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         durable = False
-        while not context.loop.run_until(lambda: context.line.released, 1) and os.path.isdir(context.directory):
+        while not context.loop.run_until(lambda: context.agent.released, 1) and os.path.isdir(context.directory):
             # The server is slow or away, so the result is now worth the price of outliving a power cut.
             # After a reboot only the wall clock tells when the job ended, so the file follows its steps.
-            saved = self._standing.ended or Moment.ago()
-            self._standing.ended = Moment.ago(saved.age())
-            if not durable or abs(self._standing.ended.wall - saved.wall) > 0.5:
+            saved = self._state.ended or Moment.ago()
+            self._state.ended = Moment.ago(saved.age())
+            if not durable or abs(self._state.ended.wall - saved.wall) > 0.5:
                 durable = self._save(durable=True)
 
     def _save(self, durable: bool = False) -> bool:
         try:
-            state_file.save(os.path.join(self._context.directory, STANDING), self._standing, durable=durable)
+            state_file.save(os.path.join(self._context.directory, STATE_FILE), self._state, durable=durable)
         except OSError:
             return False
         return True

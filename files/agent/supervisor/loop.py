@@ -13,7 +13,7 @@ TICK = 0.2
 
 
 class Loop:
-    """It reaps every child, since a subreaper inherits the job's orphans. Wait for a child through `on_exit`."""
+    """The loop. It reaps every child, since it inherits the job's orphans, so wait for one through `on_exit`."""
 
     def __init__(self) -> None:
         self._selector = selectors.PollSelector()

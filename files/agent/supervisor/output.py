@@ -14,7 +14,7 @@ _CUT = (
 
 
 class Output:
-    """While the disk is full the job's writes block, so that nothing is lost."""
+    """One attempt's output. While the disk is full the job's writes block, so that nothing is lost."""
 
     def __init__(self, loop: Loop, path: str) -> None:
         self._loop, self._path = loop, path
@@ -32,7 +32,7 @@ class Output:
         return self.offered > MAX_OUTPUT
 
     def open(self) -> None:
-        """The file's existence tells a later agent that the job may have started."""
+        """Create the file, which tells a later agent that the job may have started."""
         self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
 
     def pipe(self, uid: int) -> int:
@@ -53,7 +53,7 @@ class Output:
             self.flush()
 
     def flush(self) -> bool:
-        """Say whether all is on the disk."""
+        """Write what waits, and say whether all is on the disk."""
         if self._backlog and self._file is not None:
             with contextlib.suppress(OSError):
                 written = os.write(self._file, self._backlog)

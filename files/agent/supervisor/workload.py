@@ -5,11 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
-from typing import Any
 
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.units import format_duration, format_size
-from ...common.messages.agent import AttemptOrder
+from ...common.messages.agent import AttemptOrder, Contact
 from .. import cgroups
 from ..launcher.programs.wire import shell_status
 from .context import Context, End
@@ -19,7 +18,7 @@ LEFTOVER_GRACE = 1.0
 
 
 class Workload:
-    """The supervisor calls these from its loop. An exception from `prepare` or `start` declines the job."""
+    """A job's own part of an attempt. An exception from `prepare` or `start` declines the job."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -27,37 +26,37 @@ class Workload:
         self.status: int | None = None
         """The command's exit status as a shell would give it, once it has exited."""
 
-    def prepare(self) -> dict[str, Any]:
+    def prepare(self) -> Contact | None:
         """Get ready, and return what the attempt's other nodes must know of this one."""
         raise NotImplementedError
 
     def start(self, order: AttemptOrder) -> None:
-        """All nodes are ready. The first runs the command."""
+        """Start, now that all nodes are ready. The first runs the command."""
         raise NotImplementedError
 
     def on_order(self, order: AttemptOrder) -> None:
-        """The order has changed after the start, and is not to stop."""
+        """Follow an order that came after the start, and is not to stop."""
 
     def tick(self) -> None:
-        """Five times a second, from the start to the end."""
+        """Do periodic work. Called five times a second while the job runs."""
 
     def warn(self, number: int) -> None:
-        """The time limit is near, and the user asked for this signal."""
+        """Send the signal that the user asked for before the time limit."""
         if not self.context.spec.warn_script_only:
             self.context.signal(number)
         elif self.pid and self.status is None:
             os.kill(self.pid, number)
 
     def at_limit(self) -> None:
-        """The time limit is reached. Called once for each limit."""
+        """Act on the time limit. Called once for each limit."""
         limit = format_duration(self.context.order.time_limit or 0)
         self.context.finish("timeout", reason=f"it reached its time limit of {limit}")
 
     def ending(self, end: End) -> None:
-        """The attempt is over, and the supervisor is about to end whatever is left of the job."""
+        """Get ready for the supervisor to end whatever is left of the job."""
 
     def close(self) -> None:
-        """The job's processes are gone, and its scratch directory is still there. Also called if `prepare` failed."""
+        """Release what is held, once the job's processes are gone. Also called if `prepare` failed."""
 
     def launch(self, argv: list[str], environment: dict[str, str], directory: str) -> None:
         """Start the job's command. Its exit ends the attempt."""

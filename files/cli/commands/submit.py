@@ -44,7 +44,10 @@ def run(args: argparse.Namespace) -> int:
 
         spec["upload"] = transfers.upload_inputs(client, args.input)
     answer = client.post("/v1/jobs", {"spec": spec, "key": os.urandom(16).hex()}, timeout=120)
-    print(answer["id"], flush=True)
+    try:
+        os.write(1, b"%d\n" % answer["id"])
+    except OSError as error:
+        show.note(f"job {answer['id']} is queued, but its id could not be printed: {error.strerror}")
     for message in answer["notes"]:
         show.note(message)
     status = wait_for(client, answer["id"]) if args.wait else 0

@@ -39,7 +39,7 @@ class Capacity(Message):
 
 @dataclass
 class NodeStatus(Message):
-    """Sent at the start and whenever it changes."""
+    """A node's capacity and health, sent at the start and whenever they change."""
 
     capacity: Capacity
     health: Health
@@ -51,6 +51,14 @@ class NodeStatus(Message):
     """Slurm's jobs on this node, which a disruptive repair waits for."""
     extras: dict[str, Any] = field(default_factory=dict)
     """What the agent's services add, by service."""
+
+
+@dataclass
+class Contact:
+    """Where the launcher listens on one node of an attempt."""
+
+    address: str = ""
+    port: int = 0
 
 
 @dataclass

@@ -23,7 +23,7 @@ class Series(Message):
 
 @dataclass
 class Window(Message):
-    """It ended `age` seconds ago, so a wrong clock on the node does no harm. The server keeps each `key` once."""
+    """A stretch of time that ended `age` seconds ago, by any clock. The server keeps each `key` once."""
 
     key: str = field(metadata={"max_length": 64})
     age: float = field(metadata={"ge": 0, "le": 1e9})

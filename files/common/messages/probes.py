@@ -17,7 +17,7 @@ _DAYS_30 = 30 * 86400
 
 @dataclass
 class TestJob(Message):
-    """It passes if `script` exits with 0 in time, and so does `validator`, given the output on its standard input."""
+    """A test job. It passes if `script` exits with 0 in time, and so does `validator`, which reads the output."""
 
     name: str = field(metadata={"pattern": TEST_NAME})
     script: str = field(metadata={"pattern": r"^[^\x00]+$", "max_length": MAX_SCRIPT})
@@ -59,6 +59,6 @@ class TestResult(Message):
 
 @dataclass
 class TestResults(Message):
-    """Those that the server has not acknowledged, oldest first."""
+    """The results that the server has not acknowledged, oldest first."""
 
     results: list[TestResult] = field(metadata={"max_length": 100})

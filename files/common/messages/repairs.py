@@ -10,6 +10,7 @@ from ....plugins.module_utils.messages.health import Fault
 
 MAX_OUTPUT = 64 << 10
 POLL_SECONDS = 20.0
+Ending = Literal["ok", "failed", "timeout", "interrupted"]
 
 
 @dataclass
@@ -36,6 +37,6 @@ class RepairResult(Message):
     """How the playbook ended. Whether it helped is for the node's check to say."""
 
     id: int = field(metadata={"ge": 1, "lt": 2**53})
-    status: Literal["ok", "failed", "timeout", "interrupted"]
+    status: Ending
     detail: str = field(default="", metadata={"max_length": 1024})
     output: str = field(default="", metadata={"max_length": MAX_OUTPUT})

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from .. import state_file
-from ..errors import NodemendError
 from .gate import Gate
 from .slot import aside
 
@@ -29,10 +27,7 @@ class GateFile:
 
     def load(self) -> dict[str, Gate]:
         """By the name of the check."""
-        with contextlib.suppress(OSError, NodemendError):
-            if self._path and (saved := state_file.load(_Saved, self._path)):
-                return saved.gates
-        return {}
+        return saved.gates if self._path and (saved := state_file.load(_Saved, self._path)) else {}
 
     def save(self, patience: float = 0) -> None:
         """Write if `stale`, which a full disk leaves set."""

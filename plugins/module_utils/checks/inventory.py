@@ -33,10 +33,7 @@ def take_inventory(host: Host) -> Inventory:
 
 def load_baseline(host: Host) -> Inventory:
     """Empty where none was recorded, so that nothing falls short of it."""
-    try:
-        return (host.state_dir and state_file.load(Inventory, f"{host.state_dir}/baseline.json")) or Inventory()
-    except PermissionError:
-        return Inventory()
+    return (host.state_dir and state_file.load(Inventory, f"{host.state_dir}/baseline.json")) or Inventory()
 
 
 def _cpus(text: str) -> set[int]:

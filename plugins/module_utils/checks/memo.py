@@ -8,7 +8,6 @@ from typing import Generic, TypeVar
 from urllib.parse import quote
 
 from .. import state_file
-from ..errors import NodemendError
 from ..records import to_json
 from .host import Host
 
@@ -21,9 +20,7 @@ class Memo(Generic[T]):
     def __init__(self, kind: type[T], host: Host, name: str) -> None:
         path = host.state_dir and f"{host.state_dir}/check-{quote(name, safe='')}.json"
         self._path = None if host.standalone else path
-        self.value: T = kind()
-        with contextlib.suppress(OSError, NodemendError):
-            self.value = (state_file.load(kind, path) if path else None) or self.value
+        self.value: T = (state_file.load(kind, path) if path else None) or kind()
         self._saved = to_json(self.value)
         self._lock = threading.Lock()
 

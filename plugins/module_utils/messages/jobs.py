@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
+from ..errors import NodemendError
 from ..limits import MAX_ARRAY, MAX_SECONDS
 from . import NAME, Message
 from .checkpoints import CheckpointSpec
@@ -28,15 +29,15 @@ class Dependency(Message):
 class JobSpec(Message):
     """A job runs `command`, or `script` with `command` as its arguments. Resources count per node."""
 
-    directory: str = field(metadata={"pattern": "^/", "max_length": 4096})
+    directory: str
     command: list[str] = field(default_factory=list)
     script: Optional[str] = None
     name: str = field(default="", metadata={"max_length": 256})
     environment: dict[str, str] = field(default_factory=dict)
     umask: int = field(default=0o022, metadata={"ge": 0, "le": 0o777})
-    output: Optional[str] = field(default=None, metadata={"min_length": 1, "max_length": 4096})
+    output: Optional[str] = None
     """A file for standard output, with Slurm's `%j` patterns. Without one the server keeps the output."""
-    error: Optional[str] = field(default=None, metadata={"min_length": 1, "max_length": 4096})
+    error: Optional[str] = None
 
     nodes: int = field(default=1, metadata={"ge": 1, "le": 100_000})
     tasks_per_node: int = field(default=1, metadata={"ge": 1, "le": 10_000_000})
@@ -76,6 +77,12 @@ class JobSpec(Message):
     checkpoint: Optional[CheckpointSpec] = None
     slurm_job: Optional[int] = field(default=None, metadata={"ge": 1, "lt": 2**32})
     """Slurm's job that this one runs inside. Slurm decides where and when it runs."""
+
+    def __post_init__(self) -> None:
+        """Check the paths. They need not be UTF-8, which pydantic asks of any text that has limits."""
+        for name, path in (("directory", self.directory), ("output", self.output), ("error", self.error)):
+            if path is not None and not (0 < len(path) <= 4096 and self.directory[0] == "/"):
+                raise NodemendError(f"{name} must be a path of 1 to 4096 characters, and a directory's starts with /")
 
     @property
     def prepares_first(self) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import re
@@ -57,9 +56,7 @@ class JobStates:
 
     def __init__(self, agent_state_dir: str = AGENT_STATE_DIR) -> None:
         self._attempts_dir = os.path.join(agent_state_dir, "attempts")
-        self.domain = Domain()
-        with contextlib.suppress(OSError):
-            self.domain = state_file.load(Domain, os.path.join(agent_state_dir, DOMAIN_FILE)) or Domain()
+        self.domain = state_file.load(Domain, os.path.join(agent_state_dir, DOMAIN_FILE)) or Domain()
 
     def schedulers(self) -> list[Scheduler]:
         """Those that this host has."""

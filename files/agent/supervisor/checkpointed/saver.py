@@ -51,6 +51,9 @@ class Saver:
     def follow(self, order: RoundOrder | None) -> None:
         if order != self._order:
             self._order, self._heard = order, time.monotonic()
+            if self.progress and not self._wanted():
+                # The job is thawed and the images go, so the round cannot go on if it is ordered again.
+                self.progress.error = self.progress.error or "the server withdrew it"
             self._advance()
 
     def tick(self) -> None:
