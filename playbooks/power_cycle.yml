@@ -1,5 +1,5 @@
 ---
-# Switches the hosts named with --limit off and on, through nodemend_bmc: {address, user, password, port}.
+# Switches the hosts named with --limit off and on, through nodemend_bmc: {address, user, password, ...}.
 # A host that answers and is running a job is refused, unless nodemend_force is true.
 - name: Power-cycle through the BMC
   hosts: all

@@ -1,5 +1,6 @@
 ---
-# Mounts nodemend_mount as /etc/fstab says, or with none given all that is missing. A stale mount is detached first.
+# Mounts nodemend_mount as /etc/fstab or its systemd unit says, or with none given all of /etc/fstab that is missing.
+# A stale mount is detached first.
 # So is a hung one, if no job is running (or with nodemend_force): jobs that wait on it go on when its server returns.
 - name: Remount shared storage
   hosts: all
@@ -8,6 +9,8 @@
   vars_files: [vars/repairs.yml]
   vars:
     __nodemend_mount: "{{ nodemend_mount | default(__nodemend_facts.path | default('')) }}"
+    __nodemend_state: "{{ __nodemend_look.stdout_lines[0] | default('') }}"
+    __nodemend_unit: "{{ __nodemend_look.stdout_lines[1] | default('') }}"
   tasks:
     - name: Look at the mount
       ansible.builtin.command:
@@ -15,17 +18,17 @@
       check_mode: false
       changed_when: false
       register: __nodemend_look
-      failed_when: __nodemend_look.stdout not in ['missing', 'stale', 'hung', 'well']
+      failed_when: __nodemend_state not in ['missing', 'stale', 'hung', 'well']
 
     - name: Spare the jobs that wait on a hung mount
       ansible.builtin.include_tasks: tasks/require_idle.yml
-      when: __nodemend_look.stdout == 'hung' and not nodemend_force | default(false) | bool
+      when: __nodemend_state == 'hung' and not nodemend_force | default(false) | bool
 
     - name: Detach the dead mount
       ansible.builtin.command:
         argv: [umount, --lazy, --no-canonicalize, --internal-only, --, "{{ __nodemend_mount }}"]
       changed_when: true
-      when: __nodemend_look.stdout in ['stale', 'hung']
+      when: __nodemend_state in ['stale', 'hung']
 
     - name: Mount it  # noqa: command-instead-of-module
       ansible.builtin.command:
@@ -33,10 +36,16 @@
       register: __nodemend_mounted
       changed_when: __nodemend_mount != '' or 'successfully mounted' in __nodemend_mounted.stdout
       environment: {LC_ALL: C}
-      when: __nodemend_look.stdout != 'well'
+      when: __nodemend_state != 'well' and not __nodemend_unit
+
+    - name: Start its unit
+      ansible.builtin.systemd_service:
+        name: "{{ __nodemend_unit }}"
+        state: restarted
+      when: __nodemend_state != 'well' and __nodemend_unit != ''
 
     - name: Say what would be done
       ansible.builtin.debug:
         msg: "would mount {{ __nodemend_mount or 'whatever of /etc/fstab is missing' }}"
       changed_when: __nodemend_mount != ''
-      when: ansible_check_mode and __nodemend_look.stdout != 'well'
+      when: ansible_check_mode and __nodemend_state != 'well'

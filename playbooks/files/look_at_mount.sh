@@ -1,9 +1,15 @@
-# Prints the state of the mount at $1: missing, stale, hung or well. Only the probe touches the mount itself.
+# Prints the state of the mount at $1: missing, stale, hung or well; then its systemd unit, if /etc/fstab lacks it.
+# Only the probe touches the mount itself.
 if [ -z "$1" ]; then
     echo missing
-elif ! findmnt --fstab --noheadings --list --nocanonicalize --output TARGET | grep -qxF -e "$1" -e "$1/"; then
-    echo "$1 is not in /etc/fstab, so there is no telling how to mount it"
-elif ! findmnt --kernel --noheadings --list --nocanonicalize --output TARGET | grep -qxF -e "$1"; then
+    exit
+elif findmnt --fstab --noheadings --list --nocanonicalize --output TARGET | grep -qxF -e "$1" -e "$1/"; then
+    unit=
+elif ! unit=$(systemd-escape --path --suffix=mount -- "$1") || ! systemctl cat -- "$unit" >/dev/null 2>&1; then
+    echo "$1 is not in /etc/fstab and has no systemd unit, so there is no telling how to mount it"
+    exit
+fi
+if ! findmnt --kernel --noheadings --list --nocanonicalize --output TARGET | grep -qxF -e "$1"; then
     echo missing
 else
     answer=$(LC_ALL=C timeout --signal=KILL 5 stat --file-system -- "$1" 2>&1 >/dev/null)
@@ -13,3 +19,4 @@ else
         *) echo stale ;;
     esac
 fi
+echo "$unit"

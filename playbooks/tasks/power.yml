@@ -55,6 +55,8 @@
     port: "{{ nodemend_bmc.port | default(omit) }}"
     user: "{{ nodemend_bmc.user | default(omit) }}"
     password: "{{ nodemend_bmc.password | default(omit) }}"
+    fingerprint: "{{ nodemend_bmc.fingerprint | default(omit) }}"
+    ca_file: "{{ nodemend_bmc.ca_file | default(omit) }}"
     state: "{{ __nodemend_power }}"
   delegate_to: localhost
   become: false

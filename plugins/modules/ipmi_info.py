@@ -8,17 +8,20 @@ module: ipmi_info
 short_description: Read a BMC's sensors, power state and event log
 version_added: 0.1.0
 description:
-  - Reads the host's own BMC in band, or any BMC over the LAN, and judges each sensor as the agent does.
+  - Reads the host's own BMC in band, or any BMC by IPMI or Redfish, and judges each sensor as the agent does.
   - It needs no agent and no server. A host without a BMC is not an error.
 author: Nodemend contributors
 requirements:
-  - pyghmi, where the module runs. The Python of a Nodemend host, C(/opt/nodemend/current/bin/python), has it.
+  - pyghmi for IPMI or requests for Redfish, where the module runs.
+  - The Python of a Nodemend host, C(/opt/nodemend/current/bin/python), has both.
 options:
   address:
-    description: The BMC's address. Without it, the host's own BMC is read through C(/dev/ipmi0).
+    description:
+      - The BMC's name or address for IPMI, or one like V(https://n1-bmc) for Redfish.
+      - Without it, the host's own BMC is read through C(/dev/ipmi0).
     type: str
   port:
-    description: The BMC's UDP port.
+    description: The BMC's UDP port, for IPMI.
     type: int
     default: 623
   user:
@@ -27,6 +30,14 @@ options:
   password:
     description: The account's password.
     type: str
+  fingerprint:
+    description: For Redfish, the SHA-256 of the BMC's certificate, which is then the only one trusted.
+    type: str
+  ca_file:
+    description:
+      - For Redfish, a file of the authorities that may sign the BMC's certificate.
+      - With neither this nor O(fingerprint), a public authority must have signed it. It is never left unchecked.
+    type: path
   timeout:
     description: How long the whole reading may take, such as V(90s).
     type: str
@@ -61,7 +72,7 @@ power:
   type: str
   returned: with a BMC
 watts:
-  description: The whole host's draw, or none if the BMC lacks DCMI.
+  description: The whole host's draw, or none if the BMC does not measure it.
   type: float
   returned: with a BMC
 sensors:
@@ -87,7 +98,8 @@ from ansible_collections.nodemend.hpc.plugins.module_utils.units import parse_du
 
 def run(module: AnsibleModule) -> dict[str, Any]:
     params = module.params
-    bmc = Bmc(params["address"], params["port"], params["user"] or "", params["password"] or "")
+    login = params["address"], params["port"], params["user"] or "", params["password"] or ""
+    bmc = Bmc(*login, params["fingerprint"], params["ca_file"])
     timeout = parse_duration(params["timeout"])
     found = summarize(bmc.read(timeout)) if bmc.present() else {}
     return {"changed": False, "present": bool(found), **found}
@@ -100,6 +112,8 @@ def main() -> None:
             "port": {"type": "int", "default": 623},
             "user": {"type": "str"},
             "password": {"type": "str", "no_log": True},
+            "fingerprint": {"type": "str"},
+            "ca_file": {"type": "path"},
             "timeout": {"type": "str", "default": "60s"},
         },
         required_by={"address": ("user", "password")},

@@ -9,20 +9,22 @@ module: ipmi_power
 short_description: Switch a host's power through its BMC
 description:
   - Succeeds only when the BMC reads back the state that was asked for.
-  - Run it on a host that reaches the BMC and has the Python package pyghmi, usually the controller.
+  - Run it on a host that reaches the BMC and has pyghmi for IPMI or requests for Redfish, usually the controller.
   - Needs no agent and no server, and does not look for running jobs. The C(power_cycle) playbook does.
 author: Nodemend contributors
-requirements: [pyghmi]
+requirements: [pyghmi or requests]
 attributes:
   check_mode: {description: Reads the power and switches nothing., support: full}
   diff_mode: {description: Shows the power before and after., support: full}
 options:
   address:
-    description: The BMC's name or address.
+    description:
+      - The BMC's name or address for IPMI, or one like V(https://n1-bmc) for Redfish.
+      - Where a BMC serves several hosts, it names one, as V(https://chassis3/redfish/v1/Systems/2) does.
     type: str
     required: true
   port:
-    description: Its UDP port.
+    description: Its UDP port, for IPMI.
     type: int
     default: 623
   user:
@@ -38,6 +40,14 @@ options:
     type: str
     choices: ["on", "off", cycled]
     required: true
+  fingerprint:
+    description: For Redfish, the SHA-256 of the BMC's certificate, which is then the only one trusted.
+    type: str
+  ca_file:
+    description:
+      - For Redfish, a file of the authorities that may sign the BMC's certificate.
+      - With neither this nor O(fingerprint), a public authority must have signed it. It is never left unchecked.
+    type: path
   timeout:
     description: How long each exchange with the BMC may take.
     type: str
@@ -77,7 +87,7 @@ def run(module: AnsibleModule) -> dict[str, Any]:
     params, check_mode = module.params, module.check_mode
     if not params["address"].strip():
         raise NodemendError("address is empty; give the BMC's name or address")
-    bmc = Bmc(params["address"], params["port"], params["user"], params["password"])
+    bmc = Bmc(*(params[key] for key in ("address", "port", "user", "password", "fingerprint", "ca_file")))
     timeout = parse_duration(params["timeout"])
     before = power = bmc.power(timeout)
     changed = False
@@ -98,6 +108,8 @@ def main() -> None:
             "user": {"type": "str", "default": ""},
             "password": {"type": "str", "default": "", "no_log": True},
             "state": {"type": "str", "choices": list(STEPS), "required": True},
+            "fingerprint": {"type": "str"},
+            "ca_file": {"type": "path"},
             "timeout": {"type": "str", "default": "60s"},
         },
         supports_check_mode=True,

@@ -129,6 +129,35 @@ def test_the_mounts_that_fstab_requires_are_found(tmp_path):
     assert list(members) == ["mount:/home", "mount:/apps", "mount:/scratch"]
 
 
+def test_so_are_those_of_gpfs_beegfs_and_systemd_units(tmp_path):
+    units, wants = "etc/systemd/system", "etc/systemd/system/remote-fs.target.wants"
+    files = {
+        "etc/fstab": "fs0 /gpfs gpfs rw,dev=fs0,noauto\nfs1 /old gpfs rw,dev=fs1,noauto\nm@tcp:/w /work lustre noauto",
+        "var/mmfs/etc/ignoreStartupMount.fs1": "",
+        "etc/beegfs/beegfs-mounts.conf": "/mnt/beegfs /etc/beegfs/beegfs-client.conf",
+        f"{units}/multi-user.target.wants/beegfs-client.service": "",
+        f"{units}/disabled.mount": "Type=nfs",
+        "proc/self/mountinfo": "",
+    }
+    enabled = {
+        r"data-big\x2dsets.mount": "[Mount]\nType = nfs4",
+        "usb.mount": "Options=nofail",
+        "snap-core-1.mount": "Type=squashfs",
+        "maybe.mount": "ConditionPathExists=/dev/sdz",
+        "srv-nodemend.mount": "Description=Nodemend job storage\nType=nfs4",
+    }
+    files |= {f"{place}/{name}": text for name, text in enabled.items() for place in (units, wants)}
+    family, node = check("mount"), host(write_tree(tmp_path, files))
+    assert list(family.members(node)) == ["mount:/gpfs", "mount:/data/big-sets", "mount:/mnt/beegfs"]
+    write_tree(tmp_path, {f"{units}/apps.mount": "Type=nfs", f"{wants}/apps.automount": ""})
+    assert "mount:/apps" in family.members(node)
+    # What only a script mounts is watched from when it is first seen.
+    for table in ("1 1 0:1 / /work rw - lustre m@tcp:/w rw", ""):
+        write_tree(tmp_path, {"proc/self/mountinfo": table})
+        node.mounts.close()
+        assert "mount:/work" in family.members(node)
+
+
 def test_no_job_starts_after_a_fault_even_between_sweeps(disk):
     checks = {
         name: {"kind": kind, "path": str(disk), "interval": "1h"} for name, kind in (("m", "mount"), ("d", "disk"))

@@ -32,7 +32,7 @@ def provision(lab, **more):
     lab.playbook("nodemend.hpc.site", variables=variables | more)
 
 
-def bmc_of(lab, node, directory):
+def bmc_of(lab, node, directory, kind=SimulatedBmc):
     """Its power switch really kills and boots the host, and notes each use in `directory`/switched."""
     # Back out of the lab's network, since a host's /sys shows the interfaces of whoever booted it.
     outside = ["nsenter", f"--net=/proc/{os.getpid()}/ns/net"]
@@ -45,7 +45,7 @@ case "$*" in
   "set power 1") echo on >> {directory}/switched; {command} start --no-wait {node} ;;
 esac
 """
-    return SimulatedBmc(directory, address=lab.controller_address, port=BMC_PORT, chassis=chassis, prefix=lab.inside())
+    return kind(directory, address=lab.controller_address, port=BMC_PORT, chassis=chassis, prefix=lab.inside())
 
 
 def hang(node):

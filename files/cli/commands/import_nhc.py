@@ -41,7 +41,9 @@ def run(args: argparse.Namespace) -> int:
                 f"  {name}: {yaml.safe_dump(settings, default_flow_style=True, sort_keys=False, width=MAX_CHARACTERS)}",
                 end="",
             )
-    return int(any(line.problem for line in lines))
+    if not any(line.checks or line.problem for line in lines):
+        show.note(f"{args.file} has no checks to convert" + ("" if lines else ": it is empty, or all comments"))
+    return int(not lines or any(line.problem for line in lines))
 
 
 def _read(path: str) -> str:

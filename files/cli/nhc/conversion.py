@@ -47,9 +47,9 @@ class _Variables:
         if name not in self._values:
             raise NodemendError(f"${name} is not set in this file")
         reach, value = self._values[name]
+        self.unused.pop(name, None)
         if value is None or reach not in ("*", target):
             raise NodemendError(f"${name} differs from host to host, or comes from outside this file")
-        self.unused.pop(name, None)
         return value
 
 
@@ -95,14 +95,24 @@ def _convert_line(line: Line, variables: _Variables) -> None:
 
 
 def _assign(line: Line, name: str, target: str, command: str, variables: _Variables) -> None:
+    """A value that comes from outside the file is a problem only for the lines that use it."""
+    unknown = []
+
+    def value(variable: str) -> str:
+        try:
+            return variables.value(variable, target)
+        except NodemendError:
+            unknown.append(variable)
+            return "1"
+
     try:
-        words = split(command, lambda variable: variables.value(variable, target))
+        words = split(command, value)
     except NodemendError:
         variables.assign(name, target, None)
         raise
     if not all(map(_ASSIGNMENT.match, words)):
         raise NodemendError("it sets a variable for one command; put the line in a script in checks.d")
     for word in words:
-        name, _, value = word.partition("=")
-        variables.assign(name, target, value)
+        name, _, text = word.partition("=")
+        variables.assign(name, target, None if unknown else text)
         variables.unused[name] = line

@@ -172,6 +172,27 @@ def _command(given: Arguments, known: str) -> Converted:
     }
 
 
+def _dmesg(given: Arguments) -> Converted:
+    """A forbidden line becomes a rule of the kernel log, which users' text cannot set off and `clear` can lift."""
+    given.options("m:r:t:")
+    wanted = patterns(given.all("m"))
+    forbidden = [text[1:] for text in wanted if text.startswith("!")]
+    if rules := [{"match": _message_regex(text), "verdict": "gate", "name": "dmesg"} for text in forbidden]:
+        yield {"kind": "kernel_log", "rules": [*rules, {"match": "", "verdict": "ok"}]}
+    if (required := [text for text in wanted if not text.startswith("!")]) or not wanted:
+        yield {"kind": "command", "command": ["dmesg"], "output": required, "timeout": number(given.last("t")) or 5}
+
+
+def _message_regex(text: str) -> str:
+    """A rule sees the message without the time that dmesg puts before it."""
+    if len(text) > 1 and text[0] == text[-1] == "/":
+        return re.sub(r"^\^\\\[.*?\\\](?: |\\s|\[\[:space:\]\])?[*+]?", "^", text[1:-1])
+    pieces = re.findall(r"\[[!^]?[^]]+\]|.", text.strip("*"))
+    special = {"*": ".*", "?": ".", " ": " "}
+    body = "".join(special.get(x) or (x.replace("[!", "[^") if len(x) > 1 else re.escape(x)) for x in pieces)
+    return "^" * (not text.startswith("*")) + body + "$" * (not text.endswith("*"))
+
+
 def _ping(given: Arguments) -> Converted:
     given.options("I:W:c:i:s:t:w:")
     options = [word for letter in "IWcistw" if (value := given.last(letter)) for word in (f"-{letter}", value)]
@@ -254,6 +275,7 @@ CONVERTERS: dict[str, Callable[[Arguments], Converted]] = {
     "check_file_contents": _file_contents,
     "check_cmd_status": _with(_command, known="r:t:"),
     "check_cmd_output": _with(_command, known="e:m:r:t:"),
+    "check_cmd_dmesg": _dmesg,
     "check_net_ping": _ping,
     "check_net_socket": _socket,
     "check_dmi_data_match": _dmi,

@@ -41,5 +41,6 @@ nodemend_checks:
   mount: false
   network: false
   processes: false
+  sensors: false
   service: false
   shm: false

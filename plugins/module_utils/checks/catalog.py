@@ -26,6 +26,7 @@ from .kinds.mount import MountCheck
 from .kinds.network import Network
 from .kinds.process import ProcessRule
 from .kinds.script import Script
+from .kinds.sensors import Sensors
 from .kinds.service import Service
 from .kinds.shm import SharedMemory
 from .kinds.sockets import Socket
@@ -50,6 +51,7 @@ BUILT_IN: tuple[type[Check], ...] = (
     Gpu,
     Clock,
     Ipmi,
+    Sensors,
     Script,
 )
 ON_REQUEST: tuple[type[Check], ...] = (File, Command, Socket, ProcessRule, Dmi)

@@ -1,7 +1,8 @@
-"""What hardware a host has. The agent role records it as the baseline."""
+"""What hardware a host has. The agent role records it as the baseline, or else the agent at its first sweep."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 from dataclasses import dataclass, field
 
@@ -34,6 +35,14 @@ def take_inventory(host: Host) -> Inventory:
 def load_baseline(host: Host) -> Inventory:
     """Empty where none was recorded, so that nothing falls short of it."""
     return (host.state_dir and state_file.load(Inventory, f"{host.state_dir}/baseline.json")) or Inventory()
+
+
+def record_first_baseline(host: Host) -> None:
+    """For a node that the role never counted, because it was made from an image. A full disk only delays it."""
+    if host.state_dir and not host.standalone and not os.path.exists(path := f"{host.state_dir}/baseline.json"):
+        with contextlib.suppress(OSError):
+            state_file.save(path, take_inventory(host), durable=True)
+            os.chmod(path, 0o644)
 
 
 def _cpus(text: str) -> set[int]:

@@ -1,1 +1,1 @@
-"""Talks to a BMC, in band or over the LAN."""
+"""Talks to a BMC, in band, or over the LAN by IPMI or Redfish."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Optional, get_args
 
 Severity = Literal["ok", "warning", "critical"]
+MAX_EVENTS = 512
 
 _VITAL = ("Temperature", "Voltage", "Fan", "Cooling Device", "Processor", "Memory", "Critical interrupt")
 """A running node can do without the rest, such as its second power supply or a closed lid."""

@@ -1,4 +1,4 @@
-"""The one process that imports pyghmi, which has no timeouts, weighs 15 MB and cannot survive a fork.
+"""The one process that imports requests, and pyghmi, which has no timeouts, weighs 15 MB and cannot survive a fork.
 
 It reads one request as JSON on standard input, prints one answer and exits.
 """
@@ -8,13 +8,17 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import signal
 import sys
+import time
 from collections.abc import Iterator
 from typing import Any
 
+from ..records import to_json
+from .readings import MAX_EVENTS
+
 LIMITS = ("lower_warning", "lower_critical", "lower_fatal", "upper_warning", "upper_critical", "upper_fatal")
 """In the order of the Get Sensor Thresholds command."""
-MAX_EVENTS = 512
 _USER, _OPERATOR = 2, 3
 
 
@@ -108,7 +112,7 @@ def _read(bmc: Any, request: dict[str, Any]) -> dict[str, Any]:
 
 def _power(bmc: Any, request: dict[str, Any]) -> dict[str, Any]:
     if request["state"]:
-        bmc.set_power(request["state"], wait=request["state"] in ("on", "off"))
+        bmc.set_power(request["state"], wait=True)
     return {"power": bmc.get_power()["powerstate"]}
 
 
@@ -120,7 +124,7 @@ def _wake_often() -> None:
         session._io_wait = lambda timeout, *others: wait(min(timeout, 0.01), *others)
 
 
-def _serve(request: dict[str, Any]) -> dict[str, Any]:
+def _serve_ipmi(request: dict[str, Any]) -> dict[str, Any]:
     from pyghmi.ipmi.command import Command
 
     action = {"read": _read, "power": _power}[request["action"]]
@@ -143,13 +147,37 @@ def _serve(request: dict[str, Any]) -> dict[str, Any]:
             bmc.ipmi_session.logout()
 
 
+class _OutOfTime(BaseException):
+    """Passes through the libraries' own handlers."""
+
+
+def _serve_redfish(request: dict[str, Any]) -> object:
+    """Gives up just before it would be killed, so as to log out."""
+    from .redfish import serve
+    from .redfish_session import LOGOUT_SECONDS
+
+    def give_up(*_: object) -> None:
+        raise _OutOfTime
+
+    signal.signal(signal.SIGALRM, give_up)
+    margin = min(LOGOUT_SECONDS, request["timeout"] / 4)
+    signal.setitimer(signal.ITIMER_REAL, max(request["deadline"] - margin - time.monotonic(), 0.001))
+    try:
+        return serve(request)
+    except _OutOfTime:
+        return {"late": True}
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
 def main() -> None:
     """Answer with the result, or with `error`."""
     try:
-        answer = _serve(json.load(sys.stdin))
+        request = json.load(sys.stdin)
+        answer = (_serve_redfish if request["redfish"] else _serve_ipmi)(request)
     except ImportError as error:
-        answer = {"error": f"{sys.executable} lacks the Python package {error.name}; install pyghmi"}
+        answer = {"error": f"{sys.executable} lacks the Python package {error.name}; install it"}
     except Exception as error:
         answer = {"error": str(error) or repr(error)}
-    print("\n" + json.dumps(answer), flush=True)
+    print("\n" + to_json(answer), flush=True)
     os._exit(0)  # pyghmi's threads would hold up an ordinary exit.

@@ -130,6 +130,30 @@ def test_infiniband_ports(tmp_path):
     assert list(family.members(node)) == [name]
 
 
+@pytest.mark.parametrize(
+    ("counter", "most"), [("link_downed", 255), ("symbol_error", 65535), ("local_link_integrity_errors", 15)]
+)
+def test_an_infiniband_counter_that_can_count_no_further_does_not_pass(tmp_path, counter, most):
+    def seen(value):
+        files = {"state": "4: ACTIVE", "rate": "200 Gb/sec", f"counters/{counter}": value}
+        write_tree(tmp_path / "sys/class/infiniband/mlx5_0/ports/1", files)
+        return port.run(host(tmp_path))
+
+    port = check("infiniband", port="mlx5_0:1")
+    assert (seen(most).status, "perfquery -R" in seen(most).message) == ("warn", True)
+    assert [seen(value).status for value in (0, most)] == ["pass", "fail"]
+    port._growth.clear()  # An hour goes by.
+    assert [seen(value).status for value in (most, 0)] == ["fail", "pass"]
+
+
+def test_a_node_with_no_baseline_records_its_own(tmp_path):
+    gpus = {name: text for bus in "abcd" for name, text in gpu_on_bus(bus).items()}
+    node = host(write_tree(tmp_path, {f"{CPUS}/online": "0-7", **meminfo(), **gpus}), state_dir=tmp_path)
+    assert look("hardware", node)[0] == "pass"
+    shutil.rmtree(tmp_path / "sys/bus/pci/devices/b")
+    assert look("hardware", node) == ("fail", "the node has 3 gpus, the baseline has 4")
+
+
 def link(root, name, state="up", speed=25000, **counters):
     names = (f"{way}_{what}" for way in ("rx", "tx") for what in ("bytes", "packets", "errors", "dropped"))
     files = {f"statistics/{counter}": counters.get(counter, 0) for counter in names}

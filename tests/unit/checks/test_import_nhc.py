@@ -1,7 +1,13 @@
+import argparse
 from pathlib import Path
 
 import pytest
+from ansible_collections.nodemend.hpc.files.cli.commands import import_nhc
 from ansible_collections.nodemend.hpc.files.cli.nhc.conversion import convert
+from ansible_collections.nodemend.hpc.plugins.module_utils.checks.log_rules import KERNEL, Classifier
+from ansible_collections.nodemend.hpc.plugins.module_utils.processes import Process
+
+from tests.checking import check, host, look
 
 SAMPLE = Path(__file__).with_name("data") / "nhc.conf"
 IF_MOUNTED = {"kind": "disk", "writable": False, "only_if_mounted": True}
@@ -95,3 +101,39 @@ def test_a_line_that_cannot_be_converted_says_why(text, cause):
     *_, line = convert(text)
     assert cause in line.problem
     assert not line.checks
+
+
+def test_what_dmesg_must_not_show_becomes_a_rule_of_the_kernel_log():
+    settings = only("* || check_cmd_dmesg -t 9 -m '!/pump (dry|failed)/' -m '!*fan [0-9]: ?top*' -m '!/^\\[.*\\] cdu/'")
+    classify = Classifier(KERNEL, check(settings.pop("kind"), **settings).rules)
+    lines = [
+        "x: pump dry",
+        "a fan 3: stop now",
+        "cdu: leak",
+        "pump dry[7]: segfault at 0",
+        "Kernel panic - not syncing",
+    ]
+    assert [classify(line).verdict for line in lines] == ["gate"] * 3 + ["ok"] * 2
+    assert only("* || check_cmd_dmesg -m /mlx5/")["output"] == ["/mlx5/"]
+
+
+def test_a_value_from_outside_stops_only_the_lines_that_use_it():
+    lines = convert(
+        '* || HOSTNAME="$HOSTNAME_S"\n* || export PATH=$PATH:/opt\n* || D=$HOME\n* || check_file_test -d $D'
+    )
+    assert [bool(line.problem) for line in lines] == [False, False, False, True]
+    assert "left out" in lines[0].notes[0]
+
+
+@pytest.mark.parametrize("text", ["", "# nothing\n\n"])
+def test_an_empty_file_is_named(tmp_path, capsys, text):
+    (tmp_path / "nhc.conf").write_text(text)
+    assert import_nhc.run(argparse.Namespace(file=str(tmp_path / "nhc.conf"))) == 1
+    assert "has no checks to convert" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("line", "passes"), [("service auditd", 0), ("daemon auditd", 0), ("service kauditd", 1)])
+def test_a_kernel_thread_does_not_pass_for_a_daemon_whose_name_is_part_of_its_own(line, passes):
+    settings, node = only(f"* || check_ps_{line}"), host()
+    node.processes = lambda: [Process(30, 1, 2, "S", "kauditd", 0, 0, 1, 0, 0, kernel=True)]
+    assert look(settings.pop("kind"), node, **settings)[0] == ("pass" if passes else "fail")

@@ -153,7 +153,21 @@ def test_lists_of_cpus_memory_figures_and_socket_addresses(tmp_path, spans, kilo
 def test_a_nagios_plugins_figure_is_read_whole_whatever_follows(printing, figure, layout, rest):
     text = layout.format(figure)
     outcome = check("script", command=[printing(f"OK | 'the figure'={text}ms;1;2 {rest}")]).run(host())
-    assert (outcome.status, outcome.message, outcome.measurements["the figure"]) == ("pass", "OK", float(text))
+    assert (outcome.status, outcome.message[:2], outcome.measurements["the figure"]) == ("pass", "OK", float(text))
+
+
+def test_a_nagios_plugins_figures_are_all_read_or_their_loss_is_named(printing):
+    def run(text):
+        outcome = check("script", command=[printing(text)]).run(host())
+        return outcome.message, outcome.measurements
+
+    many = {f"f{n}": n for n in range(40)} | {"x" * 65: 1}
+    said = "OK | a=1 'it''s'=2,5s u=U\nmore, with b=9\nlast | c=3;4\n" + "\n".join(f"{k}={v}" for k, v in many.items())
+    assert run(said) == ("OK", {"a": 1, "it's": 2.5, "c": 3} | many)
+    assert run(f"OK | {'x' * 257}=1 a=1") == ("OK (figures left out: a label may have 256 characters)", {"a": 1})
+    assert run("OK | a=high")[0] == "OK (figures left out: 'a=high' is not of the form label=number)"
+    message, measured = run("OK | " + " ".join(f"f{n}=1" for n in range(300)))
+    assert (message, len(measured)) == ("OK (figures left out: a check may have 256)", 256)
 
 
 @seeded(30)

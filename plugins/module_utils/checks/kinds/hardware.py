@@ -1,4 +1,4 @@
-"""CPUs, memory and GPUs, counted against the settings or the baseline that the agent role recorded."""
+"""CPUs, memory and GPUs, counted against the settings or the node's baseline."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Optional
 from ...units import Size, format_size
 from ..base import Check, Outcome
 from ..host import Host
-from ..inventory import Inventory, count_cores, count_gpus, count_threads, load_baseline
+from ..inventory import Inventory, count_cores, count_gpus, count_threads, load_baseline, record_first_baseline
 
 MEMORY_SLACK = 0.02
 """A new kernel or firmware reserves a little more or less. One DIMM in 32 is 3%."""
@@ -33,6 +33,7 @@ class Hardware(Check):
     max_memory_with_swap: Optional[Size] = None
 
     def run(self, host: Host) -> Outcome:
+        record_first_baseline(host)
         baseline = load_baseline(host) if self.name == self.KIND else Inventory()
         memory, swap = host.memory("MemTotal", "SwapTotal")
         counts = {"threads": count_threads(host)}

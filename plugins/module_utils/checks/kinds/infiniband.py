@@ -23,6 +23,8 @@ PER_HOUR = {
     "local_link_integrity_errors": 10,
     "excessive_buffer_overrun_errors": 10,
 }
+BITS = dict(zip(PER_HOUR, (8, 8, 16, 16, 4, 4)))
+"""How wide each counter is. It stops at its largest value."""
 
 
 @dataclass(eq=False, repr=False)
@@ -39,6 +41,8 @@ class InfiniBand(Check):
     max_per_hour: dict[str, int] = field(default_factory=dict)
     _members: dict[str, Check] = field(default_factory=dict, init=False)
     _growth: dict[tuple[str, str], Growth] = field(default_factory=dict, init=False)
+    _overrun: set[tuple[str, str]] = field(default_factory=set, init=False)
+    """The counters that passed their limit on the way to their largest value."""
 
     def validate(self) -> None:
         for counter in self.max_per_hour.keys() - PER_HOUR.keys():
@@ -60,10 +64,10 @@ class InfiniBand(Check):
         names = fnmatch.filter(ports(host), self.port) if "*" in self.port else [self.port]
         outcomes = [self._look(host, name) for name in names]
         nothing = Outcome("fail", f"no InfiniBand port like {self.port} is active", problem="down")
-        return min(outcomes, key=lambda outcome: outcome.status == "fail", default=nothing)
+        return min(outcomes, key=lambda outcome: ("pass", "warn", "fail").index(outcome.status), default=nothing)
 
     def clear(self, host: Host) -> None:
-        self._growth = {}
+        self._growth, self._overrun = {}, set()
 
     def _look(self, host: Host, port: str) -> Outcome:
         directory = port_directory(host, port)
@@ -82,8 +86,16 @@ class InfiniBand(Check):
             if (text := read_optional(f"{directory}/counters/{counter}")).isdigit():
                 grown = self._growth.setdefault((port, counter), Growth(3600)).add(int(text), time.monotonic())
                 measured[f"{counter}_per_hour"] = grown
+                full = int(text) == 2 ** BITS[counter] - 1
+                if not full:
+                    self._overrun.discard((port, counter))
+                elif grown > limit:
+                    self._overrun.add((port, counter))
                 if grown > limit:
                     message = f"{port} counted {grown} {counter} in an hour, allows {limit}"
                     outcome = Outcome("fail", message, problem="errors")
+                elif full and outcome.status != "fail":
+                    message = f"{port} can count no more {counter} than its {text}; reset it with perfquery -R"
+                    outcome = Outcome("fail" if (port, counter) in self._overrun else "warn", message, problem="errors")
         outcome.measurements = measured
         return outcome

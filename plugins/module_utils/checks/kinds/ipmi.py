@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from typing import Optional
 
 from ...errors import NodemendError
-from ...ipmi.bmc import Bmc
-from ...ipmi.readings import Readings, alarms, judge, overheating
+from ...ipmi.bmc import IPMI_PORT, Bmc
+from ...ipmi.readings import Readings, alarms
 from ...units import Duration
-from ..base import Check, Outcome
+from ..base import Outcome
 from ..host import Host
 from ..memo import Memo
-from ..patterns import Patterns
+from ..sensor_check import SensorCheck
 from ..settings import Path
 
-_UNITS = {"°C": "celsius", "°F": "fahrenheit", "RPM": "rpm", "W": "watts", "V": "volts", "A": "amperes"}
+MAX_ALARM = 500
 
 
 @dataclass
@@ -26,28 +26,28 @@ class _Log:
 
 
 @dataclass(eq=False, repr=False)
-class Ipmi(Check):
-    """In band unless `address` is given. The agent acts on `shutdown`; a single sweep never does."""
+class Ipmi(SensorCheck):
+    """In band unless `address` is given; an `https://` address means Redfish."""
 
     KIND = "ipmi"
 
     interval: Optional[Duration] = 60.0
     timeout: Duration = 45.0
     address: Optional[str] = None
-    port: int = 623
+    port: int = IPMI_PORT
     user: str = ""
     password_file: Optional[Path] = None
-    ignore: Patterns = ()
-    shutdown: bool = False
+    fingerprint: Optional[str] = None
+    ca_file: Optional[Path] = None
     _log: Optional[Memo[_Log]] = field(default=None, init=False)
 
     def validate(self) -> None:
-        Bmc(self.address, self.port, self.user)
+        self._bmc("")
         if self.address:
             self.require("user", "password_file")
 
     def run(self, host: Host) -> Outcome:
-        bmc = Bmc(self.address, self.port, self.user, self._password())
+        bmc = self._bmc(self._password())
         if not bmc.present():
             return Outcome("pass", "no BMC")
         log = self._log = self._log or Memo(_Log, host, self.name)
@@ -55,29 +55,15 @@ class Ipmi(Check):
         readings = bmc.read(self.timeout, host.stopping, log_stamp=log.value.stamp, cache_dir=cache)
         self._follow(log.value, readings)
         log.save()
-        sensors = [sensor for sensor in readings.sensors if not self._ignored(sensor.name)]
-        measured = {
-            f"{sensor.name}_{_UNITS[sensor.units]}" if sensor.units in _UNITS else sensor.name: sensor.value
-            for sensor in sensors
-            if sensor.value is not None
-        }
-        if readings.watts is not None:
-            measured["power_watts"] = readings.watts
-        verdicts = [judge(sensor) for sensor in sensors]
-        critical = [why for severity, why in verdicts if severity == "critical"]
-        if critical or log.value.alarm:
-            problem = "overheating" if any(map(overheating, sensors)) else "sensor" if critical else "event"
-            message = "; ".join(filter(None, [*critical, log.value.alarm]))
-            remedy = {"remedy": "shutdown"} if self.shutdown and problem == "overheating" else {}
-            return Outcome("fail", message, measured, held=bool(log.value.alarm), problem=problem, **remedy)
-        if warnings := [why for severity, why in verdicts if severity == "warning"]:
-            return Outcome("warn", "; ".join(warnings), measured)
-        return Outcome("pass", f"{len(sensors)} sensors are within their limits", measured)
+        return self.verdict(readings, log.value.alarm)
 
     def clear(self, host: Host) -> None:
-        if self._log:
-            self._log.value.alarm = ""
-            self._log.save()
+        log = self._log = self._log or Memo(_Log, host, self.name)
+        log.value.alarm = ""
+        log.save()
+
+    def _bmc(self, password: str) -> Bmc:
+        return Bmc(self.address, self.port, self.user, password, self.fingerprint, self.ca_file)
 
     def _follow(self, log: _Log, readings: Readings) -> None:
         """What the log held when the node was first checked is history."""
@@ -86,12 +72,9 @@ class Ipmi(Check):
         if log.stamp:
             seen = set(log.seen)
             for entry in alarms([entry for entry in readings.events if entry.key() not in seen]):
-                if not self._ignored(entry.name):
-                    log.alarm = f"the BMC logged {entry.name}: {entry.text}"
+                if not self.ignored(entry.name) and (said := f"{entry.name}: {entry.text}") not in log.alarm:
+                    log.alarm = (f"{log.alarm}; then {said}" if log.alarm else f"the BMC logged {said}")[:MAX_ALARM]
         log.stamp, log.seen = readings.log_stamp, [entry.key() for entry in readings.events]
-
-    def _ignored(self, sensor: str) -> bool:
-        return any(pattern(sensor) for pattern in self.ignore)
 
     def _password(self) -> str:
         if not self.password_file:

@@ -12,29 +12,18 @@ from typing import Literal, Optional
 from ...units import Duration, format_duration
 from ..base import Check, Outcome
 from ..host import Host
-from ..mount_table import Mount, parse_fstab
+from ..mount_table import Mount
 from ..patterns import Patterns
 from ..settings import Path
+from ..wanted_mounts import WantedMounts
 
 SLOW_IN_A_ROW = 3
-_NETWORK = ("nfs", "lustre", "gpfs", "beegfs", "ceph", "cifs", "smb", "glusterfs", "fuse", "wekafs", "panfs")
-_SYSTEM = ("/boot/", "/efi/", "/proc/", "/sys/", "/dev/", "/run/", "/media/")
 _STALE = (errno.ESTALE, errno.ENOTCONN, errno.ESHUTDOWN, errno.EHOSTDOWN, errno.ECONNABORTED)
-
-
-def _required(row: Mount) -> bool:
-    """`nofail` makes a local disk optional; on a share it only keeps the boot from waiting."""
-    if row.path == "/" or row.type in ("swap", "ignore") or f"{row.path}/".startswith(_SYSTEM):
-        return False
-    if row.has("noauto") and not row.has("x-systemd.automount"):
-        return False
-    remote = row.type.startswith(_NETWORK) or row.has("_netdev") or row.has("bind")
-    return remote or not (row.has("nofail") or row.has("noauto"))
 
 
 @dataclass(eq=False, repr=False)
 class MountCheck(Check):
-    """Without `path`: each mount that /etc/fstab asks for."""
+    """Without `path`: each mount that /etc/fstab, an enabled systemd unit or BeeGFS asks for."""
 
     KIND = "mount"
     BEFORE_JOB = True
@@ -47,7 +36,8 @@ class MountCheck(Check):
     writable: Optional[bool] = None
     max_latency: Duration = 2.0
     _slow: int = field(default=0, init=False)
-    _fstab: object = field(default=None, init=False)
+    _wanted: Optional[WantedMounts] = field(default=None, init=False)
+    _rows: list[Mount] = field(default_factory=list, init=False)
     _members: dict[str, Check] = field(default_factory=dict, init=False)
 
     def is_family(self) -> bool:
@@ -57,18 +47,12 @@ class MountCheck(Check):
         return {"path": self.path} if self.path else {}
 
     def members(self, host: Host) -> dict[str, Check]:
-        try:
-            status = os.stat(fstab := f"{host.root}/etc/fstab")
-        except FileNotFoundError:
-            return {}
-        if (version := (status.st_ino, status.st_ctime_ns, status.st_size)) != self._fstab:
-            with open(fstab, errors="surrogateescape") as file:
-                rows = [row for row in parse_fstab(file.read()) if _required(row)]
-            self._members = {}
+        self._wanted = self._wanted or WantedMounts(host)
+        if (rows := self._wanted.current()) != self._rows:
+            self._rows, self._members = rows, {}
             for row in rows:
                 # A server may export read-only what fstab mounts with defaults, so only a written `rw` binds.
                 self._members.update(self.each("path", [row.path], writable=row.has("rw") or None))
-            self._fstab = version
         return self._members
 
     def run(self, host: Host) -> Outcome:

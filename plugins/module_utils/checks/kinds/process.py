@@ -36,7 +36,16 @@ def matching(host: Host, program: Matcher | None, command: Matcher | None = None
         if (not program or bool(program.finds(name) or program.finds(line.partition(" ")[0])) != program.negated)
         and (not command or command(line))
         for process in group
+        if not process.kernel or all(_names_thread(pattern, name) for pattern in (program, command) if pattern)
     ]
+
+
+def _names_thread(pattern: Matcher, name: str) -> bool:
+    """`*auditd` is meant for a daemon in any directory, not for the kernel's `kauditd`."""
+    loose = pattern.text.startswith(("*", "/")) and (
+        pattern(name[1:]) or (pattern.text[0] == "*" and pattern(name[:-1]))
+    )
+    return not loose
 
 
 @dataclass(eq=False, repr=False)

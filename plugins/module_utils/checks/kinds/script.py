@@ -17,9 +17,11 @@ from ..settings import Words
 
 _STATUS: dict[int, Status] = {0: "pass", 1: "warn", 2: "fail"}
 _LITTER = ("~", ".bak", ".orig", ".swp", ".disabled", ".rpmnew", ".rpmsave", ".dpkg-old", ".dpkg-new", ".dpkg-dist")
-_NUMBER = r"-?(?:\d{1,30}(?:\.\d+)?|\.\d+)(?:[eE](?:-\d+|\+?\d\d?))?(?!\d)"
-_PERFORMANCE = re.compile(rf"(?:^|\s)(?:'([^'=]{{1,64}})'|([^\s'=]{{1,64}}))=({_NUMBER})", re.ASCII)
-MAX_MEASUREMENTS = 32
+_NUMBER = r"-?(?:\d{1,30}(?:[.,]\d+)?|\.\d+)(?:[eE](?:-\d+|\+?\d\d?))?(?!\d)"
+_FIGURE = re.compile(rf"(?:'((?:[^'\n]|''){{1,1024}})'|([^\s'=]+))=(?:({_NUMBER})|U)\S*|\S+", re.ASCII)
+MAX_MEASUREMENTS = 256
+MAX_LABEL = 256
+MAX_FIGURES_TEXT = 1 << 16
 
 
 @dataclass(eq=False, repr=False)
@@ -61,10 +63,26 @@ class Script(Check):
             finished = run_command(self.command, self.timeout, host.stopping, cwd="/", environment=host.variables())
         except FileNotFoundError:
             raise NodemendError(f"cannot run {program}: it, or the interpreter on its #! line, is missing") from None
-        text, _, performance = finished.summary().partition("|")
-        figures = _PERFORMANCE.findall(performance[:4096])[:MAX_MEASUREMENTS]
-        measured = {quoted or bare: float(value) for quoted, bare, value in figures}
+        text, _, first = finished.summary().partition("|")
+        measured, dropped = _figures(first + "\n" + finished.output.strip().partition("\n")[2].partition("|")[2])
         status = _STATUS.get(finished.status, "unknown")
         if not text.strip() or not 0 <= finished.status <= 3:
             text = f"{self.name} {finished.ending()}" + (f": {text}" if text else "")
-        return Outcome(status, text.strip(), measured)
+        return Outcome(status, f"{text.strip()[:300]} ({dropped})" if dropped else text.strip(), measured)
+
+
+def _figures(text: str) -> tuple[dict[str, float], str]:
+    """The measurements in a plugin's performance data, and what had to be left out. `U` stands for no value."""
+    measured: dict[str, float] = {}
+    reasons = [f"only {MAX_FIGURES_TEXT} characters of them are read"] * (len(text) > MAX_FIGURES_TEXT)
+    for match in _FIGURE.finditer(text[:MAX_FIGURES_TEXT]):
+        label = (match[1] or "").replace("''", "'") or match[2]
+        if not label:
+            reasons += [f"{match[0][:40]!r} is not of the form label=number"] * ("=" in match[0])
+        elif len(label) > MAX_LABEL:
+            reasons.append(f"a label may have {MAX_LABEL} characters")
+        elif len(measured) >= MAX_MEASUREMENTS:
+            reasons.append(f"a check may have {MAX_MEASUREMENTS}")
+        elif match[3]:
+            measured.setdefault(label, float(match[3].replace(",", ".")))
+    return measured, f"figures left out: {'; '.join(list(dict.fromkeys(reasons))[:3])}" if reasons else ""
