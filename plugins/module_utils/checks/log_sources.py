@@ -22,6 +22,7 @@ MAX_RECORDS = 50_000
 PAGE, MAX_PAGES = 50, 20
 """Entries of the journal for one command, whose output is bounded, and commands for one look."""
 _FORWARDED = re.compile(rb"\[\d+\]: ")
+_AUTHENTICATION = ("4", "10")
 _SYSTEM = ("/usr/", "/bin/", "/sbin/")
 _PROGRAM = re.compile(r"[\w.@/()+-]{1,128}")
 
@@ -132,12 +133,15 @@ def _journal_line(entry: dict[str, Any]) -> Line:
         message = bytes(message).decode(errors="replace")
     # su, sudo and their like log as root, under whatever name their caller ran them by.
     program = str(entry.get("SYSLOG_IDENTIFIER"))
-    chosen = _runs_as_its_owner(entry.get("_EXE")) or not _PROGRAM.fullmatch(program)
+    chosen = _is_setuid(entry) or not _PROGRAM.fullmatch(program)
     return Line(logged, f"{FOR_A_USER if chosen else program}: {message}")
 
 
-def _runs_as_its_owner(program: object) -> bool:
+def _is_setuid(entry: dict[str, Any]) -> bool:
+    """The journal cannot name a program that ended at once. Its facility, which no caller chooses, then tells."""
+    if not (program := entry.get("_EXE")):
+        return entry.get("SYSLOG_FACILITY") in _AUTHENTICATION
     try:
-        return str(program).startswith(_SYSTEM) and bool(os.stat(str(program)).st_mode & stat.S_ISUID)
+        return str(program).startswith(_SYSTEM) and bool(os.stat(program).st_mode & stat.S_ISUID)
     except (OSError, ValueError):
         return False

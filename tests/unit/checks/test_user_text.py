@@ -121,6 +121,7 @@ def test_nothing_that_roots_programs_log_for_a_user_gates_a_node(tmp_path, monke
         entries = [
             {"SYSLOG_IDENTIFIER": text, "MESSAGE": "FAILED SU (to root) alice on none"},
             {"SYSLOG_IDENTIFIER": program, "MESSAGE": message, "_EXE": "/usr/bin/su"},
+            {"SYSLOG_IDENTIFIER": program, "MESSAGE": message, "SYSLOG_FACILITY": "10"},
             {"SYSLOG_IDENTIFIER": "sudo", "MESSAGE": f"alice : user NOT in sudoers ; COMMAND={text}"},
             {"SYSLOG_IDENTIFIER": "sshd", "MESSAGE": f"error: too many attempts for invalid user {text} from ::1"},
             {"SYSLOG_IDENTIFIER": "systemd-coredump", "MESSAGE": f"Process 4410 ({text}) of user 1000 dumped core."},
@@ -131,4 +132,4 @@ def test_nothing_that_roots_programs_log_for_a_user_gates_a_node(tmp_path, monke
         said = (json.dumps({"__CURSOR": "next", "__REALTIME_TIMESTAMP": "0", **entry}) for entry in entries)
         (tmp_path / "said").write_text("\n".join(said))
         lines, _ = log_sources.read_journal("last", "warning", 60, host())
-        assert [classify(line.message).verdict in GATING for line in lines] == [False] * 7 + [True], text
+        assert [classify(line.message).verdict in GATING for line in lines] == [False] * 8 + [True], text
