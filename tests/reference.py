@@ -13,7 +13,6 @@ from ansible_collections.nodemend.hpc.files.agent import config as agent_config
 from ansible_collections.nodemend.hpc.files.agent import services
 from ansible_collections.nodemend.hpc.files.common.discovery import import_all
 from ansible_collections.nodemend.hpc.files.server import config as server_config
-from ansible_collections.nodemend.hpc.files.server import features
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks import base, catalog
 
 CHECKOUT = Path(__file__).parents[1]
@@ -148,9 +147,9 @@ def checks():
 
 def daemons():
     yield "## Daemons' settings\n\nThe roles write these. The variable in each heading sets any of its keys."
-    for name, config, parts in (("agent", agent_config, services), ("server", server_config, features)):
+    for name, config, parts in (("agent", agent_config, import_all(services)), ("server", server_config, [])):
         rows = list(field_rows(config.Config))
-        for part in import_all(parts):
+        for part in parts:
             for section, hint in getattr(part, "SECTIONS", {}).items():
                 rows += field_rows(dataclasses.make_dataclass("Section", [(section, hint, None)]))
         yield f"### nodemend_{name}_settings"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import shutil
 
 from ..common.messages.agent import Capacity
 from .config import Config
@@ -34,4 +35,5 @@ def capacity(config: Config) -> Capacity:
         scheduler=config.scheduler,
         shared_storage=config.shared_storage,
         address=config.address or config.name,
+        scratch=shutil.disk_usage(config.scratch_dir).total if os.path.isdir(config.scratch_dir) else 0,
     )

@@ -1,10 +1,10 @@
-"""How a feature declares a route, and what every request goes through."""
+"""How a subject declares its routes, and what every request goes through."""
 
 from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_type_hints
 
@@ -15,21 +15,21 @@ from pydantic import TypeAdapter, ValidationError
 from ...plugins.module_utils.errors import NodemendError, Refused
 from ...plugins.module_utils.records import to_json
 from ..common.messages.agent import Duty
-from .cluster import Cluster
-from .credentials import Caller
-from .nodes import Node
+from .access.credentials import Caller
+from .store.store import Store
 
 MAX_REQUEST = 16 << 20
 Audience = Literal["anyone", "user", "operator", "host"] | Duty
+Identify = Callable[[web.Request], Caller | None]
 H = TypeVar("H", bound=Callable[..., Awaitable[object]])
 log = logging.getLogger(__name__)
+_PLAIN_WORDS = {"unexpected_keyword_argument": "unknown key", "string_unicode": "it must be text in UTF-8"}
 
 
 @dataclass
 class Call:
     """One request, by a caller whom the route admits. On a route for `anyone`, a stranger has no name."""
 
-    cluster: Cluster
     caller: Caller
     request: web.Request
 
@@ -37,17 +37,10 @@ class Call:
         """A parameter of the path."""
         return self.request.match_info[name]
 
-    @property
-    def node(self) -> Node:
-        """The calling host: the only one that it may speak for."""
-        if node := self.cluster.nodes.hosts.get(self.caller.name):
-            return node
-        raise Refused(403, f"{self.caller.name} is not a node of this cluster")
-
 
 @dataclass(frozen=True)
 class Route:
-    """`handler(call)`, or with a second parameter named `body` or `query`, whose annotation validates it."""
+    """The method `handler(call)`, or with a further parameter named `body` or `query`, whose type validates it."""
 
     method: str
     path: str
@@ -75,46 +68,37 @@ def route(method: str, path: str, *allow: Audience) -> Callable[[H], H]:
 def explain(error: ValidationError) -> str:
     """The first problem, in one line."""
     first = error.errors(include_url=False, include_input=False)[0]
-    where = ".".join(map(str, first["loc"]))[:200] or "the request"
-    return f"{where}: {'unknown key' if first['type'] == 'unexpected_keyword_argument' else first['msg']}"
+    return f"{'.'.join(map(str, first['loc']))[:200] or 'the request'}: {_PLAIN_WORDS.get(first['type'], first['msg'])}"
 
 
-def application(cluster: Cluster) -> web.Application:
-    """All declared routes."""
+def application(groups: Iterable[object], identify: Identify, store: Store) -> web.Application:
+    """All declared routes, each bound to the one of `groups` whose method it is."""
     app = web.Application(client_max_size=MAX_REQUEST, middlewares=[_errors_as_json])
+    by_class = {type(group).__qualname__: group for group in groups}
     for each in ROUTES:
-        app.router.add_route(each.method, each.path, _serve(cluster, each))
+        group = by_class[each.handler.__qualname__.partition(".")[0]]
+        app.router.add_route(each.method, each.path, _serve(each, group, identify, store))
     return app
 
 
-def _serve(cluster: Cluster, declared: Route) -> Handler:
+def _serve(declared: Route, group: object, identify: Identify, store: Store) -> Handler:
     async def serve(request: web.Request) -> web.StreamResponse:
-        call = Call(cluster, _admit(cluster, request, declared.allow), request)
+        call, arguments = Call(_admit(identify(request), declared.allow), request), []
         if declared.schema:
             data = dict(request.query) if declared.source == "query" else await _read_json(request)
             try:
-                argument = declared.schema.validate_python(data)
+                arguments.append(declared.schema.validate_python(data))
             except ValidationError as error:
                 raise Refused(400, explain(error)) from None
-            result = await declared.handler(call, argument)
-        else:
-            result = await declared.handler(call)
+        result = await declared.handler(group, call, *arguments)
         response = result if isinstance(result, web.StreamResponse) else _json(200, result)
-        await cluster.store.durable()
+        await store.durable()
         return response
 
     return serve
 
 
-def _admit(cluster: Cluster, request: web.Request, allow: tuple[Audience, ...]) -> Caller:
-    if header := request.headers.get("Authorization"):
-        secret = header.removeprefix("Bearer ")
-        caller = cluster.credentials.identify(secret)
-        if caller is None:
-            cluster.follow_grants()
-            caller = cluster.credentials.identify(secret)
-    else:
-        caller = next(filter(None, (identify(request) for identify in cluster.authenticators)), None)
+def _admit(caller: Caller | None, allow: tuple[Audience, ...]) -> Caller:
     if "anyone" in allow:
         return caller or Caller("")
     if caller is None:

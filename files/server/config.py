@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import ssl
 from dataclasses import dataclass, field
-from types import ModuleType
 from typing import Any
 
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.ranges import expand
 from ...plugins.module_utils.records import build
-from ...plugins.module_utils.units import Duration
+from ...plugins.module_utils.units import Duration, Size
 from ...plugins.module_utils.yaml_file import read_yaml
-from ..common.discovery import read_sectioned
+from ..common.ladders import Policy
+from .checkpoints.settings import CheckpointSettings
+from .notify.settings import Notify
 
 
 @dataclass
@@ -40,8 +41,18 @@ class Queue:
 
 
 @dataclass
+class Transfers:
+    """Limits on the files of remote nodes."""
+
+    max_size: Size = 100 << 30
+    max_per_user: Size = 500 << 30
+    keep_free: Size = 1 << 30
+    keep: Duration = 86400
+
+
+@dataclass
 class Config:
-    """The core's settings; `sections` holds those of the features."""
+    """The whole file."""
 
     certificate: str
     private_key: str
@@ -53,7 +64,10 @@ class Config:
     max_user_priority: int = 100
     keep_jobs: Duration = 365 * 86400
     keep_events: Duration = 365 * 86400
-    sections: dict[str, Any] = field(default_factory=dict, init=False)
+    checkpoints: CheckpointSettings = field(default_factory=CheckpointSettings)
+    notify: Notify = field(default_factory=Notify)
+    repairs: Policy = field(default_factory=Policy)
+    transfers: Transfers = field(default_factory=Transfers)
 
     def __post_init__(self) -> None:
         if not 0 < self.port < 65536:
@@ -75,14 +89,16 @@ class Config:
         return context
 
 
-def read_config(path: str, features: list[ModuleType]) -> Config:
-    """The whole file, vetted."""
-    config, sections = read_sectioned(Config, path, features)
-    config.sections = sections
-    return config
+def read_config(path: str) -> Config:
+    """The whole file, vetted. A key with no value has its default."""
+    data = read_yaml(path)
+    try:
+        return build(Config, {key: value for key, value in build(dict[str, Any], data).items() if value is not None})
+    except NodemendError as error:
+        raise NodemendError(f"{path}: {error}") from None
 
 
 def read_state_dir(path: str) -> str:
-    """Only where the database is, for commands that need not pay for loading the features."""
+    """Only where the database is, for commands that also work with another release's config."""
     data = read_yaml(path)
     return build(str, data.get("state_dir") if isinstance(data, dict) else None, f"{path}: state_dir")

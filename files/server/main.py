@@ -10,21 +10,21 @@ from contextlib import closing
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.records import build
 from ..common.daemon import run_program
-from ..common.discovery import import_all
-from . import credentials, database, features
+from .access import credentials
 from .config import read_config, read_state_dir
+from .store import database
 
 
 def run(args: argparse.Namespace) -> None:
     """Serve until SIGTERM."""
     from .serving import serve
 
-    serve(read_config(args.config, import_all(features)))
+    serve(read_config(args.config))
 
 
 def validate(args: argparse.Namespace) -> None:
     """Check a config file and the certificate that it names."""
-    read_config(args.config, import_all(features)).tls()
+    read_config(args.config).tls()
 
 
 def backup(args: argparse.Namespace) -> None:
@@ -41,7 +41,7 @@ def grant(args: argparse.Namespace) -> None:
     with closing(database.connect(read_state_dir(args.config))) as db:
         db.execute("BEGIN IMMEDIATE")
         changed = [wanted.name for wanted in grants if credentials.grant(db, wanted)]
-        db.execute("ROLLBACK" if args.check else "COMMIT")
+        db.rollback() if args.check else db.commit()
     print(json.dumps({"changed": changed}))
 
 

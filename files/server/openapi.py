@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import asyncio
+import functools
 import inspect
 import itertools
 import re
-from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, get_type_hints
 
 from aiohttp import web
@@ -14,7 +16,9 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from .api import MAX_REQUEST, Route
+from ...plugins.module_utils.yaml_file import read_yaml
+from . import api
+from .api import MAX_REQUEST, ROUTES, Call, Route
 
 PREFIX = "/v1/"
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
@@ -33,9 +37,18 @@ _REFUSAL = {
 }
 
 
-def describe(routes: Iterable[Route], version: str) -> dict[str, Any]:
+class DescriptionRoutes:
+    @api.route("GET", "/v1/openapi.json", "user")
+    async def openapi(self, call: Call) -> dict[str, Any]:
+        """Get this description."""
+        return await asyncio.to_thread(_describe)
+
+
+@functools.cache
+def _describe() -> dict[str, Any]:
     """The document, for the routes under /v1/. It takes a while, for it reads the messages' source."""
-    routes = [route for route in routes if route.path.startswith(PREFIX)]
+    version = read_yaml(str(Path(__file__).parents[2] / "galaxy.yml"))["version"]
+    routes = [route for route in ROUTES if route.path.startswith(PREFIX)]
     adapters: list[Any] = []
     for route in routes:
         if route.source == "body":
@@ -63,7 +76,7 @@ def describe(routes: Iterable[Route], version: str) -> dict[str, Any]:
 
 
 def _operation(route: Route, body: JsonSchemaValue | None, answer: JsonSchemaValue | None) -> dict[str, Any]:
-    feature = route.handler.__module__.rpartition(".")[2]
+    subject = route.handler.__qualname__.partition("Routes")[0].lower()
     content = {"application/json": {"schema": answer}} if answer is not None else _BYTES
     responses: dict[str, Any] = {"200": {"description": "Done, and on the disk.", "content": content}}
     if _answer(route) is web.FileResponse:
@@ -72,8 +85,8 @@ def _operation(route: Route, body: JsonSchemaValue | None, answer: JsonSchemaVal
     elif answer is None:
         del responses["200"]["content"]
     operation = {
-        "operationId": f"{feature}_{route.handler.__name__}",
-        "tags": [feature],
+        "operationId": f"{subject}_{route.handler.__name__}",
+        "tags": [subject],
         "summary": " ".join((route.handler.__doc__ or "").split()),
         "description": f"For: {', '.join(route.allow)}.",
         "security": [] if "anyone" in route.allow else [{"bearer": []}],

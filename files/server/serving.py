@@ -8,20 +8,22 @@ import gc
 import logging
 import resource
 import signal
+import sqlite3
 from contextlib import closing
 
 import uvloop
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from ...plugins.module_utils.errors import NodemendError
 from ..common.daemon import claim_directory, notify_ready
-from ..common.discovery import import_all
-from . import database, features
 from .api import application
-from .cluster import Cluster
+from .app import TICK, App
+from .clock import SystemClock
 from .config import Config
 from .listener import listening
-from .store import Store
+from .store import database
+from .store.store import Store, fail_stop
 
 log = logging.getLogger(__name__)
 
@@ -46,17 +48,17 @@ def _worth_logging(record: logging.LogRecord) -> bool:
 
 
 async def _serve(config: Config) -> None:
-    tls = config.tls()
-    with closing(Store(database.connect(config.state_dir))) as store:
-        cluster = Cluster(config, store)
-        for feature in import_all(features):
-            if hasattr(feature, "setup"):
-                feature.setup(cluster)
-        cluster.jobs.load()
-        cluster.spawn(cluster.keep_time())
+    tls, system = config.tls(), SystemClock()
+    with closing(Store(database.connect(config.state_dir), system.later)) as store:
+        try:
+            app = App(config, store, system)
+        except sqlite3.DatabaseError as error:
+            fail_stop(NodemendError(f"the database is damaged ({error}); restore a backup (docs/upgrades.md)"))
+        background = asyncio.create_task(_run_for_ever(app))
         # A poll that is cut off must end at once, so that a dead agent is given no job.
+        routes = application(app.routes, app.authenticator.identify, store)
         runner = web.AppRunner(
-            application(cluster), access_log=None, handler_cancellation=True, keepalive_timeout=15, shutdown_timeout=2
+            routes, access_log=None, handler_cancellation=True, keepalive_timeout=15, shutdown_timeout=2
         )
         await runner.setup()
         assert runner.server
@@ -72,10 +74,23 @@ async def _serve(config: Config) -> None:
             await stop.wait()
         await hang_up(runner.server)
         await runner.cleanup()
-        tasks = asyncio.all_tasks() - {asyncio.current_task()}
+        tasks = {background, *asyncio.all_tasks()} - {asyncio.current_task()}
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        app.recorder.flush()
+
+
+async def _run_for_ever(app: App) -> None:
+    async def tick() -> None:
+        while True:
+            app.tick()
+            await asyncio.sleep(TICK)
+
+    try:
+        await asyncio.gather(tick(), app.retention.run(), app.sender.run())
+    except Exception as error:
+        fail_stop(error)
 
 
 async def hang_up(server: web.Server) -> None:

@@ -6,15 +6,16 @@ import random
 import time
 
 from ansible_collections.nodemend.hpc.files.common.messages.agent import Capacity
-from ansible_collections.nodemend.hpc.files.server.queue.resources import Host, Need
-from ansible_collections.nodemend.hpc.files.server.queue.scheduler import Scheduler, Want
+from ansible_collections.nodemend.hpc.files.server.jobs.lanes import Want
+from ansible_collections.nodemend.hpc.files.server.jobs.resources import Host, Need
+from ansible_collections.nodemend.hpc.files.server.jobs.scheduler import Scheduler
 
 NODES, USERS, PLACED = 200, 30, 5000
 
 
 def cost_per_job(pending):
     """Each user has four kinds of job. Between passes ten jobs end, and the queue is topped up."""
-    chance, scheduler, numbers, running = random.Random(1), Scheduler(), itertools.count(1), []
+    chance, scheduler, numbers, running = random.Random(1), Scheduler({}, {}), itertools.count(1), []
     for index in range(NODES):
         scheduler.refresh(Host(f"n{index}", Capacity(32, 128 << 30), usable=True))
     kinds = [

@@ -7,8 +7,8 @@ import math
 import random
 import time
 
-from ansible_collections.nodemend.hpc.files.server import database
 from ansible_collections.nodemend.hpc.files.server.history.readings import TIERS
+from ansible_collections.nodemend.hpc.files.server.store import database
 
 from tests.bench.simulated import Connection, admit, tls
 
@@ -75,7 +75,7 @@ def _write_jobs(db, values):
         "events": f"NULL, {when}, 'cleaned', 'removed 2 processes that it left', {node}, i, {user}, NULL",
     }.items():
         db.execute(f"{COUNT} INSERT INTO {table} SELECT {columns} FROM n", values)
-    db.execute("REPLACE INTO settings VALUES ('next_job', ?)", (values["count"] + 1,))
+    db.execute("REPLACE INTO saved VALUES ('next_job', '', ?)", (values["count"] + 1,))
 
 
 def _write_faults(db, names, now):

@@ -10,8 +10,7 @@ import re
 import pytest
 import requests
 import schemathesis
-from ansible_collections.nodemend.hpc.files.common.discovery import import_all
-from ansible_collections.nodemend.hpc.files.server import features
+from ansible_collections.nodemend.hpc.files.server import app  # noqa: F401, for the routes that it declares
 from ansible_collections.nodemend.hpc.files.server.api import ROUTES
 from ansible_collections.nodemend.hpc.plugins.module_utils.client import read_secret
 from hypothesis import HealthCheck, Phase, given, settings
@@ -21,7 +20,6 @@ from schemathesis.specs.openapi.checks import content_type_conformance, response
 
 from tests.integration.loopback import Loopback
 
-import_all(features)
 HOSTS = {"worker": ["compute"], "filer": ["storage"], "@runner": ["runner"], "revoked": ["compute", "login", "storage"]}
 ADMITTED = {
     "user": {"user", "operator"},

@@ -5,7 +5,7 @@ import ssl
 from datetime import timedelta
 
 import pytest
-from ansible_collections.nodemend.hpc.files.server.features import certificate
+from ansible_collections.nodemend.hpc.files.server.access import certificate
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 from ansible_collections.nodemend.hpc.plugins.plugin_utils import authority
 

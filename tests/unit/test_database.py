@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from ansible_collections.nodemend.hpc.files.server import database
+from ansible_collections.nodemend.hpc.files.server.store import database
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 
 

@@ -1,36 +1,30 @@
 """Downsampling, expiry, signs and the report's arithmetic."""
 
-import asyncio
 import random
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 from ansible_collections.nodemend.hpc.files.common.figures import format_figure, format_share
 from ansible_collections.nodemend.hpc.files.common.messages import measurements
-from ansible_collections.nodemend.hpc.files.server import database
+from ansible_collections.nodemend.hpc.files.server.checkpoints.ledger import Checkpoint
 from ansible_collections.nodemend.hpc.files.server.history.checkpoint_log import KEPT, CheckpointLog
 from ansible_collections.nodemend.hpc.files.server.history.gauges import Gauges, read_gauges, worst_gauges
 from ansible_collections.nodemend.hpc.files.server.history.readings import TIERS, Readings, Series
 from ansible_collections.nodemend.hpc.files.server.history.report import associate, draw_up
 from ansible_collections.nodemend.hpc.files.server.history.signs import LEAD, Signs
 from ansible_collections.nodemend.hpc.files.server.history.tallies import DAY, Tallies
-from ansible_collections.nodemend.hpc.files.server.signals import Listeners
-from ansible_collections.nodemend.hpc.files.server.store import Store
+from ansible_collections.nodemend.hpc.files.server.store import database
+from ansible_collections.nodemend.hpc.files.server.store.store import Store
 from ansible_collections.nodemend.hpc.files.server.web import charts, stories
 
 START = 20_000 * DAY
 
 
 @pytest.fixture
-def with_store(tmp_path):
-    """Calls a function with a store, which needs a running loop."""
-
-    async def run(action):
-        store = Store(database.connect(str(tmp_path)))
-        action(store)
-        store.close()
-
-    return lambda action: asyncio.run(run(action))
+def store(tmp_path):
+    with closing(Store(database.connect(str(tmp_path)), lambda *_: None)) as store:
+        yield store
 
 
 def test_gauges_take_the_worst_sensor_of_all_checks():
@@ -44,31 +38,27 @@ def test_gauges_take_the_worst_sensor_of_all_checks():
     assert worst_gauges(window) == Gauges(temperature=30, fan=10)
 
 
-def test_a_spike_survives_downsampling(with_store):
-    @with_store
-    def _(store):
-        readings = Readings(store)
-        for minute, gauges in enumerate([Gauges(1, fan=900), Gauges(9, fan=100), Gauges(2, power=50)]):
-            readings.add("n1", gauges, START + 60 * minute)
-        readings.add("n1", Gauges(power=70), START + 120, seconds=300)
-        readings.add("n2", Gauges(99), START)
-        fine, coarse = (readings.series("n1", span, START + 130).gauges for span in ("3h", "90d"))
-        assert (fine["load"][-4:], fine["power"][-1]) == ([None, 1, 9, 2], 50)
-        assert [values[-1] for values in coarse.values()] == [9, None, None, 100, 70]
+def test_a_spike_survives_downsampling(store):
+    readings = Readings(store)
+    for minute, gauges in enumerate([Gauges(1, fan=900), Gauges(9, fan=100), Gauges(2, power=50)]):
+        readings.add("n1", gauges, START + 60 * minute)
+    readings.add("n1", Gauges(power=70), START + 120, seconds=300)
+    readings.add("n2", Gauges(99), START)
+    fine, coarse = (readings.series("n1", span, START + 130).gauges for span in ("3h", "90d"))
+    assert (fine["load"][-4:], fine["power"][-1]) == ([None, 1, 9, 2], 50)
+    assert [values[-1] for values in coarse.values()] == [9, None, None, 100, 70]
 
 
-def test_readings_stay_bounded_and_all_expire(with_store):
-    @with_store
-    def _(store):
-        readings, most = Readings(store), sum(length // step + 1 for step, length in TIERS.values())
-        for now in [*range(START, START + 100 * DAY, 3600), *range(START + 100 * DAY, START + 102 * DAY, 60)]:
-            readings.add("n1", Gauges(1), now)
-            readings.flush()
-            readings.expire(now)
-        assert most - 10 < store.one("SELECT count(*) FROM readings")[0] <= most
-        for _ in range(200):
-            readings.expire(START + 200 * DAY)
-        assert store.one("SELECT count(*) FROM readings")[0] == 0
+def test_readings_stay_bounded_and_all_expire(store):
+    readings, most = Readings(store), sum(length // step + 1 for step, length in TIERS.values())
+    for now in [*range(START, START + 100 * DAY, 3600), *range(START + 100 * DAY, START + 102 * DAY, 60)]:
+        readings.add("n1", Gauges(1), now)
+        readings.flush()
+        readings.expire(now)
+    assert most - 10 < store.one("SELECT count(*) FROM readings")[0] <= most
+    for _ in range(200):
+        readings.expire(START + 200 * DAY)
+    assert store.one("SELECT count(*) FROM readings")[0] == 0
 
 
 def test_a_sign_lasts_an_hour_and_a_reading_is_unusual_only_for_a_node_that_is_known():
@@ -95,19 +85,22 @@ def test_a_harmless_sign_is_seldom_called_and_a_telling_one_is(ratio, least, mos
     assert least <= sum(associate("s", cases, share, 100, 1).beyond_chance for cases in draws) / len(draws) <= most
 
 
-def test_the_report_adds_up(with_store, tmp_path):
-    @with_store
-    def _(store):
-        tallies = Tallies(store)
-        tallies.add("down", 999 * 3600, START - 2 * DAY)
-        for what, hours in (("ready", 90), ("gated", 4), ("down", 6), ("drained", 50), ("watched", 80)):
-            tallies.add(what, hours * 3600, START - DAY)
-        tallies.add("watched", 10 * 3600, START, ["warning: ecc"])
-        tallies.add("faults", 6, START, ["warning: ecc"])
-        tallies.add("faults", 4, START)
-        tallies.flush()
-        rows = [("n1" if n < 9 else f"n{n}", START, START + 10 * n if n else None) for n in range(11)]
-        store.execute_many("INSERT INTO faults VALUES (NULL, ?, 'disk', '', ?, ?)", rows)
+def test_the_report_adds_up(store, tmp_path):
+    def on(date):
+        clock.date = lambda: date
+        return tallies
+
+    tallies = Tallies(store, clock := SimpleNamespace())
+    on(START - 2 * DAY).add("down", 999 * 3600)
+    for what, hours in (("ready", 90), ("gated", 4), ("down", 6), ("drained", 50), ("watched", 80)):
+        on(START - DAY).add(what, hours * 3600)
+    on(START).add("watched", 10 * 3600, ["warning: ecc"])
+    tallies.add("faults", 6, ["warning: ecc"])
+    tallies.add("faults", 4)
+    tallies.flush()
+    rows = [("n1" if n < 9 else f"n{n}", START, START + 10 * n if n else None) for n in range(11)]
+    store.execute_many("INSERT INTO faults VALUES (NULL, ?, 'disk', '', ?, ?)", rows)
+    store.commit()
 
     report = draw_up(database.connect(str(tmp_path)), 2, START + 1000)
     assert (report.availability.share, [day.share for day in report.daily]) == (0.9, [0.9, None])
@@ -117,31 +110,24 @@ def test_the_report_adds_up(with_store, tmp_path):
     assert (sign.rate, sign.base_rate, sign.ratio, sign.beyond_chance) == (0.6, 0.05, pytest.approx(12), True)
 
 
-def test_work_that_a_checkpoint_saved_counts_once(with_store):
-    @with_store
-    def _(store):
-        guardian = SimpleNamespace(on_taken=Listeners(), on_restored=Listeners())
-        cluster = SimpleNamespace(store=store, part=lambda _: guardian, jobs=SimpleNamespace(on_forgotten=Listeners()))
-        log = CheckpointLog(cluster, Tallies(store))
-        parts = {name: SimpleNamespace(slots=[0, 1]) for name in ("n1", "n2")}
-        job = SimpleNamespace(id=7, record=SimpleNamespace(current=SimpleNamespace(parts=parts)))
+def test_work_that_a_checkpoint_saved_counts_once(store):
+    log = CheckpointLog(store, Tallies(store, SimpleNamespace(date=lambda: START)))
 
-        def take(number, attempt, after):
-            taken = SimpleNamespace(number=number, attempt=attempt, time=START + after, images=[], pause=0, path="7-x")
-            guardian.on_taken(job, SimpleNamespace(checkpoints=[taken], running_since=START))
-            return taken
+    def take(number, attempt, after):
+        log.note_taken(7, taken := Checkpoint(number, "7-x", START + after, attempt, [], 0, "", []), 4 * after)
+        return taken
 
-        older, newer = take(1, 1, 50), take(2, 1, 100)
-        for checkpoint in (newer, newer, older):
-            guardian.on_restored(job, checkpoint)
-        assert log.saved == 4 * 100
-        guardian.on_restored(job, take(3, 4, 10))
-        assert log.saved == 4 * 110
-        for number in range(4, 2 * KEPT):
-            take(number, 5, number)
-        assert len(log.of(7)) == KEPT + 3
-        cluster.jobs.on_forgotten(range(7, 8))
-        assert log.of(7) == []
+    older, newer = take(1, 1, 50), take(2, 1, 100)
+    for checkpoint in (newer, newer, older):
+        log.note_restored(checkpoint)
+    assert log.saved == 4 * 100
+    log.note_restored(take(3, 4, 10))
+    assert log.saved == 4 * 110
+    for number in range(4, 2 * KEPT):
+        take(number, 5, number)
+    assert len(log.of(7)) == KEPT + 3
+    log.forget(range(7, 8))
+    assert log.of(7) == []
 
 
 def test_a_charts_line_breaks_where_the_node_was_not_heard():

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from ansible_collections.nodemend.hpc.files.common.ladders import Policy
 from ansible_collections.nodemend.hpc.files.server.config import Queue
-from ansible_collections.nodemend.hpc.files.server.features import notify
+from ansible_collections.nodemend.hpc.files.server.notify.settings import Notify
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks.catalog import parse_checks
 from ansible_collections.nodemend.hpc.plugins.module_utils.provision import host
 from ansible_collections.nodemend.hpc.plugins.module_utils.records import build
@@ -102,5 +102,5 @@ def test_the_example_inventory_is_one_that_the_daemons_take():
     assert settings.keys() <= OPTIONS.keys()
     assert not inventory_rules.wrong_values(settings, OPTIONS)
     assert "scratch" in parse_checks(settings["nodemend_checks"])
-    for name, kind in (("queues", dict[str, Queue]), ("repair_policy", Policy), ("notify", notify.SECTIONS["notify"])):
+    for name, kind in (("queues", dict[str, Queue]), ("repair_policy", Policy), ("notify", Notify)):
         build(kind, settings[f"nodemend_{name}"])

@@ -1,8 +1,8 @@
 import pytest
-from ansible_collections.nodemend.hpc.files.server.liveness import storm_members
-from ansible_collections.nodemend.hpc.files.server.queue.dependencies import weigh
-from ansible_collections.nodemend.hpc.files.server.queue.model import Ending
-from ansible_collections.nodemend.hpc.files.server.queue.verdict import judge
+from ansible_collections.nodemend.hpc.files.server.jobs.dependencies import weigh
+from ansible_collections.nodemend.hpc.files.server.jobs.records import Ending
+from ansible_collections.nodemend.hpc.files.server.jobs.verdict import judge
+from ansible_collections.nodemend.hpc.files.server.nodes.storm import storm_members
 from ansible_collections.nodemend.hpc.plugins.module_utils.messages.jobs import JobSpec
 
 

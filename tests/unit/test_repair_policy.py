@@ -1,5 +1,7 @@
 """The repair policy, which needs no clock and no server."""
 
+from dataclasses import replace
+
 import pytest
 from ansible_collections.nodemend.hpc.files.common.ladders import STOCK_PLAYBOOKS, Policy
 from ansible_collections.nodemend.hpc.files.runner.config import STOCK_DIR
@@ -35,7 +37,7 @@ def climb(rules, fault, node):
     case, played = incident(fault), []
     while (decision := decide(rules, case, node, now=DAY)).action == "run":
         played.append(decision.rung.playbook)
-        case.tries += 1
+        case = replace(case, tries=case.tries + 1)
     assert decision.action == "hold"
     return played
 
@@ -82,7 +84,7 @@ def test_whatever_runs_was_allowed_to(fault, tries, node, pause, storm, now):
 
 def test_a_node_that_keeps_needing_repairs_is_held_until_the_day_has_passed_or_an_operator_retries():
     rules = policy(enable=["reboot"], ladders={"gpu": ["reboot"]}, daily_limit=4)
-    reboots = [Repair(number, "n1", "gpu", "", "reboot", True, 100, 0, outcome="repaired") for number in range(4)]
+    reboots = [Repair(n, "n1", "gpu", "", "reboot", True, 0, 0, outcome="repaired", counted_from=100) for n in range(4)]
     assert decide(rules, incident("gpu"), NodeView(repairs=reboots[:3]), 200).action == "hold"
     assert decide(rules, incident("disk"), NodeView(repairs=reboots[:3]), 200).action == "run"
     assert decide(rules, incident("disk"), NodeView(repairs=reboots), 200).action == "hold"

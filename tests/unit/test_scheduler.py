@@ -2,8 +2,9 @@ import itertools
 import math
 
 from ansible_collections.nodemend.hpc.files.common.messages.agent import Capacity
-from ansible_collections.nodemend.hpc.files.server.queue.resources import Host, Need
-from ansible_collections.nodemend.hpc.files.server.queue.scheduler import Scheduler, Want
+from ansible_collections.nodemend.hpc.files.server.jobs.lanes import Want
+from ansible_collections.nodemend.hpc.files.server.jobs.resources import Host, Need
+from ansible_collections.nodemend.hpc.files.server.jobs.scheduler import Scheduler
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,7 +12,7 @@ from tests.properties import seeded
 
 
 def scheduler_of(*capacities):
-    scheduler = Scheduler()
+    scheduler = Scheduler({}, {})
     for index, capacity in enumerate(capacities):
         scheduler.refresh(Host(f"n{index}", capacity, usable=True))
     return scheduler

@@ -8,9 +8,10 @@ import pwd
 import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Callable, NoReturn
+from typing import Callable, NoReturn
 
 from ....plugins.module_utils import processes
+from ....plugins.module_utils.messages.checkpoints import Progress
 from ....plugins.module_utils.recovery.leftovers import Leftover, processes_of
 from ....plugins.module_utils.text import printable
 from ...common.job_paths import output_path
@@ -81,7 +82,7 @@ class Context:
         """End the attempt. The first call counts; the supervisor then removes what is left."""
         self.end = self.end or End(outcome, exit_code, printable(reason)[:2000])
 
-    def progress(self, value: dict[str, Any]) -> None:
+    def progress(self, value: Progress) -> None:
         """Tell the server how a checkpoint stands."""
         self.agent.state.status.progress = value
         self.agent.tell()

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Optional
 
 from ....plugins.module_utils.messages import NAME, Message
+from ....plugins.module_utils.messages.checkpoints import Progress
 from ....plugins.module_utils.messages.health import Health
 from ....plugins.module_utils.messages.jobs import JobSpec
 
@@ -35,6 +36,8 @@ class Capacity(Message):
     shared_storage: bool = True
     address: str = ""
     """Where the other nodes of a job reach this one."""
+    scratch: int = field(default=0, metadata={"ge": 0, "lt": 2**63})
+    """The size of the file system that holds the jobs' scratch directories; 0 if that is not known."""
 
 
 @dataclass
@@ -73,7 +76,7 @@ class AttemptStatus(Message):
     reason: str = ""
     contact: dict[str, Any] = field(default_factory=dict)
     """What the attempt's other nodes need to know of this one, from `prepared` on."""
-    progress: dict[str, Any] = field(default_factory=dict)
+    progress: Progress = field(default_factory=Progress)
     """The checkpoint protocol's half of the conversation."""
     ended_ago: Optional[float] = field(default=None, metadata={"ge": 0})
     """With `ended`: the seconds from the end on this node until the report was sent, if the node knows."""

@@ -1,32 +1,45 @@
-"""The server's line to the agent on the file server."""
+"""What the agent on the file server is asked to do, and what it has answered."""
 
 from __future__ import annotations
 
+import asyncio
+import os
 import secrets
-from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from ....plugins.module_utils.messages.checkpoints import Chore, ChoreResult, StorageStatus
-from ....plugins.module_utils.records import build
-from ..cluster import Cluster
-from ..nodes import Node
-from ..signals import Listeners
+from ..jobs.table import Jobs
+from ..nodes.records import Node
+from ..nodes.table import Nodes
+from .ledger import Ledger, Ledgers
 
 
+def requests(ledger: Ledger) -> dict[str, Chore]:
+    """All that a ledger is owed, each under a name that no other request has had. Pure."""
+    owed, directory, name, now = [], ledger.directory, os.path.basename, ledger.round
+    if ledger.volume and not ledger.volume_ready:
+        source = ledger.restoring.path if ledger.restoring else ""
+        owed.append(Chore("create", directory, ledger.uid, name(ledger.volume), source))
+    if now and (not now.reserved or (now.step == "dump" and not now.snapshotted)):
+        owed.append(Chore("snapshot" if now.reserved else "reserve", directory, 0, name(now.name), ledger.volume))
+    if ledger.unwanted and not ledger.removal_paused_until:
+        owed.append(Chore("remove", directory, names=list(map(name, ledger.unwanted))))
+    tries = ledger.removal_failures
+    return {" ".join([str(ledger.job), each.action, each.target or str(tries), *each.names]): each for each in owed}
+
+
+@dataclass
 class FileServer:
-    """Chores are repeated until they are answered. They do not outlive the server: the ledgers say what is owed."""
+    """A request stands in its orders for as long as a ledger calls for it."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._node: Node | None = None
-        self._status = StorageStatus()
-        self._chores: dict[str, tuple[Chore, Callable[[ChoreResult], object]]] = {}
-        self._trouble: str | None = None
-        self.on_change: Listeners[[]] = Listeners()
-        """`trouble` has changed."""
-        for node in cluster.nodes.hosts.values():
-            self._hear(node)
-        cluster.nodes.on_change.add(self._hear)
-        cluster.nodes.on_removed.add(self._forget)
+    nodes: Nodes
+    jobs: Jobs
+    ledgers: Ledgers
+    node: Node | None = None
+    _requests: dict[int, dict[str, Chore]] = field(default_factory=dict)
+    """By job. Those under 0 are measurements."""
+    _candidates: set[Node] = field(default_factory=set)
+    _was_well: bool = False
 
     @property
     def root(self) -> str:
@@ -35,44 +48,62 @@ class FileServer:
 
     @property
     def trouble(self) -> str | None:
-        if not self._node:
+        if not self.node:
             return "the cluster has no file server"
-        if self._node.state == "down":
-            return f"the file server {self._node.name} is down: {self._node.reason}"
-        return f"the file server {self._node.name}: {self._status.problem}" if self._status.problem else None
+        if self.node.state == "down":
+            return f"the file server {self.node.name} is down: {self.node.reason}"
+        return f"the file server {self.node.name}: {self._status.problem}" if self._status.problem else None
 
-    def ask(self, chore: Chore, then: Callable[[ChoreResult], object]) -> str:
-        """Returns a key for `withdraw`."""
-        key = secrets.token_hex(8)
-        self._chores[key] = chore, then
-        self._send()
-        return key
+    @property
+    def _status(self) -> StorageStatus:
+        return (self.node and self.node.extras.storage) or StorageStatus()
 
-    def withdraw(self, key: str) -> None:
-        if self._chores.pop(key, None):
-            self._send()
+    def orders(self) -> dict[str, Chore]:
+        return {key: request for owed in self._requests.values() for key, request in owed.items()}
 
-    def _send(self) -> None:
-        if self._node:
-            self._cluster.nodes.notify(self._node, "storage", {key: chore for key, (chore, _) in self._chores.items()})
+    def answer(self, ledger: Ledger, action: str) -> ChoreResult | None:
+        """The result of the ledger's request of that kind, once there is one."""
+        results = self._status.results
+        owed = requests(ledger) if results else {}
+        return next((results.get(key) for key, request in owed.items() if request.action == action), None)
 
-    def _hear(self, node: Node) -> None:
-        said = node.record.status and node.record.status.extras.get("storage")
-        host = self._cluster.credentials.hosts.get(node.name)
-        if not said or not host or "storage" not in host.duties or self._node not in (None, node):
+    async def measure(self, paths: list[str], patience: float) -> list[int]:
+        """The bytes in each subvolume, or nothing if that takes too long."""
+        key = f"0 {secrets.token_hex(8)}"
+        # In no job's directory, so that it delays no job's snapshot.
+        self._ask(0, {**self._requests.get(0, {}), key: Chore("measure", "", names=paths)})
+        try:
+            async with asyncio.timeout(patience):
+                while key not in self._status.results and not self.trouble:
+                    await self.jobs.waiters.wait("storage", patience)
+                return self._status.results.get(key, ChoreResult()).sizes
+        except TimeoutError:
+            return []
+        finally:
+            self._ask(0, {other: request for other, request in self._requests[0].items() if other != key})
+
+    def follow(self, job: int) -> None:
+        self._ask(job, requests(self.ledgers.open[job]) if job in self.ledgers.open else {})
+
+    def follow_node(self, node: Node) -> None:
+        serves = "storage" in node.duties and node.extras.storage is not None
+        if not serves and node not in self._candidates:
             return
-        new, self._node, self._status = not self._node, node, build(StorageStatus, said, strict=False)
-        answered = [
-            (self._chores.pop(key)[1], self._status.results[key]) for key in self._status.results.keys() & self._chores
-        ]
-        if new or answered:
-            self._send()
-        for then, result in answered:
-            then(result)
-        if self._trouble != self.trouble:
-            self._trouble = self.trouble
-            self.on_change()
+        (self._candidates.add if serves else self._candidates.discard)(node)
+        if self.node is not (chosen := min(self._candidates, key=lambda each: each.name, default=None)):
+            for each in filter(None, (self.node, chosen)):
+                self.nodes.wake(each)
+            self.node = chosen
+        for job, owed in self._requests.items():
+            if not owed.keys().isdisjoint(self._status.results):
+                self.ledgers.touch(job) if job else self.jobs.waiters.wake("storage")
+        if self._was_well != (not self.trouble):
+            self._was_well = not self.trouble
+            for batch in self.jobs.batches.values():
+                self.jobs.touch(batch.jobs.values() if batch.spec.checkpoint else ())
 
-    def _forget(self, node: Node) -> None:
-        if node is self._node:
-            self._node = None
+    def _ask(self, job: int, owed: dict[str, Chore]) -> None:
+        if owed != self._requests.pop(job, {}) and self.node:
+            self.nodes.wake(self.node)
+        if owed:
+            self._requests[job] = owed

@@ -5,34 +5,50 @@ from __future__ import annotations
 import json
 import secrets
 import time
+from collections import OrderedDict
 from dataclasses import dataclass, field
+from typing import Any
 
-from ....plugins.module_utils.messages.checkpoints import Image
+from ....plugins.module_utils.messages.checkpoints import Image, Stage
 from ....plugins.module_utils.records import build, to_json
-from ..queue.model import Job
-from ..store import Store
+from ..jobs.records import Job
+from ..jobs.table import Jobs
+from ..jobs.verdict import Verdict
+from ..store.store import Store, amended
+from .protocol import Round
 
 KEPT = 2
 
 
-@dataclass
+@dataclass(frozen=True)
 class Checkpoint:
     number: int
     path: str
     """Within the job storage. That of a job's first checkpoints may lie with the job that it goes on from."""
     time: float
-    """When it was begun."""
+    """The date on which it was begun."""
     attempt: int
     images: list[Image]
     pause: float
     machine: str
     cpu: list[str]
     failed_restores: int = 0
+    began: float = 0
+    """`time` on the steady clock."""
 
 
-@dataclass
+@dataclass(frozen=True)
+class Mismatch:
+    """What differs on a node that could not restore the job. It lapses when the node's libraries change."""
+
+    until: float
+    libraries: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class Ledger:
-    """Paths are within the job storage. No path is ever used twice."""
+    """Paths are within the job storage. No path is ever used twice. Times are the steady clock's."""
 
     job: int
     user: str
@@ -54,74 +70,123 @@ class Ledger:
     failed_at: float = 0
     expires: float | None = None
     purged: bool = False
+    skipped: int = 0
+    """Added to the numbers in new paths, to pass those that a restored database does not know."""
+    mismatches: dict[str, Mismatch] = field(default_factory=dict)
+    delay: str = ""
+    """Why the next attempt waits, until `delayed_until`."""
+    delayed_until: float = 0
+    removal_failures: int = 0
+    removal_paused_until: float = 0
 
     # These describe the present attempt.
     volume: str = ""
     volume_ready: bool = False
     restoring: Checkpoint | None = None
+    stage: Stage = "wait"
     running_since: float = 0
     requested: float = 0
     leave: str = ""
     """Why it should move."""
     limit_settled: bool = False
     delivering: bool = False
+    verdict: Verdict | None = None
+    """What is to follow it, if its checkpoint has proved of no use."""
+    round: Round | None = None
+    rested_since: float = 0
+    retries: int = 0
+    """Of the round, after failures that may pass."""
+    failures: int = 0
+    """Rounds that have failed in a row. Until `stays_until` none is begun in order to leave."""
+    stays_until: float = 0
 
-    def add_path(self, name: str) -> str:
-        self.paths.append(f"{self.directory}/{name}")
-        return self.paths[-1]
+    def path(self, kind: str, number: int) -> str:
+        return f"{self.directory}/{kind}-{number + self.skipped}"
 
-    def add_checkpoint(self, checkpoint: Checkpoint) -> None:
-        self.checkpoints = [*self.checkpoints, checkpoint][-KEPT:]
-        self.taken, self.failure = checkpoint.number, ""
-
-    def end_attempt(self) -> None:
-        self.volume, self.leave, self.restoring = "", "", None
-        self.volume_ready = self.limit_settled = self.delivering = False
-        self.running_since = self.requested = 0
-
-    def unwanted(self, under_way: str = "") -> list[str]:
-        """`under_way` is the checkpoint being taken."""
-        kept = {self.volume, self.results, self.delivered, under_way, *(each.path for each in self.checkpoints)}
+    @property
+    def unwanted(self) -> list[str]:
+        kept = {self.volume, self.results, self.delivered, self.round and self.round.name}
+        kept.update(each.path for each in self.checkpoints)
         return [path for path in self.paths if self.purged or path not in kept]
 
 
+_BLANK = list(vars(Ledger(0, "", 0, "", "")).items())
+NO_ATTEMPT = dict(_BLANK[_BLANK.index(("volume", "")) :])
+
+
 class Ledgers:
-    """Those that are in use stay in memory."""
+    """The one way to change a ledger. `changed` holds the jobs whose ledgers the other parts have yet to follow."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, jobs: Jobs) -> None:
+        self._store, self._jobs = store, jobs
         self.open: dict[int, Ledger] = {}
-        self.open.update({ledger.job: ledger for ledger in self.select("open")})
-
-    def select(self, where: str, *parameters: object) -> list[Ledger]:
-        rows = self._store.query(f"SELECT job, record FROM job_storage WHERE {where} ORDER BY job", parameters)
-        return [self.open.get(row["job"]) or build(Ledger, json.loads(row["record"]), strict=False) for row in rows]
+        """Those of live jobs, and those with something to remove."""
+        self.open = {ledger.job: ledger for ledger in self._select("open")}
+        self.changed = OrderedDict.fromkeys(self.open)
 
     def find(self, job: int) -> Ledger | None:
-        return self.open.get(job) or next(iter(self.select("job = ?", job)), None)
+        return self.open.get(job) or next(iter(self._select("job = ?", job)), None)
+
+    def of(self, job: Job) -> Ledger:
+        """The ledger of a live job, new if it has none."""
+        if job.id not in self.open:
+            directory = f"{job.id}-{time.strftime('%Y%m%dT%H%M%S', time.gmtime(job.batch.time))}"
+            self._save(Ledger(job.id, job.user, job.batch.uid, directory, secrets.token_hex(32)))
+        return self.open[job.id]
+
+    def occupied(self, user: str | None) -> list[Ledger]:
+        """Those that hold something, of one user or of all."""
+        found = self._select("occupied AND user = ?", user) if user else self._select("occupied")
+        return [ledger for ledger in found if not ledger.purged]
+
+    def expired(self, now: float) -> list[Ledger]:
+        return self._select("expires < ?", now)
 
     def existing(self, ledger: Ledger) -> list[Checkpoint]:
         """Its checkpoints, less those that have been purged with the job in whose directory they lay."""
         owners = (self.find(int(each.path.partition("-")[0])) for each in ledger.checkpoints)
         return [each for each, owner in zip(ledger.checkpoints, owners, strict=True) if owner and not owner.purged]
 
-    def of(self, job: Job) -> Ledger:
-        """The ledger of a live job, new if it has none."""
-        if job.id not in self.open:
-            directory = f"{job.id}-{time.strftime('%Y%m%dT%H%M%S', time.gmtime(job.batch.time))}"
-            self.save(Ledger(job.id, job.user, job.batch.uid, directory, secrets.token_hex(32)))
-        return self.open[job.id]
+    def update(self, job: int, **changes: Any) -> Ledger:
+        """Change and save a ledger, and wake those who wait for it."""
+        before = self.find(job)
+        assert before
+        if (ledger := amended(before, **changes)) != before or job not in self._jobs.live:
+            self._save(ledger)
+            self._jobs.waiters.wake(("checkpoint", job))
+            if (live := self._jobs.live.get(job)) and _orders(ledger) != _orders(before):
+                self._jobs.wake_nodes(live)
+            if live and ledger.delay != before.delay:
+                self._jobs.touch([live])
+        return ledger
 
-    def save(self, ledger: Ledger, *, close: bool = False) -> None:
-        """`close` says that the job has ended and that nothing waits to be removed."""
-        if close:
-            self.open.pop(ledger.job, None)
-        else:
+    def touch(self, job: int) -> None:
+        """Have the other parts look at the ledger again."""
+        self.changed[job] = None
+        self._store.plan_commit()
+
+    def forget(self, jobs: range) -> None:
+        self._store.execute("DELETE FROM job_storage WHERE job BETWEEN ? AND ?", (jobs[0], jobs[-1]))
+
+    def hold_files(self, jobs: range) -> bool:
+        return bool(
+            self._store.one("SELECT 1 FROM job_storage WHERE job BETWEEN ? AND ? AND occupied", (jobs[0], jobs[-1]))
+        )
+
+    def _select(self, where: str, *parameters: object) -> list[Ledger]:
+        rows = self._store.query(f"SELECT job, record FROM job_storage WHERE {where} ORDER BY job", parameters)
+        return [self.open.get(row["job"]) or build(Ledger, json.loads(row["record"]), strict=False) for row in rows]
+
+    def _save(self, ledger: Ledger) -> None:
+        if in_use := ledger.job in self._jobs.live or bool(ledger.unwanted):
             self.open[ledger.job] = ledger
+        else:
+            self.open.pop(ledger.job, None)
+        row = (ledger.job, ledger.user, in_use, bool(ledger.paths), None if ledger.purged else ledger.expires)
+        sql = "REPLACE INTO job_storage VALUES (?, ?, ?, ?, ?, ?)"
+        self._store.defer(("job_storage", ledger.job), lambda: self._store.execute(sql, (*row, to_json(ledger))))
+        self.touch(ledger.job)
 
-        def write() -> None:
-            expires = None if ledger.purged else ledger.expires
-            row = (ledger.job, ledger.user, not close, bool(ledger.paths), expires, to_json(ledger))
-            self._store.execute("REPLACE INTO job_storage VALUES (?, ?, ?, ?, ?, ?)", row)
 
-        self._store.later(("job_storage", ledger.job), write)
+def _orders(ledger: Ledger) -> object:
+    return ledger.stage, ledger.volume, ledger.delivered, ledger.round and ledger.round.order

@@ -10,7 +10,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ....plugins.module_utils.messages.checkpoints import STAGES, Image, Progress, RoundProgress, Stage, Step
+from ....plugins.module_utils.messages.checkpoints import (
+    STAGES,
+    Image,
+    Progress,
+    RoundOrder,
+    RoundProgress,
+    Stage,
+    Step,
+)
 from ....plugins.module_utils.units import format_duration
 
 SLOWEST_DUMP = 20e6
@@ -41,6 +49,18 @@ class Round:
     reserved: bool = False
     snapshotted: bool = False
     copied: int = 0
+    began: float = 0
+    beat: int = 0
+    leaving: str = ""
+    """Why the attempt ends with this checkpoint."""
+    at_limit: bool = False
+    disturbed: bool = False
+    """The server was stalled or away meanwhile, so a failure says nothing about the job."""
+
+    @property
+    def order(self) -> RoundOrder | None:
+        hold = bool(self.leaving or self.at_limit)
+        return self.step and RoundOrder(self.name, self.step, self.name, self.patience, hold, self.beat)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from dataclasses import replace
 from ....plugins.module_utils.errors import Refused
 from ....plugins.module_utils.messages.checkpoints import CheckpointSpec
 from ....plugins.module_utils.messages.jobs import JobSpec
-from ..queue.verdict import Verdict
-from .ledger import Ledger
+from ..jobs.verdict import Verdict
+from .ledger import Checkpoint, Ledger
 
 RESTORE_TRIES = 3
 RESTART_WINDOW = 120
@@ -57,21 +57,21 @@ def on_probation(wish: CheckpointSpec, ledger: Ledger, now: float) -> bool:
     return bool(wish.engine != "criu" and ledger.restoring and now - ledger.running_since < PROBATION)
 
 
-def after_bad_restore(wish: CheckpointSpec, ledger: Ledger, kind: str, reason: str) -> Verdict | None:
-    """Strike the checkpoint if it is beyond use, and say what follows. None if it deserves another try."""
+def after_bad_restore(
+    wish: CheckpointSpec, ledger: Ledger, kind: str, reason: str
+) -> tuple[list[Checkpoint], Verdict | None]:
+    """The checkpoints that are left, and what follows. No verdict means that the checkpoint deserves another try."""
     assert ledger.restoring
-    bad = ledger.restoring
-    before = [each for each in ledger.checkpoints if each.number < bad.number]
+    bad, kept = ledger.restoring, ledger.checkpoints
+    before = [each for each in kept if each.number < bad.number]
     said = f"checkpoint {bad.number} cannot be used: {reason}"
     if kind == "unrestorable":
-        for each in ledger.checkpoints:
-            each.failed_restores += each.path == bad.path
-        if all(each.failed_restores < RESTORE_TRIES for each in ledger.checkpoints):
-            return None
+        kept = [replace(each, failed_restores=each.failed_restores + (each.path == bad.path)) for each in kept]
+        if all(each.failed_restores < RESTORE_TRIES for each in kept):
+            return kept, None
     # A job's very first snapshot may be from before its first restart file.
     if not before and (kind == "unrestorable" or wish.from_job or (kind == "restart" and bad.number > 1)):
         # The cause may lie with the nodes or the restart command, so a person decides, and the checkpoint stays.
-        return Verdict("failed", said)
-    ledger.checkpoints = before
+        return kept, Verdict("failed", said)
     following = f"it goes on from checkpoint {before[-1].number}" if before else "it starts from the beginning"
-    return Verdict("pending", f"{said}; {following}")
+    return before, Verdict("pending", f"{said}; {following}")

@@ -9,7 +9,7 @@ from ....plugins.module_utils.units import Duration, Size
 
 
 @dataclass
-class Settings:
+class CheckpointSettings:
     max_copy: Size = 10 << 30
     """The most that is copied into a job's subvolume."""
     timeout: Duration = 60

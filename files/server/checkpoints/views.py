@@ -4,45 +4,60 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from ...common import job_files
-from ..queue.model import Job
-from ..queue.views import output_file
-from .ledger import Ledger
+from ..clock import Clock
+from ..jobs.records import Job
+from .file_server import FileServer
+from .ledger import Ledger, Ledgers
 
 
-def describe(job: Job, ledger: Ledger | None, root: str, under_way: dict[str, Any] | None) -> dict[str, Any]:
-    """`root` is the job storage's."""
-    assert job.spec.checkpoint
-    view: dict[str, Any] = {
-        "engine": job.spec.checkpoint.engine,
-        "submit_directory": job.spec.directory,
-        "volume": None,
-        "checkpointing": under_way,
-        "checkpoint_error": (ledger and ledger.failure) or None,
-    }
-    if not ledger:
-        return view
-    view["checkpoints"] = [
-        {
-            **{name: getattr(each, name) for name in ("number", "time", "attempt", "pause")},
-            "size": sum(image.size for image in each.images),
-            "stored": sum(image.stored for image in each.images),
-            "path": None if ledger.purged else os.path.join(root, each.path),
+@dataclass
+class CheckpointViews:
+    clock: Clock
+    ledgers: Ledgers
+    file_server: FileServer
+
+    def describe(self, job: Job) -> dict[str, Any]:
+        """Fields to add to, or replace in, the job's view, also after its end."""
+        ledger, root = self.ledgers.find(job.id), self.file_server.root
+        view: dict[str, Any] = {
+            "engine": job.wish.engine,
+            "submit_directory": job.spec.directory,
+            "volume": None,
+            "checkpointing": None,
+            "checkpoint_error": (ledger and ledger.failure) or None,
         }
-        for each in ledger.checkpoints
-    ]
-    if job.record.ended and not ledger.purged:
-        view["reason"] = "; ".join(filter(None, (job.record.reason, *_advice(job, ledger))))
-    if ledger.results and not ledger.purged:
-        view["volume"] = os.path.join(root, ledger.results)
-        if not ledger.returned:
-            view["directory"] = os.path.join(view["volume"], job_files.WORK)
-            output = os.path.normpath(output_file(job) or "")
-            if output.startswith(f"{os.path.normpath(job.spec.directory)}/"):
-                view["output"] = os.path.join(view["directory"], os.path.relpath(output, job.spec.directory))
-    return view
+        if not ledger:
+            return view
+        if now := ledger.round:
+            answers = [node.round for node in job.attempt.progress.values()]
+            size, since = (
+                sum(each.size for each in answers if each and each.name == now.name),
+                self.clock.date(now.began),
+            )
+            view["checkpointing"] = {"step": now.step or "prepare", "since": since, "size": size, "copied": now.copied}
+        view["checkpoints"] = [
+            {
+                **{name: getattr(each, name) for name in ("number", "time", "attempt", "pause")},
+                "size": sum(image.size for image in each.images),
+                "stored": sum(image.stored for image in each.images),
+                "path": None if ledger.purged else os.path.join(root, each.path),
+            }
+            for each in ledger.checkpoints
+        ]
+        if job.record.ended and not ledger.purged:
+            view["reason"] = "; ".join(filter(None, (job.record.reason, *_advice(job, ledger))))
+        if ledger.results and not ledger.purged:
+            view["volume"] = os.path.join(root, ledger.results)
+            if not ledger.returned:
+                view["directory"] = os.path.join(view["volume"], job_files.WORK)
+                output = os.path.normpath(job.output_file or "")
+                if output.startswith(f"{os.path.normpath(job.spec.directory)}/"):
+                    view["output"] = os.path.join(view["directory"], os.path.relpath(output, job.spec.directory))
+        return view
 
 
 def _advice(job: Job, ledger: Ledger) -> Iterator[str]:

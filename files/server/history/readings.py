@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ..store import Store
+from ..store.store import Store
 from .gauges import Gauges
 
 Span = Literal["3h", "24h", "7d", "90d"]
@@ -29,9 +29,8 @@ def _worse(gauge: str) -> str:
     return f"coalesce({'min' if gauge == 'fan' else 'max'}({gauge}, excluded.{gauge}), {gauge}, excluded.{gauge})"
 
 
-_KEEP_WORST = "INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET " + ", ".join(
-    f"{gauge} = {_worse(gauge)}" for gauge in Gauges._fields
-)
+_KEEP_WORST = "INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (step, time, node) DO UPDATE SET "
+_KEEP_WORST += ", ".join(f"{gauge} = {_worse(gauge)}" for gauge in Gauges._fields)
 
 
 @dataclass

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 from ....plugins.module_utils.text import printable
 from ...common.ladders import DOWN
 from ...common.messages.measurements import Series
-from ..cluster import Cluster
-from ..nodes import Node, State
-from ..queue.model import Attempt, Ending, Job
-from .checkpoint_log import CheckpointLog
+from ..clock import Clock
+from ..jobs.records import Attempt, Ending
+from ..nodes.records import Node, State
+from ..nodes.table import Nodes
+from ..store.store import Store
 from .gauges import Gauges, read_gauges, worst_gauges
 from .readings import Readings
 from .signs import Signs
@@ -43,37 +44,34 @@ class Glance:
 class Recorder:
     """Faults are written at once. Readings and tallies wait a moment, so that many share one commit."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._store = cluster, cluster.store
-        self.readings, self.tallies = Readings(cluster.store), Tallies(cluster.store)
-        self.checkpoints = CheckpointLog(cluster, self.tallies)
+    def __init__(self, store: Store, clock: Clock, nodes: Nodes, readings: Readings, tallies: Tallies) -> None:
+        self._store, self._clock, self.readings, self.tallies = store, clock, readings, tallies
         self.glances: dict[str, Glance] = {}
         self.faults_begun = 0
         """Since the server started."""
         self._counted: Counter[State | None] = Counter()
-        self._counted_at, self._next_flush, self._next_expiry = time.time(), 0.0, 0.0
+        self._counted_at, self._next_flush = clock.now(), 0.0
         for row in self._store.query("SELECT id, node, name FROM faults WHERE ended IS NULL"):
             self._glance(row["node"]).faults[row["name"]] = row["id"]
-        for name in self.glances.keys() - cluster.nodes.hosts.keys():
+        for name in self.glances.keys() - nodes.hosts.keys():
             self._forget(name)
-        for node in cluster.nodes.hosts.values():
-            self._follow(node)
-        cluster.nodes.on_change.add(self._follow)
-        cluster.nodes.on_status.add(self._measure)
-        cluster.nodes.on_removed.add(lambda node: self._forget(node.name))
-        cluster.jobs.attempts.on_end.add(self._count_attempt)
-        cluster.on_tick.add(self._tick)
 
     def flush(self) -> None:
         """Write all that waits."""
-        self._count_states(time.time())
+        self._count_states(self._clock.now())
         self.readings.flush()
         self.tallies.flush()
 
     def take_window(self, node: Node, ended: float, seconds: float, series: list[Series]) -> None:
         """It has the peaks between two statuses, and what was measured while the server was away."""
-        if 0 < ended < time.time() + LONGEST_GAP:
+        if 0 < ended < self._clock.date() + LONGEST_GAP:
             self.readings.add(node.name, worst_gauges(series), ended, seconds)
+
+    def faults_of(self, node: str, limit: int) -> list[dict[str, Any]]:
+        """Newest first."""
+        return list(
+            map(dict, self._store.query("SELECT * FROM faults WHERE node = ? ORDER BY id DESC LIMIT ?", (node, limit)))
+        )
 
     def _glance(self, name: str) -> Glance:
         if name not in self.glances:
@@ -83,16 +81,16 @@ class Recorder:
 
     def _forget(self, name: str) -> None:
         if glance := self.glances.pop(name, None):
-            now = time.time()
+            now = self._clock.now()
             self._count_states(now)
             self._counted[glance.counted_as] -= 1
             self._end_faults(glance, list(glance.faults), now)
 
-    def _follow(self, node: Node) -> None:
-        if not node.compute or node.name not in self._cluster.nodes.hosts:
+    def follow(self, node: Node) -> None:
+        if not node.compute:
             self._forget(node.name)
             return
-        glance, record, now = self._glance(node.name), node.record, time.time()
+        glance, record, now = self._glance(node.name), node.record, self._clock.now()
         glance.state = node.state
         counted_as = None if record.status is None else "drained" if record.drain else glance.state
         if counted_as != glance.counted_as:
@@ -109,7 +107,7 @@ class Recorder:
         if status is None:
             return
         faults = {printable(fault.name): fault.message for fault in status.health.faults}
-        if record.silent and not record.agent_away:
+        if node.lost:
             faults[DOWN] = "it stopped reporting"
         # What happens to a drained node is an operator's doing, as likely as not.
         begun = [] if record.drain else [name for name in faults if name not in glance.faults]
@@ -117,9 +115,9 @@ class Recorder:
             self._count_watch(glance, now)
             signs = glance.signs.recent(now)
             for what in ("faults", *(f"fault {name}" for name in begun)):
-                self.tallies.add(what, 1, now, signs)
+                self.tallies.add(what, 1, signs)
         for name in begun:
-            row = (node.name, name, printable(faults[name]), now)
+            row = (node.name, name, printable(faults[name]), self._clock.date())
             glance.faults[name] = (
                 self._store.execute("INSERT INTO faults VALUES (NULL, ?, ?, ?, ?, NULL)", row).lastrowid or 0
             )
@@ -129,54 +127,56 @@ class Recorder:
 
     def _end_faults(self, glance: Glance, names: list[str], now: float) -> None:
         for name in names:
-            self._store.execute("UPDATE faults SET ended = max(began, ?) WHERE id = ?", (now, glance.faults.pop(name)))
+            self._store.execute(
+                "UPDATE faults SET ended = max(began, ?) WHERE id = ?", (self._clock.date(), glance.faults.pop(name))
+            )
             glance.watched = now
 
-    def _measure(self, node: Node) -> None:
-        glance, status, now = self.glances.get(node.name), node.record.status, time.time()
+    def measure(self, node: Node) -> None:
+        """Take in the fresh results of the node's checks."""
+        glance, status, now = self.glances.get(node.name), node.record.status, self._clock.now()
         if glance is None or status is None:
             return
         self._count_watch(glance, now)
-        glance.gauges = read_gauges(result.measurements for result in status.health.results)
-        glance.warnings = [printable(each.name) for each in status.health.results if each.status == "warn"]
+        glance.gauges = read_gauges(result.measurements for result in node.checks)
+        glance.warnings = [printable(each.name) for each in node.checks if each.status == "warn"]
         glance.signs.see(glance.warnings, glance.gauges, status.capacity.slots, now, _gap(glance.measured, now))
         glance.measured = now
-        self.readings.add(node.name, glance.gauges, now)
+        self.readings.add(node.name, glance.gauges, self._clock.date())
 
     def _count_watch(self, glance: Glance, now: float) -> None:
         """A rate of faults is per hour in which one could have been counted."""
         if not glance.faults and glance.counted_as != "drained":
-            self.tallies.add("watched", _gap(glance.watched, now), now, glance.signs.recent(now))
+            self.tallies.add("watched", _gap(glance.watched, now), glance.signs.recent(now))
         glance.watched = now
 
     def _count_states(self, now: float) -> None:
         seconds, self._counted_at = _gap(self._counted_at, now), now
         for state, nodes in self._counted.items():
             if state and nodes:
-                self.tallies.add(state, nodes * seconds, now)
+                self.tallies.add(state, nodes * seconds)
 
-    def _count_attempt(self, job: Job, attempt: Attempt, ending: Ending) -> None:
-        if attempt.stage != "run" or ending.outcome not in ("exited", "lost", "timeout"):
+    def count_attempt(self, attempt: Attempt, ending: Ending) -> None:
+        if ending.outcome not in ("exited", "lost", "timeout"):
             return
-        now = time.time()
+        now = self._clock.now()
         glances = filter(None, map(self.glances.get, attempt.parts))
         signs = {sign for glance in glances for sign in glance.signs.recent(now)}
-        self.tallies.add("attempts", 1, now, signs)
+        self.tallies.add("attempts", 1, signs)
         if ending.outcome == "lost" or (ending.outcome == "exited" and ending.exit_code):
-            self.tallies.add("failed", 1, now, signs)
+            self.tallies.add("failed", 1, signs)
+        self._store.defer("tallies", self.tallies.flush)
 
-    def _tick(self) -> None:
-        now, steady = time.time(), time.monotonic()
-        if steady >= self._next_flush:
-            self._next_flush = steady + FLUSH_EVERY
+    def tick(self) -> None:
+        if self._clock.now() >= self._next_flush:
+            self._next_flush = self._clock.now() + FLUSH_EVERY
             self.readings.flush()
-            self.readings.expire(now)
-        if steady >= self._next_expiry:
-            self._next_expiry = steady + 60
-            self.flush()
-            before = now - self._cluster.config.keep_events
-            self.tallies.expire(before)
-            self._store.execute("DELETE FROM faults WHERE began < ?1 AND ended < ?1", (before,))
+            self.readings.expire(self._clock.cutoff(0))
+
+    def expire(self, before: float) -> None:
+        self.flush()
+        self.tallies.expire(before)
+        self._store.execute("DELETE FROM faults WHERE began < ?1 AND ended < ?1", (before,))
 
 
 def _gap(then: float, now: float) -> float:

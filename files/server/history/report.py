@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import get_args
 
-from ..nodes import State
+from ..nodes.records import State
 from .tallies import ALL, DAY
 
 OFFENDERS = 10

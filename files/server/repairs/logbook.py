@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import sqlite3
 from collections import defaultdict
-from dataclasses import astuple, fields
+from dataclasses import astuple, fields, replace
 from typing import Any
 
 from ....plugins.module_utils.records import build, to_json
-from ..store import Store
+from ..store.store import Store
 from .policy import DAY, Incident, Repair
 
 _PLACES = ", ".join("?" * len(fields(Repair)))
@@ -22,23 +22,27 @@ class Logbook:
         self._store = store
         self.incidents: dict[str, dict[str, Incident]] = {}
         """By node and fault."""
-        self.recent: defaultdict[str, list[Repair]] = defaultdict(list)
+        self.recent: defaultdict[str, dict[int, Repair]] = defaultdict(dict)
         """By node."""
         self.open: dict[int, Repair] = {}
         for row in store.query("SELECT record FROM incidents"):
             incident = build(Incident, json.loads(row["record"]), strict=False)
             self.incidents.setdefault(incident.node, {})[incident.fault.name] = incident
-        sql = "SELECT * FROM repairs WHERE started > ? OR outcome IN ('running', 'verifying') ORDER BY id"
+        sql = "SELECT * FROM repairs WHERE counted_from > ? OR outcome IN ('running', 'verifying') ORDER BY id"
         for row in store.query(sql, (now - DAY,)):
             self._remember(Repair(**row))
 
     def all_incidents(self) -> list[Incident]:
-        return [incident for faults in self.incidents.values() for incident in faults.values()]
+        """The oldest first."""
+        every = (incident for faults in self.incidents.values() for incident in faults.values())
+        return sorted(every, key=lambda each: (each.opened, each.node, each.fault.name))
 
     def incident_of(self, repair: Repair) -> Incident | None:
         return self.incidents.get(repair.node, {}).get(repair.fault)
 
-    def save_incident(self, incident: Incident) -> None:
+    def save_incident(self, incident: Incident, **changes: Any) -> None:
+        """Open an incident, or change one."""
+        incident = replace(incident, **changes)
         self.incidents.setdefault(incident.node, {})[incident.fault.name] = incident
         self._store.execute(
             "REPLACE INTO incidents VALUES (?, ?, ?)", (incident.node, incident.fault.name, to_json(incident))
@@ -50,32 +54,39 @@ class Logbook:
             del self.incidents[incident.node]
         self._store.execute("DELETE FROM incidents WHERE node = ? AND fault = ?", (incident.node, incident.fault.name))
 
-    def add(self, repair: Repair) -> None:
-        """Give the repair its id."""
+    def add(self, repair: Repair) -> Repair:
+        """Store a new repair, and return it with its id."""
         cursor = self._store.execute(f"INSERT INTO repairs VALUES ({_PLACES})", (None, *astuple(repair)[1:]))
-        repair.id = cursor.lastrowid or 0
-        self._remember(repair)
+        return self._remember(replace(repair, id=cursor.lastrowid or 0))
 
-    def save(self, repair: Repair, output: str | None = None) -> None:
+    def update(self, repair: Repair, **changes: Any) -> Repair:
+        repair = replace(repair, **changes)
         self._store.execute(f"REPLACE INTO repairs VALUES ({_PLACES})", astuple(repair))
-        if output is not None:
-            self._store.execute("REPLACE INTO repair_output VALUES (?, ?)", (repair.id, output))
-        if not repair.open:
-            self.open.pop(repair.id, None)
+        return self._remember(repair)
+
+    def keep_output(self, repair: Repair, output: str) -> None:
+        self._store.execute(
+            "REPLACE INTO repair_output VALUES (?, ?)", (repair.id, output.encode(errors="replace").decode())
+        )
+
+    def repaired_since(self, date: float) -> int:
+        sql = "SELECT count(*) FROM repairs WHERE started >= ? AND outcome = 'repaired'"
+        return int(self._store.query(sql, (date,))[0][0])
 
     def strike(self, repair: Repair) -> None:
         """Forget a repair that never began."""
-        del self.open[repair.id]
-        self.recent[repair.node].remove(repair)
+        del self.open[repair.id], self.recent[repair.node][repair.id]
         self._store.execute("DELETE FROM repairs WHERE id = ?", (repair.id,))
 
-    def expire(self, now: float, keep: float) -> None:
-        """Drop from memory what the limits no longer count, and from the database what is older than `keep`."""
-        for repairs in self.recent.values():
-            repairs[:] = [repair for repair in repairs if repair.open or now - repair.started < DAY]
-        old = (now - max(keep, 2 * DAY),)
-        self._store.execute("DELETE FROM repair_output WHERE repair IN (SELECT id FROM repairs WHERE started < ?)", old)
-        self._store.execute("DELETE FROM repairs WHERE started < ?", old)
+    def expire(self, now: float, before: float) -> None:
+        """Drop from memory what the limits no longer count, and from the database what is also dated earlier."""
+        for node, repairs in self.recent.items():
+            self.recent[node] = {
+                key: each for key, each in repairs.items() if each.open or now - each.counted_from < DAY
+            }
+        old, values = "SELECT id FROM repairs WHERE started < ? AND counted_from < ?", (before, now - 2 * DAY)
+        self._store.execute(f"DELETE FROM repair_output WHERE repair IN ({old})", values)
+        self._store.execute(f"DELETE FROM repairs WHERE id IN ({old})", values)
 
     def listing(self, *, node: str | None = None, before: int = 2**53, limit: int = 100) -> list[dict[str, Any]]:
         """Newest first."""
@@ -88,10 +99,11 @@ class Logbook:
         row = self._store.one("SELECT * FROM repairs LEFT JOIN repair_output ON repair = id WHERE id = ?", (number,))
         return _view(row) | {"output": row["output"] or ""} if row else None
 
-    def _remember(self, repair: Repair) -> None:
-        self.recent[repair.node].append(repair)
-        if repair.open:
-            self.open[repair.id] = repair
+    def _remember(self, repair: Repair) -> Repair:
+        self.recent[repair.node][repair.id] = self.open[repair.id] = repair
+        if not repair.open:
+            del self.open[repair.id]
+        return repair
 
 
 def _view(row: sqlite3.Row) -> dict[str, Any]:

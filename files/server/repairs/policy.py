@@ -25,7 +25,7 @@ Outcome = Literal[
 ]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Incident:
     """One fault on one node, from its first report until its check passes."""
 
@@ -41,9 +41,12 @@ class Incident:
     """When an operator said to try again. That outranks the breaker, and the limits count from then."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Repair:
-    """One run of a playbook. `deadline` ends the wait for the playbook, and then the wait for the check."""
+    """One run of a playbook. `deadline` ends the wait for the playbook, and then the wait for the check.
+
+    `started` and `ended` are dates. The limits go by `counted_from`, on the steady clock.
+    """
 
     id: int
     node: str
@@ -60,6 +63,7 @@ class Repair:
     ended: float | None = None
     """When the playbook ended."""
     detail: str = ""
+    counted_from: float = 0.0
 
     @property
     def open(self) -> bool:
@@ -160,7 +164,7 @@ def _rung_after(ladder: list[Rung], tries: int) -> Rung | None:
 
 
 def _over_limit(policy: Policy, rung: Rung, repairs: Sequence[Repair], since: float) -> str:
-    recent = [repair for repair in repairs if repair.started > since and repair.outcome != "observed"]
+    recent = [repair for repair in repairs if repair.counted_from > since and repair.outcome != "observed"]
     if len(recent) >= policy.daily_limit:
         return f"the node has had {len(recent)} repairs in a day"
     disruptive = sum(repair.disruptive for repair in recent)

@@ -6,8 +6,9 @@ import itertools
 import json
 from dataclasses import dataclass
 
-from ..cluster import Cluster
-from ..history.recorder import Recorder
+from ..history.recorder import Glance
+from ..jobs.resources import Host
+from ..nodes.records import Node
 
 MOST_GROUPS = 12
 MOST_NOTES = 300
@@ -29,21 +30,20 @@ class Group:
     """JSON: the reasons of those that are not ready, by name."""
 
 
-def groups(cluster: Cluster) -> list[Group]:
-    names = [node.name for node in cluster.nodes]
-    families = [(title, list(run)) for title, run in itertools.groupby(names, lambda name: name.rstrip("0123456789"))]
-    return [_group(cluster, *family) for family in (families if 1 < len(families) <= MOST_GROUPS else [("", names)])]
+def groups(nodes: list[Node], glances: dict[str, Glance], hosts: dict[str, Host]) -> list[Group]:
+    families = [(title, list(run)) for title, run in itertools.groupby(nodes, lambda n: n.name.rstrip("0123456789"))]
+    shown = families if 1 < len(families) <= MOST_GROUPS else [("", nodes)]
+    return [_group(title, family, glances, hosts) for title, family in shown]
 
 
-def _group(cluster: Cluster, title: str, names: list[str]) -> Group:
-    glances, hosts = cluster.part(Recorder).glances, cluster.jobs.scheduler.hosts
+def _group(title: str, nodes: list[Node], glances: dict[str, Glance], hosts: dict[str, Host]) -> Group:
     cells, notes = [], dict[str, str]()
-    for name in names:
-        glance, host = glances[name], hosts.get(name)
+    for node in nodes:
+        glance, host = glances[node.name], hosts.get(node.name)
         if glance.state != "ready" or glance.warnings:
             cells.append(_CODES.get(glance.state, "w"))
             if len(notes) < MOST_NOTES:
-                notes[name] = (cluster.nodes.hosts[name].reason or ", ".join(glance.warnings))[:160]
+                notes[node.name] = (node.reason or ", ".join(glance.warnings))[:160]
         else:
             cells.append("i" if not host or not host.shares else "p" if host.free_slots > 0 else "f")
-    return Group(title, len(names), " ".join(names), "".join(cells), json.dumps(notes))
+    return Group(title, len(nodes), " ".join(node.name for node in nodes), "".join(cells), json.dumps(notes))

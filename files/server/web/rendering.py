@@ -15,8 +15,8 @@ from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 
 from ....plugins.module_utils.errors import NodemendError, Refused
+from ..access.browsers import WALL
 from ..api import Call, explain, route
-from .browsers import WALL
 from .filters import FILTERS
 
 HERE = Path(__file__).parent
@@ -77,20 +77,23 @@ def page(path: str, template: str) -> Callable[[View], View]:
         hint = get_type_hints(view).get("query")
         schema = hint and TypeAdapter(hint)
 
-        @route("GET", path, "anyone")
-        async def serve(call: Call) -> web.Response:
+        async def serve(group: object, call: Call) -> web.Response:
             if call.caller.uid is None:
                 return render(call, "sign_in.html", {}, 401)
             try:
                 # A form sends its empty fields too.
                 given = {key: value.strip() for key, value in call.request.query.items() if value.strip()}
-                return render(call, template, await view(call, *([schema.validate_python(given)] if schema else [])))
+                return render(
+                    call, template, await view(group, call, *([schema.validate_python(given)] if schema else []))
+                )
             except ValidationError as error:
                 return render(call, "error.html", {"message": explain(error)}, 400)
             except NodemendError as error:
                 status = error.status if isinstance(error, Refused) else 400
                 return render(call, "error.html", {"message": str(error)}, status)
 
+        serve.__qualname__ = view.__qualname__
+        route("GET", path, "anyone")(serve)
         return view
 
     return declare

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, get_args
 
 from ....plugins.module_utils.units import format_duration, format_size
-from ..nodes import State
+from ..nodes.records import State
 
 Row = Mapping[str, Any]
 _TOLD_BY_OTHER_RECORDS = {"gated", "drained", "repair_started", "repaired", "repair_failed", "repair_observed"}

@@ -1,8 +1,11 @@
 """Which jobs are accepted, which nodes suit them, what is kept, and what follows a bad restore."""
 
+from dataclasses import replace
+
 import pytest
 from ansible_collections.nodemend.hpc.files.server.checkpoints import matching, recovery
-from ansible_collections.nodemend.hpc.files.server.checkpoints.ledger import Checkpoint, Ledger
+from ansible_collections.nodemend.hpc.files.server.checkpoints.ledger import KEPT, NO_ATTEMPT, Checkpoint, Ledger
+from ansible_collections.nodemend.hpc.files.server.checkpoints.protocol import Round
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
 from ansible_collections.nodemend.hpc.plugins.module_utils.messages.checkpoints import Abilities, CheckpointSpec
 from ansible_collections.nodemend.hpc.plugins.module_utils.messages.jobs import JobSpec
@@ -15,12 +18,15 @@ def job(wish=None, directory="/home/a/run", **spec):
 
 
 def ledger_with(count):
-    ledger = Ledger(1, "a", 1000, "1-T", "key")
-    for number in range(1, count + 1):
-        path = ledger.add_path(f"checkpoint-{number}")
-        ledger.add_checkpoint(Checkpoint(number, path, 0, 1, [], 0, "x86_64", ["avx", "avx512f"]))
-    ledger.restoring = ledger.checkpoints[-1]
-    return ledger
+    paths = [f"1-T/checkpoint-{number}" for number in range(1, count + 1)]
+    taken = [Checkpoint(n, path, 0, 1, [], 0, "x86_64", ["avx", "avx512f"]) for n, path in enumerate(paths, 1)]
+    return Ledger(1, "a", 1000, "1-T", "key", paths, checkpoints=taken[-KEPT:], restoring=taken[-1])
+
+
+def fail_to_restore(wish, ledger, kind):
+    """The ledger of the next attempt, and the verdict."""
+    kept, verdict = recovery.after_bad_restore(wish, ledger, kind, "x")
+    return replace(ledger, checkpoints=kept, restoring=kept[-1] if kept else None), verdict
 
 
 @pytest.mark.parametrize(
@@ -57,24 +63,24 @@ def test_processes_move_only_to_a_processor_with_their_instructions():
 
 def test_two_checkpoints_and_the_latest_results_are_kept():
     ledger = ledger_with(3)
-    _, ledger.results, ledger.volume = (ledger.add_path(f"attempt-{number}") for number in (1, 2, 3))
-    assert ledger.unwanted(ledger.add_path("checkpoint-4")) == ["1-T/checkpoint-1", "1-T/attempt-1"]
-    ledger.end_attempt()
-    assert "1-T/attempt-3" in ledger.unwanted()
-    assert "1-T/attempt-2" not in ledger.unwanted()
+    paths = [*ledger.paths, "1-T/attempt-1", "1-T/attempt-2", "1-T/attempt-3", "1-T/checkpoint-4"]
+    ledger = replace(ledger, paths=paths, results=paths[-3], volume=paths[-2], round=Round(paths[-1], 1, 1))
+    assert ledger.unwanted == ["1-T/checkpoint-1", "1-T/attempt-1"]
+    assert "1-T/attempt-3" in replace(ledger, **NO_ATTEMPT).unwanted
+    assert "1-T/attempt-2" not in replace(ledger, **NO_ATTEMPT).unwanted
 
 
 def test_after_the_last_damaged_checkpoint_a_job_starts_from_the_beginning():
-    ledger = ledger_with(2)
-    assert "goes on from checkpoint 1" in recovery.after_bad_restore(CheckpointSpec(), ledger, "damaged", "x").reason
-    ledger.restoring = ledger.checkpoints[-1]
-    assert "from the beginning" in recovery.after_bad_restore(CheckpointSpec(), ledger, "damaged", "x").reason
+    ledger, verdict = fail_to_restore(CheckpointSpec(), ledger_with(2), "damaged")
+    assert "goes on from checkpoint 1" in verdict.reason
+    assert "from the beginning" in fail_to_restore(CheckpointSpec(), ledger, "damaged")[1].reason
 
 
 def test_a_last_checkpoint_that_will_not_restore_is_kept_for_a_person_to_look_at():
     ledger = ledger_with(1)
-    verdicts = [recovery.after_bad_restore(CheckpointSpec(), ledger, "unrestorable", "x") for _ in range(3)]
-    assert [verdict and verdict.state for verdict in verdicts] == [None, None, "failed"]
+    for expected in (None, None, "failed"):
+        ledger, verdict = fail_to_restore(CheckpointSpec(), ledger, "unrestorable")
+        assert (verdict and verdict.state) == expected
     assert len(ledger.checkpoints) == 1
 
 
@@ -97,7 +103,7 @@ def test_a_failed_restart_command_falls_back_but_never_throws_long_work_away():
     wish, ledger = CheckpointSpec(engine="app"), ledger_with(5)
     assert recovery.restart_failed(wish, ledger, 1, now=5)
     assert not recovery.restart_failed(wish, ledger, 1, now=500)
-    assert "goes on from checkpoint 4" in recovery.after_bad_restore(wish, ledger, "restart", "x").reason
-    ledger.restoring = ledger.checkpoints[-1]
-    assert recovery.after_bad_restore(wish, ledger, "restart", "x").state == "failed"
-    assert ledger.checkpoints == [ledger.restoring]
+    ledger, verdict = fail_to_restore(wish, ledger, "restart")
+    assert "goes on from checkpoint 4" in verdict.reason
+    ledger, verdict = fail_to_restore(wish, ledger, "restart")
+    assert (verdict.state, [each.number for each in ledger.checkpoints]) == ("failed", [4])

@@ -15,7 +15,6 @@ from ansible_collections.nodemend.hpc.files.common.ladders import Policy
 from ansible_collections.nodemend.hpc.files.common.messages.agent import Event
 from ansible_collections.nodemend.hpc.files.runner import config as runner_config
 from ansible_collections.nodemend.hpc.files.server import config as server_config
-from ansible_collections.nodemend.hpc.files.server import features
 from ansible_collections.nodemend.hpc.plugins.filter.config_text import config_text
 from ansible_collections.nodemend.hpc.plugins.filter.inert_yaml import inert_yaml
 from ansible_collections.nodemend.hpc.plugins.module_utils import state_file
@@ -31,8 +30,8 @@ from hypothesis import strategies as st
 
 from tests.properties import any_data, attempt, damaged, data_for, randoms, seeded, text_of
 
-SERVICES, FEATURES = import_all(services), import_all(features)
-SECTIONS = [kind for module in SERVICES + FEATURES for kind in getattr(module, "SECTIONS", {}).values()]
+SERVICES = import_all(services)
+SECTIONS = [kind for module in SERVICES for kind in getattr(module, "SECTIONS", {}).values()]
 OPTIONS = inventory_rules.role_options()
 DAEMON = {"server": "https://head", "ca": "/ca", "credential": "/credential", "state_dir": "/state"}
 REQUIRED = {
@@ -45,7 +44,7 @@ READERS = (
     read_client_config,
     runner_config.read_config,
     lambda path: agent_config.read_config(path, SERVICES),
-    lambda path: server_config.read_config(path, FEATURES),
+    server_config.read_config,
 )
 YAML = ("server: ", "checks: ", "\n  ", "- ", "&a ", "*a", "<<: ", "? ", "---\n", "0x", "2024-13-01", '"\\UFFFFFFFF"')
 TAGS = tuple(f"!!{tag} " for tag in ("bool", "int", "float", "timestamp", "binary", "set", "omap"))

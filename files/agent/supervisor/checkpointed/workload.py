@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import errno
-import json
 import os
 import signal
 import time
@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from .....plugins.module_utils import processes
 from .....plugins.module_utils.errors import NodemendError
 from .....plugins.module_utils.messages.checkpoints import STAGES, Instruction, Progress, Stage
-from .....plugins.module_utils.records import build, to_json
+from .....plugins.module_utils.records import build
 from ....common import job_files
 from ....common.messages.agent import AttemptOrder
 from ...checkpoints import view
@@ -240,7 +240,7 @@ class CheckpointedWorkload(LaunchingWorkload):
 
     def _tell(self) -> None:
         self._progress.round = self._saver.progress if self._saver else None
-        self.context.progress(json.loads(to_json(self._progress)))
+        self.context.progress(copy.deepcopy(self._progress))
 
 
 @contextlib.contextmanager

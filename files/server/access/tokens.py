@@ -1,0 +1,47 @@
+"""The records of users' tokens. A signed-in browser is one too, so it is listed and revoked like one."""
+
+from __future__ import annotations
+
+import sqlite3
+from dataclasses import dataclass
+from typing import Any
+
+from ..clock import Clock
+from ..store.store import Store
+from .credentials import Caller
+
+
+@dataclass
+class Tokens:
+    store: Store
+    clock: Clock
+
+    def add(self, sha256: str, label: str, owner: Caller, operator: bool, seconds: float) -> int:
+        row = (sha256, label, owner.name, owner.uid, operator, self.clock.date(), self.clock.now() + seconds)
+        return self.store.execute("INSERT INTO tokens VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0
+
+    def add_browser(self, token: int, key_sha256: str | None, parent: int | None) -> None:
+        """Mark a token as a browser's, and drop the browsers that have expired."""
+        sql = "DELETE FROM tokens WHERE id IN (SELECT token FROM browsers) AND expires < ?"
+        self.store.execute(sql, (self.clock.now(),))
+        self.store.execute("DELETE FROM browsers WHERE token NOT IN (SELECT id FROM tokens)")
+        self.store.execute("INSERT INTO browsers VALUES (?, ?, ?)", (token, key_sha256, parent))
+
+    def find(self, sha256: str) -> sqlite3.Row | None:
+        """A valid token. A browser's ends with the token that let it in."""
+        return self.store.one(
+            "SELECT * FROM tokens LEFT JOIN browsers ON token = id WHERE sha256 = ?1 AND expires > ?2"
+            " AND (parent IS NULL OR (SELECT expires FROM tokens WHERE id = parent) > ?2)",
+            (sha256, self.clock.now()),
+        )
+
+    def listing(self, caller: Caller) -> list[dict[str, Any]]:
+        sql = "SELECT id, label, user, operator, created, expires FROM tokens WHERE expires > ? AND (? OR user = ?)"
+        return [
+            {**row, "operator": bool(row["operator"]), "expires": self.clock.date(row["expires"])}
+            for row in self.store.query(sql, (self.clock.now(), caller.operator, caller.name))
+        ]
+
+    def revoke(self, number: int, caller: Caller) -> bool:
+        sql = "UPDATE tokens SET expires = 0 WHERE id = ? AND (? OR user = ?)"
+        return self.store.execute(sql, (number, caller.operator, caller.name)).rowcount > 0

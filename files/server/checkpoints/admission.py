@@ -1,0 +1,56 @@
+"""What a submission with checkpoints is checked for, and what it takes over from an earlier job."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ....plugins.module_utils.errors import Refused
+from ....plugins.module_utils.messages.jobs import JobSpec
+from ..access.credentials import Caller
+from ..jobs.records import Job
+from ..jobs.resources import Need
+from ..jobs.scheduler import Scheduler
+from ..jobs.table import Jobs, require_access
+from ..nodes.table import Nodes
+from . import matching, recovery
+from .file_server import FileServer
+from .ledger import Ledgers
+
+
+@dataclass
+class CheckpointAdmission:
+    nodes: Nodes
+    jobs: Jobs
+    scheduler: Scheduler
+    ledgers: Ledgers
+    file_server: FileServer
+
+    def complete(self, spec: JobSpec, caller: Caller) -> JobSpec:
+        """The spec to vet in place of the submitted one, for a job that goes on from another."""
+        if not spec.checkpoint or not (number := spec.checkpoint.from_job):
+            return spec
+        earlier = self.jobs.archive.get(number, whole=True)
+        require_access(number, earlier.user if earlier else None, replace(caller, operator=False))
+        if number in self.jobs.live:
+            raise Refused(409, f"job {number} has not ended; wait for it, or cancel it")
+        ledger = self.ledgers.find(number)
+        if not earlier or not ledger or not self.ledgers.existing(ledger):
+            raise Refused(409, f"job {number} has no checkpoint{' any more' if ledger and ledger.taken else ''}")
+        return recovery.continuation(earlier.spec, spec)
+
+    def accept(self, spec: JobSpec, need: Need) -> list[str]:
+        """Choose the job's engine. Refuses the job, or returns what its user should be told."""
+        if not spec.checkpoint:
+            return []
+        if not self.file_server.root:
+            raise Refused(400, "this cluster cannot checkpoint jobs: it has no job storage (see docs/checkpoints.md)")
+        hosts = self.scheduler.hosts
+        fit = (n for n in self.nodes if n.name in hosts and (spec.slurm_job or hosts[n.name].could_hold(need)))
+        return matching.settle(spec, {node.name: node.extras.checkpoints for node in fit})
+
+    def inherit(self, job: Job) -> None:
+        """Give a job that goes on from another that one's checkpoints."""
+        if job.spec.checkpoint and job.wish.from_job and (earlier := self.ledgers.find(job.wish.from_job)):
+            kept = [replace(each, failed_restores=0) for each in self.ledgers.existing(earlier)]
+            same = {name: getattr(earlier, name) for name in ("key", "taken", "delivered")}
+            self.ledgers.update(self.ledgers.of(job).job, checkpoints=kept, **same)

@@ -1,0 +1,96 @@
+"""Where an attempt of a checkpointed job may start, from which checkpoint, and what its end means for the next."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ....plugins.module_utils.messages.checkpoints import Instruction
+from ..clock import Clock
+from ..events.log import Events
+from ..jobs.records import Ending, Job
+from ..jobs.verdict import Verdict
+from ..nodes.table import Nodes
+from . import matching, recovery
+from .file_server import FileServer
+from .ledger import NO_ATTEMPT, Ledger, Ledgers, Mismatch
+from .settings import CheckpointSettings
+
+MISMATCH_RETRY = 600
+
+
+@dataclass
+class Resumption:
+    settings: CheckpointSettings
+    clock: Clock
+    events: Events
+    nodes: Nodes
+    ledgers: Ledgers
+    file_server: FileServer
+
+    def waits_for(self, job: Job) -> str:
+        """Why the job cannot start yet."""
+        if trouble := self.file_server.trouble:
+            return f"waiting: {trouble}"
+        return self.ledgers.open[job.id].delay if job.id in self.ledgers.open else ""
+
+    def objection(self, job: Job, node: str) -> str | None:
+        """Why this node will not do."""
+        able, ledger = self.nodes.hosts[node].extras.checkpoints, self.ledgers.open.get(job.id)
+        mismatch = ledger.mismatches.get(node) if ledger else None
+        if able and mismatch and able.libraries == mismatch.libraries and self.clock.now() < mismatch.until:
+            return mismatch.reason
+        latest = ledger.checkpoints[-1] if ledger and ledger.checkpoints else None
+        return matching.objection(able, job.wish.engine or "", latest)
+
+    def begin_attempt(self, job: Job) -> None:
+        ledger = self.ledgers.of(job)
+        volume, latest = ledger.path("attempt", job.record.serial), next(reversed(ledger.checkpoints), None)
+        self.ledgers.update(job.id, paths=[*ledger.paths, volume], volume=volume, returned=False, restoring=latest)
+
+    def instruction(self, job: Job, node: str) -> Instruction:
+        ledger, limit = self.ledgers.of(job), self.settings.max_copy
+        image = ledger.restoring.images[job.record.nodes.index(node)] if ledger.restoring else None
+        order, gently = ledger.round.order if ledger.round else None, bool(job.record.cancelled)
+        return Instruction(ledger.stage, ledger.volume, ledger.key, limit, image, ledger.delivered, order, gently)
+
+    def writes_are_private(self, job: Job) -> bool:
+        """Whether all that the attempt can write is its own, so that the next may start while it still lives."""
+        return job.wish.engine != "blcr" and not job.wish.writable and not self.ledgers.of(job).delivering
+
+    def note_setback(self, job: Job, kind: str, reason: str, node: str = "") -> None:
+        """Record that the attempt could not go on from its checkpoint, and decide what follows."""
+        ledger, host = self.ledgers.of(job), self.nodes.hosts.get(node)
+        if kind == "mismatch" and host and host.extras.checkpoints:
+            mismatch = Mismatch(self.clock.now() + MISMATCH_RETRY, host.extras.checkpoints.libraries, reason)
+            verdict: Verdict | None = Verdict("pending", f"{node}: {reason}")
+            self.ledgers.update(job.id, mismatches=ledger.mismatches | {node: mismatch}, verdict=verdict)
+        elif kind in ("damaged", "unrestorable", "restart") and not ledger.verdict:
+            kept, verdict = recovery.after_bad_restore(job.wish, ledger, kind, reason)
+            self.ledgers.update(
+                job.id, checkpoints=kept, verdict=verdict, mismatches={} if verdict else ledger.mismatches
+            )
+            if verdict:
+                self.events.add("checkpoint_unusable", verdict.reason, job=job.id, user=job.user)
+
+    def end_attempt(self, job: Job, ending: Ending, verdict: Verdict) -> Verdict:
+        """Have the last word on what follows."""
+        said = job.attempt.progress
+        if (cause := said.get(ending.node)) and cause.setback and self.ledgers.of(job).restoring:
+            self.note_setback(job, cause.setback, ending.reason, ending.node)
+        verdict, returned = self.ledgers.of(job).verdict or verdict, next(iter(said.values())).done == "deliver"
+        self.ledgers.update(job.id, returned=returned, **NO_ATTEMPT)
+        return Verdict("failed", ending.reason) if verdict.state == "completed" and not returned else verdict
+
+    def forget_attempt(self, job: Job) -> None:
+        self.ledgers.update(self.ledgers.of(job).job, **NO_ATTEMPT)
+
+    def end_job(self, job: Job) -> None:
+        if ledger := self.ledgers.open.get(job.id):
+            self.ledgers.update(job.id, purged=not ledger.results, mismatches={}, delay="", delayed_until=0)
+            if ledger.returned:
+                self.note_returned(job, ledger)
+
+    def note_returned(self, job: Job, ledger: Ledger) -> None:
+        """Record that the results of an ended job are back, so that the rest may go in time."""
+        keep = self.settings.keep_completed if job.record.state == "completed" else self.settings.keep
+        self.ledgers.update(job.id, returned=True, delivered=ledger.results, expires=self.clock.now() + keep)

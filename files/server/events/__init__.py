@@ -1,0 +1,1 @@
+"""The log of things that happened once."""

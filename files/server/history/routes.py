@@ -1,0 +1,73 @@
+"""The routes for the nodes' past: their measurements, and the report."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Any
+
+from ....plugins.module_utils.messages import Message
+from ...common.messages.measurements import Upload
+from ..api import Call, route
+from ..clock import Clock
+from ..nodes.table import Nodes
+from ..store import database
+from ..store.store import Store
+from .measurements import Measurements
+from .readings import Series, Span
+from .recorder import Recorder
+from .report import Report, draw_up
+
+
+@dataclass
+class Period(Message):
+    """Whole UTC days, today included."""
+
+    days: int = field(default=30, metadata={"ge": 1, "le": 366})
+
+
+@dataclass
+class Window(Message):
+    """How far back. The longer the span, the longer its steps."""
+
+    span: Span = "3h"
+
+
+@dataclass
+class HistoryRoutes:
+    state_dir: str
+    store: Store
+    clock: Clock
+    nodes: Nodes
+    measurements: Measurements
+    recorder: Recorder
+
+    @route("POST", "/v1/agent/measurements", "compute")
+    async def upload(self, call: Call, body: Upload) -> dict[str, float]:
+        """Upload windows of measurements. The answer has the server's time, for the clock check."""
+        now = self.clock.date()
+        for window in body.windows:
+            self.measurements.take(self.nodes.calling(call.caller), window, now)
+        return {"time": now}
+
+    @route("GET", "/v1/nodes/{name}/measurements", "user")
+    async def latest(self, call: Call) -> list[dict[str, Any]]:
+        """List a node's latest windows, each with the minimum, mean and maximum of every measurement."""
+        return self.measurements.of(self.nodes.one(call["name"]))
+
+    @route("GET", "/v1/nodes/{name}/history", "user")
+    async def readings(self, call: Call, query: Window) -> Series:
+        """Get a node's load, memory use, hottest sensor, slowest fan and power: the worst reading of each step."""
+        return self.recorder.readings.series(self.nodes.one(call["name"]).name, query.span, self.clock.date())
+
+    @route("GET", "/v1/report", "user")
+    async def report(self, call: Call, query: Period) -> Report:
+        """Get availability, times to repair, repeat offenders, and the signs before faults and failed jobs."""
+        self.recorder.flush()
+        await self.store.durable()
+        return await asyncio.to_thread(self._read_report, query.days)
+
+    def _read_report(self, days: int) -> Report:
+        """A year of a large cluster's faults takes long enough to delay heartbeats, so it is read beside the loop."""
+        with database.read_only(self.state_dir) as db:
+            return draw_up(db, days, self.clock.date())

@@ -1,0 +1,1 @@
+"""Jobs, from their submission through the queue and their attempts to their end."""

@@ -1,0 +1,170 @@
+"""Jobs in the database."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from ....plugins.module_utils.messages.jobs import JobSpec
+from ....plugins.module_utils.records import build, to_json
+from ....plugins.module_utils.text import printable
+from ..store.store import Store
+from .records import Attempt, Batch, Ending, Job, Record
+
+_BLANK_RECORD = vars(Record())
+_BLANK_SPEC = vars(JobSpec("/"))
+
+
+def _compact(value: object, blank: dict[str, object]) -> str:
+    return to_json({key: item for key, item in vars(value).items() if item != blank[key] or key == "directory"})
+
+
+@dataclasses.dataclass
+class Archive:
+    """Writes live jobs through, and reads any. What it returns are copies, whose specs lack the bulky parts."""
+
+    store: Store
+
+    def add(self, batch: Batch, key: str | None) -> None:
+        """Store a submission. Its bulky parts stand apart, so that listings need not read them."""
+        spec = batch.spec
+        light = _compact(dataclasses.replace(spec, environment={}, script=None, array=[]), _BLANK_SPEC)
+        bulky = [to_json(each) for each in (spec.environment, spec.script, spec.array)]
+        self.store.execute(
+            "INSERT INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (batch.id, batch.size, batch.user, batch.uid, key, batch.time, light, *bulky),
+        )
+        self.store.execute(
+            "INSERT INTO jobs SELECT ?1 + key, ?1, ?2, 'pending', NULL, '{\"index\":' || coalesce(value, 'null') || ?3"
+            " FROM json_each(?4)",
+            (batch.id, batch.user, f',"time_limit":{to_json(spec.time_limit)}}}', to_json(spec.array or [None])),
+        )
+
+    def save(self, job: Job) -> None:
+        """Store the job's record with the next commit."""
+
+        def write() -> None:
+            row = (job.record.state, job.record.ended, _compact(job.record, _BLANK_RECORD), job.id)
+            self.store.execute("UPDATE jobs SET state = ?, ended = ?, record = ? WHERE id = ?", row)
+
+        self.store.defer(job.id, write)
+
+    def add_attempt(self, job: Job, attempt: Attempt, ending: Ending, ended: float) -> None:
+        """Keep an attempt that has ended."""
+        reason = printable(f"{ending.node}: {ending.reason}" if ending.node and ending.reason else ending.reason)
+        row = (job.id, attempt.number, to_json(list(attempt.parts)), attempt.assigned, ended)
+        sql = "REPLACE INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        self.store.execute(sql, (*row, ending.outcome, ending.exit_code, reason))
+
+    def attempts(self, job: int) -> list[dict[str, Any]]:
+        """Those that ran and have ended, oldest first."""
+        sql = "SELECT number, nodes, started, ended, outcome, exit_code, reason FROM attempts WHERE job = ? ORDER BY 1"
+        return [{**row, "nodes": json.loads(row["nodes"])} for row in self.store.query(sql, (job,))]
+
+    def submitted_as(self, user: str, key: str) -> int | None:
+        """The job that this request has already made."""
+        row = self.store.one("SELECT id FROM submissions WHERE user = ? AND key = ?", (user, key))
+        return row["id"] if row else None
+
+    def owner(self, job: int) -> str | None:
+        row = self.store.one("SELECT user FROM jobs WHERE id = ?", (job,))
+        return row["user"] if row else None
+
+    def state(self, job: int) -> str | None:
+        row = self.store.one("SELECT state FROM jobs WHERE id = ?", (job,))
+        return row["state"] if row else None
+
+    def task(self, array: int, index: int) -> int | None:
+        """The id of an array's task."""
+        sql = "SELECT s.id + each.key FROM submissions AS s, json_each(indexes) AS each WHERE s.id = ? AND value = ?"
+        row = self.store.one(sql, (array, index))
+        return row[0] if row else None
+
+    def end_states(self, number: int) -> Counter[str]:
+        """Those of a job or, for an array's first task, of its tasks."""
+        sql = (
+            "SELECT state, count(*) FROM jobs WHERE ended IS NOT NULL AND"
+            " id BETWEEN ?1 AND coalesce((SELECT ?1 + size - 1 FROM submissions WHERE id = ?1), ?1) GROUP BY +state"
+        )
+        return Counter(dict(map(tuple, self.store.query(sql, (number,)))))
+
+    def count(self, state: str) -> int:
+        return int(self.store.query("SELECT count(*) FROM jobs WHERE state = ?", (state,))[0][0])
+
+    def get(self, number: int, *, whole: bool = False) -> Job | None:
+        return next(iter(self._inflate(self._rows("id = ?", (number,)), whole)), None)
+
+    def live(self) -> list[Job]:
+        return self._inflate(self._rows("ended IS NULL ORDER BY id"), whole=True)
+
+    def between(self, first: int, last: int, limit: int, *, only_bad: bool = False) -> list[Job]:
+        where = "id BETWEEN ? AND ? AND (NOT ? OR +state != 'completed') ORDER BY id LIMIT ?"
+        return self._inflate(self._rows(where, (first, last, only_bad, limit)))
+
+    def listing(
+        self,
+        live: Mapping[int, Job],
+        *,
+        before: int,
+        limit: int,
+        user: str | None,
+        state: str | None,
+        among: Collection[int] | None,
+        ended_too: bool,
+    ) -> list[Job]:
+        """Newest first. Those in `live` are taken from there."""
+        filters = {
+            "id < ?": before,
+            # The plus keeps SQLite off the user's index, when a node's few jobs are the shorter way.
+            "user = ?" if among is None else "+user = ?": user,
+            "state = ?": state,
+            "id IN (SELECT value FROM json_each(?))": None if among is None else to_json(list(among)),
+        }
+        given = {clause: value for clause, value in filters.items() if value is not None}
+        where = " AND ".join([*given, "1" if ended_too else "ended IS NULL"])
+        rows = self._rows(f"{where} ORDER BY id DESC LIMIT ?", (*given.values(), limit))
+        ended = {job.id: job for job in self._inflate(row for row in rows if row["id"] not in live)}
+        return [live.get(row["id"]) or ended[row["id"]] for row in rows]
+
+    def submitted_before(self, date: float, after: int, limit: int) -> list[range]:
+        """The ids of each of the next submissions, up to the first that is not that old."""
+        rows = self.store.query(
+            "SELECT id, size, time FROM submissions WHERE id > ? ORDER BY id LIMIT ?", (after, limit)
+        )
+        return [range(row[0], row[0] + row[1]) for row in itertools.takewhile(lambda row: row[2] < date, rows)]
+
+    def ended_before(self, jobs: range, date: float) -> bool:
+        sql = "SELECT 1 FROM jobs WHERE id BETWEEN ? AND ? AND coalesce(ended, ?3) >= ?3 LIMIT 1"
+        return not self.store.one(sql, (jobs[0], jobs[-1], date))
+
+    def forget(self, jobs: range) -> None:
+        for table, column in (("output", "job"), ("attempts", "job"), ("jobs", "id"), ("submissions", "id")):
+            self.store.execute(f"DELETE FROM {table} WHERE {column} BETWEEN ? AND ?", (jobs[0], jobs[-1]))
+
+    def _rows(self, where: str, parameters: Sequence[object] = ()) -> list[sqlite3.Row]:
+        return self.store.query(f"SELECT id, submission, record FROM jobs WHERE {where}", parameters)
+
+    def _inflate(self, rows: Iterable[sqlite3.Row], whole: bool = False) -> list[Job]:
+        batches: dict[int, Batch] = {}
+        jobs = []
+        for row in rows:
+            batch = batches.get(row["submission"]) or batches.setdefault(
+                row["submission"], self._batch(row["submission"], whole)
+            )
+            jobs.append(Job(row["id"], batch, build(Record, json.loads(row["record"]), strict=False)))
+        return jobs
+
+    def _batch(self, number: int, whole: bool) -> Batch:
+        columns = "*" if whole else "size, user, uid, time, spec"
+        (row,) = self.store.query(f"SELECT {columns} FROM submissions WHERE id = ?", (number,))
+        spec = build(JobSpec, json.loads(row["spec"]), strict=False)
+        if whole:
+            spec.environment, spec.script, spec.array = (
+                json.loads(row[name]) for name in ("environment", "script", "indexes")
+            )
+        return Batch(number, row["size"], row["user"], row["uid"], row["time"], spec)

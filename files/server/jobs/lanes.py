@@ -1,0 +1,92 @@
+"""Waiting jobs, kept so that a long queue costs the scheduler no more than a short one."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from .resources import Need
+
+_BLOCK = 256
+_ORDER, _LAST = attrgetter("order"), attrgetter("last")
+Order = tuple[float, int]
+
+
+@dataclass(eq=False, slots=True)
+class Want:
+    """A job that is free to start."""
+
+    job: int
+    user: str
+    need: Need
+    priority: int = 0
+    time_limit: float = math.inf
+    veto: Callable[[str], str | None] | None = None
+    """Why a node will not do for this job in particular."""
+    veto_kind: Hashable = None
+    """Equal for jobs whose vetoes are."""
+
+    @property
+    def order(self) -> Order:
+        return -self.priority, self.job
+
+    @property
+    def kind(self) -> Hashable:
+        """Names its lane. Time limits within a factor of two count as alike."""
+        return self.user, self.need.shape, self.veto_kind, math.frexp(min(self.time_limit, 1e99))[1]
+
+
+@dataclass(slots=True)
+class _Block:
+    wants: list[Want]
+    least_memory: int | None = None
+
+    @property
+    def last(self) -> Order:
+        return self.wants[-1].order
+
+
+@dataclass(eq=False)
+class Lane:
+    """One user's jobs that are alike but for their memory, in the order in which they are served."""
+
+    kind: Hashable
+    _blocks: list[_Block] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self._blocks)
+
+    def add(self, want: Want) -> None:
+        blocks = self._blocks
+        if blocks and want.order < blocks[-1].last:
+            block = blocks[place := bisect_left(blocks, want.order, key=_LAST)]
+            insort(block.wants, want, key=_ORDER)
+            block.least_memory = None
+            if len(block.wants) > 2 * _BLOCK:
+                blocks[place : place + 1] = _Block(block.wants[:_BLOCK]), _Block(block.wants[_BLOCK:])
+        elif blocks and len(blocks[-1].wants) < _BLOCK:
+            blocks[-1].wants.append(want)
+            blocks[-1].least_memory = None
+        else:
+            blocks.append(_Block([want]))
+
+    def remove(self, want: Want) -> None:
+        block = self._blocks[place := bisect_left(self._blocks, want.order, key=_LAST)]
+        block.wants.remove(want)
+        block.least_memory = None
+        if not block.wants:
+            del self._blocks[place]
+
+    def first(self, after: Order = (-math.inf, 0), memory: float = math.inf) -> Want | None:
+        """The next that asks for at most that much memory."""
+        for block in self._blocks[bisect_right(self._blocks, after, key=_LAST) :]:
+            if block.least_memory is None and memory < math.inf:
+                block.least_memory = min(want.need.memory for want in block.wants)
+            if (block.least_memory or 0) <= memory:
+                for want in block.wants[bisect_right(block.wants, after, key=_ORDER) :]:
+                    if want.need.memory <= memory:
+                        return want
+        return None

@@ -1,0 +1,143 @@
+"""Keeps the scheduler's picture true to the records of nodes and jobs, and starts what it places."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass, field
+
+from ...common.messages.agent import Capacity
+from ..checkpoints.resumption import Resumption
+from ..checkpoints.rounds import Rounds
+from ..clock import Clock
+from ..nodes.records import Node
+from .attempts import Attempts
+from .dependencies import Dependencies
+from .lanes import Want
+from .outcomes import Outcomes
+from .records import Job
+from .resources import Host, Share
+from .restoration import Restoration
+from .scheduler import Scheduler
+from .table import Jobs
+
+
+@dataclass
+class Queue:
+    clock: Clock
+    jobs: Jobs
+    scheduler: Scheduler
+    dependencies: Dependencies
+    restoration: Restoration
+    outcomes: Outcomes
+    attempts: Attempts
+    resumption: Resumption
+    rounds: Rounds
+    _holding: dict[Job, list[str]] = field(default_factory=dict)
+    _pass_due: bool = False
+    _next_pass: float = 0
+
+    def __post_init__(self) -> None:
+        for number in set(map(int, self.scheduler.reservations)) - self.jobs.live.keys():
+            self.scheduler.remove(number)
+
+    def follow_node(self, node: Node) -> None:
+        status, host = node.record.status, self.scheduler.hosts.get(node.name)
+        if not (status and node.compute):
+            self.scheduler.forget(node.name)
+            return
+        if not host:
+            host = Host(node.name, Capacity())
+            self.jobs.touch(self.jobs.on(node.name))
+        host.capacity, host.listening = status.capacity, node.session.polling
+        host.usable = node.state == "ready" and not status.pause
+        self.scheduler.refresh(host)
+        self._pass_due = True
+
+    def follow(self, job: Job) -> None:
+        record, self._pass_due = job.record, True
+        if record.current or job in self._holding:
+            self._follow_shares(job)
+        for batch in self.dependencies.follow(job):
+            self.jobs.touch(batch.jobs.values())
+        if record.current or record.ended is not None:
+            self.scheduler.remove(job.id)
+        elif not record.serial and (never := self.dependencies.never(job.batch)):
+            self.outcomes.finish(job, "cancelled", never)
+        elif self._held(job):
+            self.scheduler.remove(job.id)
+        else:
+            want = Want(job.id, job.user, job.batch.need, job.spec.priority, record.time_limit or math.inf)
+            if (wish := job.spec.checkpoint) or record.avoided:
+                fresh = wish and not record.serial and not wish.from_job
+                want.veto, want.veto_kind = (
+                    functools.partial(self._veto, job),
+                    wish.engine if wish and fresh else job.id,
+                )
+            self.scheduler.add(want)
+
+    def reason(self, job: Job) -> str:
+        """Why a job waits, or how it ended."""
+        before = job.record.reason
+        if job.id not in self.jobs.live or job.record.current:
+            return (job.record.current and self.attempts.trouble(job)) or before
+        want = self.scheduler.wants.get(job.id)
+        now = self._held(job) or (self.scheduler.explain(want) if want else "")
+        return "; ".join(filter(None, (now, "" if before in now else f"before: {before}")))
+
+    def obstacle(self, job: Job) -> str:
+        """Why the job can start on no node, whoever schedules it."""
+        if self.restoration.doubts(job):
+            return self.restoration.reason()
+        return self.resumption.waits_for(job) if job.spec.checkpoint else ""
+
+    def schedule(self) -> None:
+        """Start what fits, if anything has changed. The scheduler gets at most a quarter of the server's time."""
+        began = self.clock.now()
+        if self._pass_due and self.scheduler.wants and began >= self._next_pass:
+            self._pass_due = False
+            placements = self.scheduler.plan(began)
+            if (pause := 3 * (self.clock.now() - began)) > 0.005:
+                self._next_pass = self.clock.now() + pause
+                self.clock.system.later(pause + 0.002, self.jobs.archive.store.plan_commit)
+            for placement in placements:
+                job = self.jobs.live[placement.job]
+                self._holding[job] = list(placement.shares)
+                self.attempts.begin(job, placement.shares)
+
+    def tick(self) -> None:
+        """Look again at what depends on time alone, and make room for a job of higher priority."""
+        self._pass_due = True
+        running = sorted(self.jobs.checkpointed.values(), key=lambda job: (job.spec.priority, -job.id))
+        for want in self.scheduler.waiting(4) if running else ():
+            lower = [job.id for job in running if job.spec.priority < want.priority and self.rounds.can_suspend(job)]
+            leaving = [job.id for job in self._holding if job.record.current and job.attempt.ending] if lower else []
+            if victims := self.scheduler.victims(want, lower, leaving) if lower else []:
+                for victim in victims:
+                    self.rounds.suspend(self.jobs.live[victim], f"preempted by job {want.job}")
+                return
+
+    def _held(self, job: Job) -> str:
+        if job.spec.slurm_job:
+            return f"waiting for Slurm to run its job {job.spec.slurm_job}"
+        awaited = "" if job.record.serial else self.dependencies.awaits(job.batch)
+        if not awaited and job.id in job.batch.throttled:
+            return f"waiting: its array runs at most {job.spec.array_limit} at a time"
+        return awaited or self.obstacle(job)
+
+    def _veto(self, job: Job, name: str) -> str | None:
+        if (avoided := job.record.avoided.get(name)) and avoided.until > self.clock.now():
+            return avoided.reason
+        return self.resumption.objection(job, name) if job.spec.checkpoint else None
+
+    def _follow_shares(self, job: Job) -> None:
+        attempt = job.record.current
+        holding = attempt.holding if attempt else []
+        for name in set(self._holding.pop(job, ())).difference(holding):
+            self.scheduler.release(name, job.id)
+        if attempt:
+            self._holding[job] = holding
+            ends = (attempt.began or attempt.assigned) + (job.record.time_limit or math.inf)
+            for name in holding:
+                part = attempt.parts[name]
+                self.scheduler.occupy(name, job.id, Share(part.slots, part.gpus, job.spec.memory, ends))

@@ -1,0 +1,166 @@
+"""Jobs and their attempts, as the server holds them."""
+
+from __future__ import annotations
+
+from collections import Counter, OrderedDict
+from dataclasses import dataclass, field
+from typing import Final, Literal
+
+from ....plugins.module_utils.messages.checkpoints import CheckpointSpec, Progress
+from ....plugins.module_utils.messages.jobs import JobSpec, JobState
+from ...common.job_paths import output_path
+from ...common.messages.agent import AttemptStatus, Outcome
+from ..store.store import amended
+from .resources import Need
+
+
+@dataclass(eq=False)
+class Batch:
+    """One submission: a job, or the tasks of an array. Its id is that of the first."""
+
+    id: int
+    size: int
+    user: str
+    uid: int
+    time: float
+    spec: JobSpec
+    need: Need = field(default_factory=Need)
+    jobs: dict[int, Job] = field(default_factory=dict)
+    """Those that have not ended."""
+    phases: Counter[str] = field(default_factory=Counter)
+    """How many of all its jobs are in each `Record.phase`."""
+    throttled: OrderedDict[int, None] = field(default_factory=OrderedDict)
+    """The live jobs after the first `array_limit`."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One node's part in an attempt."""
+
+    slots: list[int]
+    gpus: list[int]
+    status: AttemptStatus | None = None
+    abandoned: bool = False
+    """The node is silent and the attempt goes on without its word. It is told to stop when it returns."""
+    ended: float | None = None
+    """The date by the node's account."""
+
+    @property
+    def over(self) -> bool:
+        """Whether nothing more is awaited from this node."""
+        return self.abandoned or (self.status is not None and self.status.phase == "ended")
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What ended an attempt: the first cause, not the stops that followed from it."""
+
+    outcome: Outcome
+    exit_code: int | None = None
+    reason: str = ""
+    node: str = ""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try at running a job. Nothing of the job runs until all nodes have answered and the stage is `run`."""
+
+    number: int
+    assigned: float
+    """A date."""
+    parts: dict[str, Part]
+    secret: str = ""
+    stage: Literal["prepare", "run"] = "prepare"
+    ending: Ending | None = None
+    """Once set, all nodes are told to stop."""
+    began: float = 0
+    """`assigned` on the steady clock."""
+
+    def with_part(self, name: str, **changes: object) -> Attempt:
+        return amended(self, parts=self.parts | {name: amended(self.parts[name], **changes)})
+
+    @property
+    def progress(self) -> dict[str, Progress]:
+        """Each node's latest word on its checkpoints, in the order of their ranks."""
+        return {name: part.status.progress if part.status else Progress() for name, part in self.parts.items()}
+
+    @property
+    def holding(self) -> list[str]:
+        """The nodes whose part is not over."""
+        return [name for name, part in self.parts.items() if not part.over]
+
+
+@dataclass(frozen=True)
+class Avoidance:
+    """Why a job keeps off a node, and until when."""
+
+    until: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class Record:
+    """What is stored of a job."""
+
+    state: JobState = "pending"
+    index: int | None = None
+    reason: str = ""
+    exit_code: int | None = None
+    started: float | None = None
+    ended: float | None = None
+    nodes: list[str] = field(default_factory=list)
+    time_limit: float | None = None
+    serial: int = 0
+    """The number of the latest attempt."""
+    attempts: int = 0
+    """How many attempts have run the job's code."""
+    last_run: int = 0
+    """The number of the latest of those."""
+    setbacks: dict[str, int] = field(default_factory=dict)
+    cancelled: str = ""
+    current: Attempt | None = None
+    avoided: dict[str, Avoidance] = field(default_factory=dict)
+
+    @property
+    def phase(self) -> JobState:
+        """The state for dependencies. It never goes back: a job that has once started counts as running."""
+        return self.state if self.ended is not None else "pending" if self.started is None else "running"
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    """A job and the submission that it came in. Only `Jobs.update` changes the record."""
+
+    id: int
+    batch: Batch
+    record: Final[Record]
+
+    @property
+    def spec(self) -> JobSpec:
+        """What was asked for."""
+        return self.batch.spec
+
+    @property
+    def user(self) -> str:
+        """Whose it is."""
+        return self.batch.user
+
+    @property
+    def attempt(self) -> Attempt:
+        """The attempt of a job that is known to have one."""
+        assert self.record.current
+        return self.record.current
+
+    @property
+    def wish(self) -> CheckpointSpec:
+        """How a job that is known to want checkpoints wants them."""
+        assert self.spec.checkpoint
+        return self.spec.checkpoint
+
+    @property
+    def output_file(self) -> str | None:
+        """Where the job writes its output, if not to the server."""
+        spec, first = self.spec, next(iter(self.record.nodes), "")
+        return spec.output and output_path(
+            spec.output, spec, self.id, self.user, first, self.batch.id, self.record.index
+        )

@@ -1,0 +1,248 @@
+"""Decides which job goes where. It does no I/O and reads no clock.
+
+Jobs go by priority; within one, users take turns, each with their oldest job. A job that does not fit has nodes
+reserved for it, and later jobs use those only if their time limit ends before it could start anyway.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import math
+from bisect import bisect_left
+from collections.abc import Collection, Hashable, Iterable, Iterator, MutableMapping
+from dataclasses import dataclass
+from operator import attrgetter
+
+from .lanes import Lane, Want
+from .resources import Host, Need, Share
+
+MAX_RESERVATIONS = 16
+Rank = tuple[int, float, int, int]
+
+
+@dataclass
+class Placement:
+    """A share of each of the job's nodes."""
+
+    job: int
+    shares: dict[str, Share]
+
+
+@dataclass(frozen=True)
+class Reservation:
+    """The nodes that a job keeps to from pass to pass, so that what comes free on them adds up."""
+
+    since: int
+    """Its place in line, which it has even while there are no nodes to reserve."""
+    nodes: list[str]
+
+
+class Scheduler:
+    """The hosts, and the jobs that wait for them. All that it remembers besides is in the two mappings."""
+
+    def __init__(self, turns: MutableMapping[str, int], reservations: MutableMapping[str, Reservation]) -> None:
+        self._turns, self.reservations = turns, reservations
+        self._ticket = itertools.count(max([0, *turns.values(), *(each.since for each in reservations.values())]) + 1)
+        self.hosts: dict[str, Host] = {}
+        self._usable: list[Host] = []
+        self._open: list[Host] = []
+        self._lanes: dict[Hashable, Lane] = {}
+        self.wants: dict[int, Want] = {}
+        self._explained: dict[Hashable, str] = {}
+
+    def refresh(self, host: Host) -> None:
+        """Take in a new host, or a change to one."""
+        self.hosts[host.name] = host
+        self._explained.clear()
+        for hosts, belongs in ((self._usable, host.usable), (self._open, _is_open(host))):
+            place = bisect_left(hosts, host.order, key=attrgetter("order"))
+            if (place < len(hosts) and hosts[place] is host) != belongs:
+                hosts.insert(place, host) if belongs else hosts.pop(place)
+
+    def forget(self, name: str) -> None:
+        """Drop a host that is gone for good."""
+        if host := self.hosts.get(name):
+            host.usable = False
+            self.refresh(host)
+            del self.hosts[name]
+
+    def add(self, want: Want) -> None:
+        """Queue a job. One that is queued already keeps its reservation."""
+        self._unqueue(want.job)
+        self.wants[want.job], kind = want, want.kind
+        (self._lanes.get(kind) or self._lanes.setdefault(kind, Lane(kind))).add(want)
+        if want.user not in self._turns:
+            self._turns[want.user] = next(self._ticket)
+
+    def remove(self, job: int) -> None:
+        """Take a job out of the queue, if it is there."""
+        self._unqueue(job)
+        if str(job) in self.reservations:
+            del self.reservations[str(job)]
+
+    def occupy(self, name: str, job: int, share: Share) -> None:
+        """Record that a job holds part of a host."""
+        if (host := self.hosts.get(name)) and host.shares.get(job) != share:
+            host.give_back(job)
+            host.take(job, share)
+            self.refresh(host)
+
+    def release(self, name: str, job: int) -> None:
+        """Give back what a job holds of a host."""
+        if host := self.hosts.get(name):
+            host.give_back(job)
+            self.refresh(host)
+
+    def plan(self, now: float) -> list[Placement]:
+        """Start all that may start now."""
+        self._explained.clear()
+        placements: list[Placement] = []
+        reserved: dict[str, float] = {}
+        reservations, stuck = 0, set[Lane]()
+        heap: list[tuple[Rank, int, Want, float]] = []
+        ties = itertools.count()
+
+        def push(want: Want | None, most_memory: float = math.inf) -> None:
+            if want:
+                heapq.heappush(heap, (self._rank(want), next(ties), want, most_memory))
+
+        for job in self.reservations if self._open else ():
+            # A job with a reservation is looked at wherever it stands in its lane, and leads on to no other.
+            push(self.wants.get(int(job)), -1)
+        for each in self._lanes.values() if self._open else ():
+            push(each.first())
+        while heap and self._open:
+            rank, _, want, most_memory = heapq.heappop(heap)
+            if (lane := self._lanes.get(want.kind)) is None:
+                continue
+            if want.job not in self.wants:
+                pass
+            elif rank != self._rank(want):
+                push(want, most_memory)
+                continue
+            elif hosts := self._find(want, want.need, self._among(want.need, open_only=True), reserved, now):
+                placements.append(self._place(want, hosts, now))
+            else:
+                first = most_memory < 0 or (lane not in stuck and str(want.job) not in self.reservations)
+                if first and reservations < MAX_RESERVATIONS:
+                    reservations += self._reserve(want, reserved, now)
+                stuck.add(lane)
+                most_memory = most_memory if most_memory < 0 else self._memory_on_offer(want, lane, reserved, now)
+            push(lane.first(want.order, most_memory) if most_memory >= 0 else None, most_memory)
+        return placements
+
+    def waiting(self, count: int) -> list[Want]:
+        """The first job of each kind, as many as would be served first."""
+        return heapq.nsmallest(count, filter(None, map(Lane.first, self._lanes.values())), key=self._rank)
+
+    def explain(self, want: Want) -> str:
+        """Why the job has not started."""
+        key = want.need, want.veto_kind
+        if key not in self._explained:
+            self._explained[key] = self._lack(want)
+        holders = sorted(int(job) for job, each in self.reservations.items() if each.nodes and int(job) != want.job)
+        others = ", ".join(map(str, holders[:3]))
+        return self._explained[key] or (f"the free nodes are reserved for job {others}" if others else "about to start")
+
+    def victims(self, want: Want, candidates: list[int], leaving: Collection[int]) -> list[int]:
+        """Which of the running `candidates`, taken in order, must go for the job to fit; none if that would not do."""
+        needed: list[list[int]] = []
+        for host in _suitable(self._among(want.need), want):
+            here = [job for job in candidates if job in host.shares]
+            enough = (
+                here[:count] for count in range(len(here) + 1) if host.has_room(want.need, {*leaving, *here[:count]})
+            )
+            if (fewest := next(enough, None)) is not None:
+                needed.append(fewest)
+        cheapest = heapq.nsmallest(want.need.nodes, needed, key=len)
+        return sorted({job for jobs in cheapest for job in jobs}) if len(cheapest) == want.need.nodes else []
+
+    def _unqueue(self, job: int) -> None:
+        if want := self.wants.pop(job, None):
+            lane = self._lanes[want.kind]
+            lane.remove(want)
+            if not lane:
+                del self._lanes[lane.kind]
+
+    def _rank(self, want: Want) -> Rank:
+        reservation = self.reservations[key] if (key := str(want.job)) in self.reservations else None
+        return -want.priority, reservation.since if reservation else math.inf, self._turns[want.user], want.job
+
+    def _among(self, need: Need, *, open_only: bool = False) -> list[Host]:
+        hosts = self._open if open_only else self._usable
+        if need.only is None or len(need.only) > len(hosts):
+            return hosts
+        named = (host for host in map(self.hosts.get, need.only) if host and host.usable)
+        return sorted(filter(_is_open, named) if open_only else named, key=attrgetter("order"))
+
+    def _lack(self, want: Want) -> str:
+        need = want.need
+
+        def enough(hosts: Iterable[Host]) -> bool:
+            return next(itertools.islice(hosts, need.nodes - 1, None), None) is not None
+
+        if not enough(host for host in self._among(need) if host.could_hold(need)):
+            able = [host.usable for host in self.hosts.values() if host.could_hold(need)]
+            counts = f"{sum(able)} of the {len(able)}"
+            return f"waiting for nodes: it needs {need.nodes}, and {counts} that suit it can take jobs"
+        if want.veto and not enough(_suitable(self._among(need), want)):
+            able_hosts = (host for host in self._among(need) if host.could_hold(need))
+            vetoes = (f"{host.name}: {why}" for host in able_hosts if (why := want.veto(host.name)))
+            return f"waiting for other nodes: {'; '.join(itertools.islice(vetoes, 3))}"
+        roomy = (host for host in self._among(need, open_only=True) if host.free_memory >= need.memory)
+        free = enough(host for host in _suitable(roomy, want) if host.has_room(need))
+        return "" if free else f"waiting for {need} to come free"
+
+    def _find(self, want: Want, need: Need, hosts: list[Host], reserved: dict[str, float], now: float) -> list[Host]:
+        ends = now + want.time_limit
+        free = (
+            host
+            for host in (hosts if len(hosts) >= need.nodes else ())
+            if host.free_memory >= need.memory
+            and (host.name not in reserved or ends <= reserved[host.name] < math.inf)
+            and host.has_room(need)
+        )
+        found = list(itertools.islice(_suitable(free, want, need), need.nodes))
+        return found if len(found) == need.nodes else []
+
+    def _memory_on_offer(self, want: Want, lane: Lane, reserved: dict[str, float], now: float) -> int:
+        """The most that a later job of the lane could get now, or -1."""
+        if not want.need.memory or not lane.first(want.order, want.need.memory - 1):
+            return -1
+        hosts = sorted(self._among(want.need, open_only=True), key=attrgetter("free_memory"), reverse=True)
+        found = self._find(want, want.need.shape, hosts, reserved, now)
+        return found[-1].free_memory if found else -1
+
+    def _place(self, want: Want, hosts: list[Host], now: float) -> Placement:
+        shares = {host.name: host.carve(want.need, now + want.time_limit) for host in hosts}
+        for name, share in shares.items():
+            self.occupy(name, want.job, share)
+        self.remove(want.job)
+        self._turns[want.user] = next(self._ticket)
+        return Placement(want.job, shares)
+
+    def _reserve(self, want: Want, reserved: dict[str, float], now: float) -> bool:
+        need, held = want.need, self.reservations.get(str(want.job))
+
+        def suitable(hosts: Iterable[Host | None]) -> Iterator[Host]:
+            return _suitable((host for host in hosts if host and host.usable and host.name not in reserved), want)
+
+        hosts = list(suitable(map(self.hosts.get, held.nodes if held else ())))
+        if len(hosts) < need.nodes:
+            hosts = heapq.nsmallest(
+                need.nodes, suitable(self._among(need)), key=lambda host: (host.room_at(need, now), -host.free_slots)
+            )
+        names = [host.name for host in hosts] if len(hosts) == need.nodes else []
+        self.reservations[str(want.job)] = Reservation(held.since if held else next(self._ticket), names)
+        if names:
+            reserved.update(dict.fromkeys(names, max(host.room_at(need, now) for host in hosts)))
+        return bool(names)
+
+
+def _is_open(host: Host) -> bool:
+    return host.usable and host.listening and host.free_slots > 0
+
+
+def _suitable(hosts: Iterable[Host], want: Want, need: Need | None = None) -> Iterator[Host]:
+    return (host for host in hosts if host.could_hold(need or want.need) and not (want.veto and want.veto(host.name)))

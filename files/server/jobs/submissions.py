@@ -1,0 +1,63 @@
+"""Takes a job in, or refuses it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ....plugins.module_utils.errors import Refused
+from ....plugins.module_utils.messages.jobs import JobSpec
+from ..access.credentials import Caller
+from ..checkpoints.admission import CheckpointAdmission
+from ..clock import Clock
+from ..config import Config
+from ..nodes.table import Nodes
+from ..notify.job_mail import JobMail
+from ..results.staging import Staging
+from . import admission
+from .ids import JobIds
+from .records import Batch
+from .scheduler import Scheduler
+from .table import Jobs, require_access
+
+MAX_LIVE_JOBS_PER_USER = 1_000_000
+
+
+@dataclass
+class Submissions:
+    config: Config
+    clock: Clock
+    nodes: Nodes
+    jobs: Jobs
+    ids: JobIds
+    scheduler: Scheduler
+    checkpoints: CheckpointAdmission
+    staging: Staging
+    mail: JobMail
+
+    def submit(self, spec: JobSpec, caller: Caller, key: str | None = None) -> tuple[int, list[str]]:
+        """Queue a job or an array. Returns its id and what the user should be told."""
+        assert caller.uid is not None
+        jobs, hosts = self.jobs, self.scheduler.hosts
+        if key and (earlier := jobs.archive.submitted_as(caller.name, key)):
+            return earlier, []
+        spec = self.checkpoints.complete(spec, caller)
+        admission.vet(spec, caller, self.config)
+        self.staging.vet(spec, caller)
+        need = admission.shape(spec, self.config, hosts.values())
+        for pattern in filter(None, (spec.nodelist, spec.exclude)):
+            self.nodes.named(pattern)
+        for wanted in spec.dependencies:
+            require_access(wanted.job, jobs.archive.owner(wanted.job), caller)
+        if not spec.slurm_job and not admission.is_possible(need, spec.scratch, hosts.values()):
+            unreported = (node for node in self.nodes if node.name not in hosts)
+            count = sum(need.only is None or node.name in need.only for node in unreported)
+            admission.refuse_impossible(need, spec.scratch, hosts.values(), count)
+        size = len(spec.array) or 1
+        if jobs.per_user[caller.name] + size > MAX_LIVE_JOBS_PER_USER:
+            raise Refused(400, f"a user can have at most {MAX_LIVE_JOBS_PER_USER} jobs that have not ended")
+        notes = self.checkpoints.accept(spec, need)
+        first = jobs.add(Batch(self.ids.take(size), size, caller.name, caller.uid, self.clock.date(), spec, need), key)
+        self.checkpoints.inherit(first)
+        self.staging.hold_inputs(first)
+        self.mail.submitted(first)
+        return first.id, notes

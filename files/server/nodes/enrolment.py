@@ -1,0 +1,101 @@
+"""Machines that come and go: they join with an invitation, and are forgotten once they have vanished."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ....plugins.module_utils.errors import Refused
+from ....plugins.module_utils.messages import NAME, Message
+from ....plugins.module_utils.units import format_duration
+from ..access.credentials import Credentials, Grant, digest
+from ..clock import Clock
+from ..events.log import Events
+from ..jobs.table import Jobs
+from ..store.store import Store
+from .table import Nodes
+
+MAX_LIFE = 366 * 86400
+
+
+@dataclass
+class NewInvitation(Message):
+    """Lets up to `places` machines whose names start with `prefix` join as compute nodes."""
+
+    prefix: str = field(default="", metadata={"max_length": 200, "pattern": r"^[A-Za-z0-9_.-]*$"})
+    places: int = field(default=1, metadata={"ge": 1, "le": 100_000})
+    seconds: float = field(default=3600, metadata={"gt": 0, "le": MAX_LIFE})
+    forget_after: float = field(default=3600, metadata={"gt": 0, "le": MAX_LIFE})
+
+
+@dataclass
+class Enrolment(Message):
+    """The machine keeps its new credential, and sends only the digest."""
+
+    invitation: str = field(metadata={"max_length": 200})
+    name: str = field(metadata={"pattern": NAME})
+    sha256: str = field(metadata={"pattern": "^[0-9a-f]{64}$"})
+
+
+class Enrolments:
+    """Invitations, and the nodes that used one. Their absence is timed within this run of the server."""
+
+    def __init__(
+        self, store: Store, clock: Clock, events: Events, credentials: Credentials, nodes: Nodes, jobs: Jobs
+    ) -> None:
+        self._store, self._clock, self._events = store, clock, events
+        self._credentials, self._nodes, self._jobs = credentials, nodes, jobs
+        self._enrolled = {row["name"]: row for row in store.query("SELECT * FROM enrolled")}
+        self._down_since: dict[str, float] = {}
+
+    def invite(self, sha256: str, terms: NewInvitation, user: str) -> int | None:
+        row = (sha256, terms.prefix, terms.places, terms.forget_after, user, self._clock.now() + terms.seconds)
+        return self._store.execute("INSERT INTO invitations VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).lastrowid
+
+    def invitations(self) -> list[dict[str, Any]]:
+        sql = "SELECT id, prefix, places, forget_after, user, expires FROM invitations WHERE expires > ? AND places > 0"
+        rows = self._store.query(sql, (self._clock.now(),))
+        return [{**row, "expires": self._clock.date(row["expires"])} for row in rows]
+
+    def withdraw(self, number: int) -> bool:
+        return self._store.execute("DELETE FROM invitations WHERE id = ?", (number,)).rowcount > 0
+
+    def enrol(self, machine: Enrolment) -> None:
+        store, name, sql = self._store, machine.name, "SELECT * FROM invitations WHERE sha256 = ? AND expires > ?"
+        invitation = store.one(sql, (digest(machine.invitation), self._clock.now()))
+        if invitation is None:
+            raise Refused(
+                401, "the invitation is wrong, expired or revoked; make one with `nodemend invitation create`"
+            )
+        self._credentials.refresh()
+        holder = self._credentials.holder(machine.sha256)
+        if holder and holder.name == name:
+            return
+        if not invitation["places"]:
+            raise Refused(403, "the invitation is used up")
+        if not name.startswith(invitation["prefix"]):
+            raise Refused(403, f"the invitation is for names that start with {invitation['prefix']}, not for {name}")
+        if holder := holder or self._credentials.hosts.get(name):
+            raise Refused(409, f"the cluster already has a host {holder.name}; choose another name")
+        self._credentials.add(Grant(name, machine.sha256, ["compute"]))
+        store.execute("UPDATE invitations SET places = places - 1 WHERE id = ?", (invitation["id"],))
+        store.execute("REPLACE INTO enrolled VALUES (?, ?, ?)", (name, machine.sha256, invitation["forget_after"]))
+        (self._enrolled[name],) = store.query("SELECT * FROM enrolled WHERE name = ?", (name,))
+        self._events.add("enrolled", f"it joined on invitation {invitation['id']} of {invitation['user']}", node=name)
+
+    def forget_vanished(self) -> None:
+        """One that an operator drained, or that holds a job which may still run, stays."""
+        now, revoked = self._clock.now(), []
+        down = [node for node in map(self._nodes.hosts.get, self._enrolled) if node and node.state == "down"]
+        self._down_since = {node.name: self._down_since.get(node.name, now) for node in down}
+        for node in down:
+            name, sha256, patience = self._enrolled[node.name]
+            if now - self._down_since[name] > patience and not (node.record.drain or self._jobs.on(name)):
+                del self._enrolled[name]
+                self._store.execute("DELETE FROM enrolled WHERE name = ?", (name,))
+                if self._credentials.holder(sha256):
+                    revoked.append(sha256)
+                    absence = format_duration(patience)
+                    self._events.add("forgotten", f"it had enrolled, and has been gone for {absence}", node=name)
+        if revoked:
+            self._credentials.remove(revoked)

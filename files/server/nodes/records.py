@@ -1,0 +1,128 @@
+"""What the server knows of a host that runs an agent."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Final, Literal
+
+from ....plugins.module_utils.messages.checkpoints import Abilities, StorageStatus
+from ....plugins.module_utils.messages.health import CheckResult, Fault
+from ...common.messages.agent import NodeStatus
+
+State = Literal["ready", "gated", "drained", "down"]
+
+
+@dataclass(frozen=True)
+class Drain:
+    """An operator's word, which only an operator lifts."""
+
+    reason: str
+    by: str
+    time: float
+
+
+@dataclass(frozen=True)
+class Record:
+    """The part of a node that outlives a restart of the server."""
+
+    status: NodeStatus | None = None
+    """It has the checks' results only while the node is down: they change with every sweep."""
+    boot_id: str = ""
+    drain: Drain | None = None
+    holds: dict[str, str] = field(default_factory=dict)
+    """Why automation keeps jobs away, by subject."""
+    silent: bool = False
+    """Nothing on the node has been heard by its deadline."""
+    agent_away: str = ""
+    """Why the agent is not polling, when that is known to be no failure of the node."""
+    fenced: bool = False
+    troubled_since: float | None = None
+    last_seen: float | None = None
+    """As of when it fell silent."""
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What the server reads of `NodeStatus.extras`."""
+
+    checkpoints: Abilities | None = None
+    storage: StorageStatus | None = None
+    cleared: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Session:
+    """A run of the agent, in conversation with this run of the server."""
+
+    id: str = ""
+    sequence: int = -1
+    leaving: bool = False
+    polling: bool = False
+    last_poll: object = None
+
+
+@dataclass(eq=False)
+class Node:
+    """Only `Nodes.update` changes the record. A host that has left the cluster has no duties."""
+
+    name: str
+    record: Final[Record]
+    duties: frozenset[str] = frozenset()
+    extras: Extras = field(default_factory=Extras)
+    checks: list[CheckResult] = field(default_factory=list)
+    session: Session = field(default_factory=Session)
+    last_seen: float | None = None
+    version: int = 0
+
+    @property
+    def compute(self) -> bool:
+        return "compute" in self.duties
+
+    @property
+    def faults(self) -> list[Fault]:
+        """What gates the node. In observe mode nothing does."""
+        status = self.record.status
+        return status.health.faults if status and not status.observing else []
+
+    @property
+    def lost(self) -> bool:
+        """Whether it is silent, and not because somebody stopped its agent."""
+        return self.record.silent and not self.record.agent_away
+
+    @property
+    def under_slurm(self) -> bool:
+        return self.record.status is not None and self.record.status.capacity.scheduler == "slurm"
+
+    @property
+    def state(self) -> State:
+        """The first that holds of down, drained, gated and ready."""
+        return next(self._conditions())[0]
+
+    @property
+    def reason(self) -> str:
+        """All that keeps jobs away."""
+        return "; ".join(reason for _, reason in self._conditions() if reason)
+
+    def _conditions(self) -> Iterator[tuple[State, str]]:
+        record, status = self.record, self.record.status
+        if status is None:
+            yield "down", "its agent has never reported"
+        elif record.agent_away or record.silent:
+            yield "down", record.agent_away or ("silent, and fenced" if record.fenced else "it has stopped reporting")
+        if record.drain:
+            yield "drained", record.drain.reason
+        for fault in self.faults:
+            yield "gated", f"{fault.name}: {fault.message}"
+        for reason in record.holds.values():
+            yield "gated", reason
+        if self.compute and status and not status.health.swept and not status.observing:
+            yield "gated", "its first sweep of checks has not ended"
+        would = status.health.faults if status and status.observing else []
+        yield "ready", "; ".join(f"would be gated by {fault.name}: {fault.message}" for fault in would)
+
+
+def natural_order(name: str) -> str:
+    """A key that puts n2 before n10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name) + f" {name}"

@@ -1,0 +1,160 @@
+"""The routes for nodes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ....plugins.module_utils.errors import Refused
+from ....plugins.module_utils.messages import Message
+from ....plugins.module_utils.ranges import fold
+from ..api import Call, route
+from ..clock import Clock
+from ..events.log import Events
+from ..jobs.attempts import Attempts
+from ..jobs.scheduler import Scheduler
+from ..jobs.table import Jobs
+from .clearing import Clearing
+from .liveness import Liveness
+from .records import Drain, Node, State
+from .table import Nodes
+
+
+@dataclass
+class Listing(Message):
+    """`nodes` is a pattern such as `n[1-4]`."""
+
+    nodes: str | None = field(default=None, metadata={"max_length": 65536})
+    state: State | None = None
+
+
+@dataclass
+class Selection(Message):
+    """`nodes` is a pattern such as `n[1-4]`."""
+
+    nodes: str = field(metadata={"max_length": 1 << 20})
+
+
+@dataclass
+class Draining(Selection):
+    """The reason is shown to all users."""
+
+    reason: str = field(metadata={"pattern": r"\S", "max_length": 1000})
+
+
+@dataclass
+class FaultSelection(Selection):
+    """`fault` is a fault's name, such as `kernel_log` or `mount:/home`."""
+
+    fault: str = field(metadata={"min_length": 1, "max_length": 512})
+
+
+@dataclass
+class NodeRoutes:
+    clock: Clock
+    events: Events
+    nodes: Nodes
+    liveness: Liveness
+    clearing: Clearing
+    jobs: Jobs
+    scheduler: Scheduler
+    attempts: Attempts
+
+    def summary(self, node: Node) -> dict[str, Any]:
+        """What a listing shows."""
+        status, host = node.record.status, self.scheduler.hosts.get(node.name)
+        slots = status.capacity.slots if status else 0
+        return {
+            "name": node.name,
+            "state": node.state,
+            "reason": node.reason,
+            "faults": [fault.name for fault in node.faults],
+            "drain": node.record.drain,
+            "slots": slots,
+            "slots_used": slots - host.free_slots if host else 0,
+            "jobs": [job.id for job in self.jobs.on(node.name)],
+            "labels": status.capacity.labels if status else [],
+            "scheduler": status.capacity.scheduler if status else None,
+            "last_seen": node.last_seen,
+        }
+
+    @route("GET", "/v1/nodes", "user", "runner")
+    async def list_nodes(self, call: Call, query: Listing) -> list[dict[str, Any]]:
+        """List the compute nodes."""
+        nodes = self.nodes.named(query.nodes) if query.nodes else self.nodes
+        return [self.summary(node) for node in nodes if query.state in (None, node.state)]
+
+    @route("GET", "/v1/nodes/{name}", "user", "runner")
+    async def show(self, call: Call) -> dict[str, Any]:
+        """Show one node with its checks."""
+        node = self.nodes.one(call["name"])
+        record, status = node.record, node.record.status
+        return self.summary(node) | {
+            "checks": node.checks,
+            "fault_details": node.faults,
+            "memory": status.capacity.memory if status else 0,
+            "gpus": status.capacity.gpus if status else 0,
+            "observing": bool(status and status.observing),
+            "foreign_jobs": status.foreign_jobs if status else [],
+            "holds": record.holds,
+            "fenced": record.fenced,
+            "boot_id": record.boot_id,
+        }
+
+    @route("POST", "/v1/nodes/drain", "operator")
+    async def drain(self, call: Call, body: Draining) -> dict[str, list[str]]:
+        """Keep new jobs off nodes. Their running jobs go on."""
+        nodes = self.nodes
+        changed = [
+            node for node in nodes.named(body.nodes) if not node.record.drain or node.record.drain.reason != body.reason
+        ]
+        for node in changed:
+            self.events.add("drain", f"{call.caller.name} drained it: {body.reason}", node=node.name)
+            nodes.update(node, drain=Drain(body.reason, call.caller.name, self.clock.date()))
+        return {"changed": [node.name for node in changed]}
+
+    @route("POST", "/v1/nodes/resume", "operator")
+    async def resume(self, call: Call, body: Selection) -> dict[str, Any]:
+        """Lift a drain. A node that has a fault stays gated."""
+        chosen = self.nodes.named(body.nodes)
+        changed = [node for node in chosen if node.record.drain]
+        for node in changed:
+            self.events.add("resume", f"{call.caller.name} lifted its drain", node=node.name)
+            self.nodes.update(node, drain=None)
+        not_ready = {node.name: node.reason for node in chosen if node.state != "ready"}
+        return {"changed": [node.name for node in changed], "not_ready": not_ready}
+
+    @route("POST", "/v1/nodes/fence", "operator")
+    async def fence(self, call: Call, body: Selection) -> dict[str, list[str]]:
+        """Vouch that nothing runs on nodes that are down, so that their jobs may start elsewhere."""
+        if not all(node.session.id for node in self.nodes.named(body.nodes)):
+            await self.clock.system.sleep(max(self.liveness.roll_call_left(), 0))
+        chosen = self.nodes.named(body.nodes)
+        for node in chosen:
+            if node.state != "down" and node.session.polling:
+                raise Refused(409, f"{node.name} is still reporting, so its jobs are running; drain it, or cancel them")
+            if node.state != "down":
+                raise Refused(409, f"{node.name} may yet report; fence it once `nodemend nodes` shows it as down")
+        changed = [node for node in chosen if not node.record.fenced]
+        for node in changed:
+            self.attempts.fence(node, f"{call.caller.name} says that nothing runs on it")
+        return {"changed": [node.name for node in changed]}
+
+    @route("POST", "/v1/nodes/clear", "operator")
+    async def clear(self, call: Call, body: FaultSelection) -> dict[str, list[str]]:
+        """Say that the cause of a fault is gone. Each node returns once that check and its test job pass."""
+        named = self.nodes.named(body.nodes)
+        chosen = [node for node in named if body.fault in _faults(node)]
+        if not chosen:
+            present = sorted({fault for node in named for fault in _faults(node)})
+            others = f"the faults there are {', '.join(present)}" if present else "there is no fault there at all"
+            raise Refused(404, f"no fault {body.fault!r} on {fold(node.name for node in named)[:200]}; {others[:500]}")
+        for node in chosen:
+            self.events.add("clear", f"{call.caller.name} cleared {body.fault}", node=node.name)
+            self.clearing.clear(node, body.fault)
+        return {"changed": [node.name for node in chosen]}
+
+
+def _faults(node: Node) -> list[str]:
+    """Also those of a node that only observes."""
+    return [fault.name for fault in node.record.status.health.faults] if node.record.status else []

@@ -1,0 +1,161 @@
+"""The running server's way to its database: all that changes in one turn of the loop shares one commit."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import os
+import sqlite3
+from collections.abc import Callable, Hashable, Iterable, Iterator, MutableMapping, Sequence
+from typing import Any, NoReturn, TypeVar
+
+from ....plugins.module_utils.records import build, to_json
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+def amended(record: T, **changes: object) -> T:
+    """A frozen record with some fields changed. It is `dataclasses.replace` at a tenth of the cost."""
+    new = object.__new__(type(record))
+    new.__dict__.update(record.__dict__, **changes)
+    assert len(new.__dict__) == len(record.__dict__), f"{type(record).__name__} lacks one of {changes.keys()}"
+    return new
+
+
+def fail_stop(error: Exception) -> NoReturn:
+    """Exit, since memory holds half a step or what the disk does not. A fresh start from the disk loses nothing."""
+    log.critical("stopping, because a change could not be completed and saved: %s", error, exc_info=error)
+    os._exit(1)
+
+
+class Store:
+    """Memory runs ahead of the disk, so no answer leaves the server before `durable` returns."""
+
+    def __init__(self, db: sqlite3.Connection, later: Callable[[float, Callable[[], None]], None]) -> None:
+        self._db, self._call_later = db, later
+        self.before_commit: Callable[[], None] = lambda: None
+        """Takes the steps that follow from this turn's changes."""
+        self._deferred: dict[Hashable, Callable[[], object]] = {}
+        self._waiters: list[asyncio.Future[None]] = []
+        self._commit_due = False
+        self._data_version = self._read_data_version()
+
+    def execute(self, sql: str, parameters: Sequence[object] = ()) -> sqlite3.Cursor:
+        """Write."""
+        return self._write(self._db.execute, sql, parameters)
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        """Write many rows."""
+        self._write(self._db.executemany, sql, rows)
+
+    def defer(self, key: Hashable, write: Callable[[], object]) -> None:
+        """Call `write` once before the next commit or query, however often the thing named `key` changes till then."""
+        self._deferred[key] = write
+        self.plan_commit()
+
+    def query(self, sql: str, parameters: Sequence[object] = ()) -> list[sqlite3.Row]:
+        """Read."""
+        self._flush()
+        return self._db.execute(sql, parameters).fetchall()
+
+    def one(self, sql: str, parameters: Sequence[object] = ()) -> sqlite3.Row | None:
+        """Read the first row."""
+        return next(iter(self.query(sql, parameters)), None)
+
+    def saved(self, subject: str, kind: type[T]) -> Saved[T]:
+        """The small records of one subject."""
+        return Saved(self, subject, kind)
+
+    def changed_by_others(self) -> bool:
+        """Whether another process has written since the last call."""
+        before, self._data_version = self._data_version, self._read_data_version()
+        return before != self._data_version
+
+    def plan_commit(self) -> None:
+        """End this turn of the loop with a commit."""
+        if not self._commit_due:
+            self._commit_due = True
+            self._call_later(0, self._commit_or_stop)
+
+    def commit(self) -> None:
+        if self._commit_due:
+            self.before_commit()
+            self._flush()
+            self._db.commit()
+            self._commit_due = False
+            waiters, self._waiters = self._waiters, []
+            for waiter in waiters:
+                if not waiter.done():
+                    waiter.set_result(None)
+
+    async def durable(self) -> None:
+        """Return when all that was written so far is on the disk."""
+        if self._commit_due:
+            self._waiters.append(asyncio.get_running_loop().create_future())
+            await self._waiters[-1]
+
+    def close(self) -> None:
+        """Commit and close."""
+        self.commit()
+        self._db.close()
+
+    def _read_data_version(self) -> int:
+        return int(self._db.execute("PRAGMA data_version").fetchone()[0])
+
+    def _write(self, how: Callable[[str, Any], sqlite3.Cursor], sql: str, parameters: object) -> sqlite3.Cursor:
+        self.plan_commit()
+        try:
+            if not self._db.in_transaction:
+                self._db.execute("BEGIN IMMEDIATE")
+            return how(sql, parameters)
+        except sqlite3.OperationalError as error:
+            fail_stop(error)
+
+    def _flush(self) -> None:
+        while self._deferred:
+            writes, self._deferred = self._deferred, {}
+            try:
+                for write in writes.values():
+                    write()
+            except Exception as error:
+                fail_stop(error)
+
+    def _commit_or_stop(self) -> None:
+        try:
+            self.commit()
+        except Exception as error:
+            fail_stop(error)
+
+
+class Saved(MutableMapping[str, T]):
+    """A mapping that stores each assignment. Its values are never changed in place. A lone value has the key ``""``."""
+
+    def __init__(self, store: Store, subject: str, kind: type[T]) -> None:
+        self._store, self._subject = store, subject
+        rows = store.query("SELECT key, value FROM saved WHERE subject = ?", (subject,))
+        self._values = {key: build(kind, json.loads(value), strict=False) for key, value in rows}
+
+    def __getitem__(self, key: str) -> T:
+        return self._values[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._values
+
+    def __setitem__(self, key: str, value: T) -> None:
+        if key not in self._values or self._values[key] != value:
+            self._values[key], row = value, (self._subject, key)
+            sql = "REPLACE INTO saved VALUES (?, ?, ?)"
+            self._store.defer(row, lambda: self._store.execute(sql, (*row, to_json(value))))
+
+    def __delitem__(self, key: str) -> None:
+        del self._values[key]
+        row = self._subject, key
+        self._store.defer(row, lambda: self._store.execute("DELETE FROM saved WHERE subject = ? AND key = ?", row))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)

@@ -1,0 +1,233 @@
+"""The web pages. They ask the API's own handlers, so a page shows nobody more than the API would."""
+
+from __future__ import annotations
+
+import base64
+import itertools
+import mimetypes
+import shlex
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from aiohttp import web
+
+from ....plugins.module_utils.errors import Refused
+from ....plugins.module_utils.messages import Message
+from ....plugins.module_utils.ranges import expand
+from ..api import Call, route
+from ..clock import Clock
+from ..events.log import EventListing, Events
+from ..history.checkpoint_log import CheckpointLog
+from ..history.readings import TIERS
+from ..history.recorder import Glance, Recorder
+from ..history.routes import HistoryRoutes, Period, Window
+from ..jobs.routes import JobRoutes, Listing, OutputPage, named_job
+from ..jobs.scheduler import Scheduler
+from ..nodes.routes import NodeRoutes
+from ..nodes.table import Nodes
+from ..repairs.remediation import Remediation
+from ..repairs.routes import RepairListing, RepairRoutes
+from . import charts, node_map, stories
+from .attention import Attention
+from .rendering import HEADERS, Context, address, page, render, static_files
+from .totals import totals
+
+ROWS = 100
+MOST_TILES = 40
+OUTPUT_TAIL = 64 << 10
+_WORST_FIRST = {"fail": 0, "warn": 1, "unknown": 2, "pass": 3}
+
+
+@dataclass
+class Search(Message):
+    """A job's id, a part of a node's name, or a pattern such as `n[1-4]`."""
+
+    q: str = field(default="", metadata={"max_length": 4096})
+
+
+@dataclass
+class NodeFilter(Search):
+    state: Literal["ready", "gated", "drained", "down", "troubled", "warning"] | None = None
+    fault: str | None = field(default=None, metadata={"max_length": 256})
+    skip: int = field(default=0, metadata={"ge": 0, "lt": 2**31})
+
+    def admits(self, glance: Glance) -> bool:
+        if self.fault is not None and self.fault not in glance.faults:
+            return False
+        if self.state == "troubled":
+            return glance.state in ("gated", "down")
+        return bool(glance.warnings) if self.state == "warning" else self.state in (None, glance.state)
+
+
+@dataclass
+class AttemptChoice(Message):
+    attempt: int | None = field(default=None, metadata={"ge": 1, "lt": 2**31})
+
+
+@dataclass
+class PageRoutes:
+    clock: Clock
+    events: Events
+    nodes: Nodes
+    scheduler: Scheduler
+    remediation: Remediation
+    recorder: Recorder
+    checkpoints: CheckpointLog
+    attention: Attention
+    node_api: NodeRoutes
+    job_api: JobRoutes
+    repair_api: RepairRoutes
+    history_api: HistoryRoutes
+
+    @route("GET", "/static/{name}", "anyone")
+    async def static(self, call: Call) -> web.Response:
+        """Pages ask for these by their edition, so they can be kept for good."""
+        if call["name"] not in static_files():
+            raise web.HTTPNotFound
+        headers = HEADERS | {"Cache-Control": "max-age=31536000, immutable"}
+        kind, _ = mimetypes.guess_type(call["name"])
+        return web.Response(body=static_files()[call["name"]], content_type=kind, charset="utf-8", headers=headers)
+
+    @route("GET", "/sign-in", "anyone")
+    async def sign_in(self, call: Call) -> web.Response:
+        """Its script redeems the link."""
+        return render(call, "sign_in.html", {})
+
+    @page("/", "overview.html")
+    async def overview(self, call: Call) -> Context:
+        remediation, glances, attention = self.remediation, self.recorder.glances, self.attention
+        mending = [each for each in attention.incidents() if not attention.obstacle(each)]
+        # Each drain is told twice: as the operator's deed, and as the node's new state.
+        lately = self.events.listing(call.caller, EventListing(limit=16))
+        few = len(glances) <= MOST_TILES
+        return {
+            "totals": totals(
+                self.recorder, self.scheduler, self.job_api.jobs.archive, remediation.logbook, self.clock.date()
+            ),
+            "concerns": attention.concerns(),
+            "mending": [remediation.describe(each) for each in mending[:3]],
+            "mending_count": len(mending),
+            "tiles": [(self.node_api.summary(node), glances[node.name]) for node in self.nodes] if few else [],
+            "groups": [] if few else node_map.groups(list(self.nodes), glances, self.scheduler.hosts),
+            "events": [each for each in lately if each["kind"] != "drained"][:8],
+        }
+
+    @page("/find", "error.html")
+    async def find(self, call: Call, query: Search) -> Context:
+        if query.q in self.recorder.glances:
+            raise web.HTTPFound(f"/nodes/{query.q}")
+        if query.q.isascii() and query.q.replace("_", "", 1).isdigit():
+            raise web.HTTPFound(f"/jobs/{query.q}")
+        raise web.HTTPFound(address("/nodes", q=query.q))
+
+    @page("/nodes", "nodes.html")
+    async def node_list(self, call: Call, query: NodeFilter) -> Context:
+        glances = self.recorder.glances
+        named = set(expand(query.q)) if "[" in query.q or "," in query.q else None
+        found = [
+            node
+            for node in self.nodes
+            if (query.q in node.name if named is None else node.name in named) and query.admits(glances[node.name])
+        ]
+        shown = found[query.skip : query.skip + ROWS]
+        return {
+            "query": query,
+            "states": Counter(glance.state for glance in glances.values()),
+            "found": len(found),
+            "page_size": ROWS,
+            "rows": [(self.node_api.summary(node), glances[node.name]) for node in shown],
+        }
+
+    @page("/nodes/{name}", "node.html")
+    async def node_page(self, call: Call, query: Window) -> Context:
+        if (host := self.nodes.hosts.get(call["name"])) and not host.compute:
+            raise web.HTTPFound(address("/events", node=host.name))
+        node, series = await self.node_api.show(call), await self.history_api.readings(call, query)
+        name, remediation, axis = node["name"], self.remediation, charts.time_axis(series)
+        faults = self.recorder.faults_of(name, ROWS)
+        story = stories.node_story(
+            faults,
+            await self.repair_api.list_repairs(call, RepairListing(node=name, limit=ROWS)),
+            self.events.listing(call.caller, EventListing(node=name, limit=2 * ROWS)),
+        )
+        return {
+            "node": node,
+            "checks": sorted(node["checks"], key=lambda check: _WORST_FIRST[check.status]),
+            "incidents": list(map(remediation.describe, remediation.logbook.incidents.get(name, {}).values())),
+            "jobs": await self.job_api.list_jobs(call, Listing(node=name, limit=20)),
+            "span": query.span,
+            "spans": list(TIERS),
+            "axis": axis,
+            "charts": charts.charts(series, axis, self.recorder.glances[name].gauges),
+            "bands": [
+                axis.span(each["began"], each["ended"]) for each in faults if (each["ended"] or axis.end) >= axis.start
+            ],
+            "story": story[: ROWS // 2],
+        }
+
+    @page("/jobs", "jobs.html")
+    async def job_list(self, call: Call, query: Listing) -> Context:
+        return {"query": query, **_paged(await self.job_api.list_jobs(call, replace(query, limit=ROWS + 1)))}
+
+    @page("/jobs/{job}", "job.html")
+    async def job_page(self, call: Call, query: AttemptChoice) -> Context:
+        job = await self.job_api.show(call)
+        attempt = query.attempt or named_job(self.job_api.jobs, call).record.last_run
+        size = self.job_api.outputs.size(job["id"], attempt)
+        tail = await self.job_api.output(
+            call, OutputPage(attempt=attempt, offset=max(size - OUTPUT_TAIL, 0), pinned=True)
+        )
+        checkpoints = self.checkpoints.of(job["id"])
+        return {
+            "job": job,
+            "command": shlex.join(job["command"][:200]),
+            "attempt": attempt,
+            "output": base64.b64decode(tail["base64"]).decode(errors="replace"),
+            "output_size": size,
+            "output_cut": tail["offset"] > 0,
+            "checkpoints": checkpoints,
+            "axis": charts.Axis(job["history"][0]["started"], job["ended"] or self.clock.date())
+            if job["history"]
+            else None,
+            "story": stories.job_story(job, checkpoints, self.events.listing(call.caller, EventListing(job=job["id"]))),
+        }
+
+    @page("/repairs", "repairs.html")
+    async def repair_list(self, call: Call, query: RepairListing) -> Context:
+        remediation = self.remediation
+        incidents = [each for each in remediation.logbook.all_incidents() if query.node in (None, each.node)]
+        return {
+            "query": query,
+            "brakes": await self.repair_api.show_brakes(call),
+            "incidents": list(
+                map(remediation.describe, itertools.islice(incidents, 0 if query.before < 2**53 else 20))
+            ),
+            "incident_count": len(incidents),
+            **_paged(await self.repair_api.list_repairs(call, replace(query, limit=ROWS + 1))),
+        }
+
+    @page("/repairs/{repair}", "repair.html")
+    async def repair_page(self, call: Call) -> Context:
+        if not call.caller.operator:
+            raise Refused(403, "only operators see a playbook's output")
+        return {"repair": await self.repair_api.show_repair(call)}
+
+    @page("/events", "events.html")
+    async def event_list(self, call: Call, query: EventListing) -> Context:
+        return {"query": query, **_paged(self.events.listing(call.caller, replace(query, limit=ROWS + 1)))}
+
+    @page("/report", "report.html")
+    async def report_page(self, call: Call, query: Period) -> Context:
+        report = await self.history_api.report(call, query)
+        worst = max(day.down + day.gated + day.drained for day in report.daily)
+        return {"report": report, "top": charts.round_up(worst, least=0.01)}
+
+    @page("/{elsewhere:(?!v1/).+}", "error.html")
+    async def missing(self, call: Call) -> Context:
+        raise Refused(404, f"there is no page {call.request.path[:200]}")
+
+
+def _paged(rows: list[Context]) -> Context:
+    """Of one row more than a page holds, which shows whether there are older ones."""
+    return {"rows": rows[:ROWS], "older": rows[ROWS - 1]["id"] if len(rows) > ROWS else None}
