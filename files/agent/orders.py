@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Optional
 
 from ...plugins.module_utils.errors import NodemendError
-from ...plugins.module_utils.messages.checkpoints import STAGES, STEPS, Chore, Instruction
+from ...plugins.module_utils.messages.checkpoints import STAGES, STEPS, Instruction, StorageRequest
 from ...plugins.module_utils.records import build
 from ..common.messages.agent import AttemptOrder, Orders
 
@@ -28,7 +28,7 @@ class Notices:
     clear: dict[str, str] = field(default_factory=dict)
     """The token of each order to clear a fault, by the fault's name."""
     slurm: Optional[SlurmNotice] = None
-    storage: dict[str, Chore] = field(default_factory=dict)
+    storage: dict[str, StorageRequest] = field(default_factory=dict)
     test_jobs: Optional[str] = None
     """The version of the test jobs."""
 

@@ -93,7 +93,7 @@ class SimulatedAgent:
                     if not orders["needs_status"]:
                         self.answered, pauses = time.monotonic(), backoff(8)
                     self.obey(orders["attempts"])
-                    await self.do_chores(orders["notices"].get("storage"))
+                    await self.answer_storage(orders["notices"].get("storage"))
                 except ConnectionError:
                     await asyncio.sleep(next(pauses))
         finally:
@@ -119,10 +119,10 @@ class SimulatedAgent:
         if self.outbox:
             self.news.set()
 
-    async def do_chores(self, chores):
+    async def answer_storage(self, requests):
         """As the file server: all succeed at once."""
-        if chores:
-            self.status["extras"]["storage"]["results"] = {key: {} for key in chores}
+        if requests:
+            self.status["extras"]["storage"]["results"] = {key: {} for key in requests}
             await self.report(self.polls, status=self.status)
 
     async def report_jobs(self):

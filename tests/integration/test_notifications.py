@@ -150,7 +150,7 @@ def test_a_run_of_failed_checkpoints_is_told_once(make_loopback, mailbox):
         node, storage = AgentDouble(cluster, "d0"), {"root": "/srv", "results": {}}
 
         def obey(error=""):
-            """Answer the file server's chores, and say that the job runs."""
+            """Answer the file server's requests, and say that the job runs."""
             orders = node.orders()
             storage["results"] = {key: {"error": error} for key in orders["notices"].get("storage", {})}
             attempts = [

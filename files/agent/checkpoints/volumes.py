@@ -12,7 +12,7 @@ import re
 
 from ....plugins.module_utils import btrfs
 from ....plugins.module_utils.errors import NodemendError
-from ....plugins.module_utils.messages.checkpoints import SNAPSHOT, Chore, ChoreResult
+from ....plugins.module_utils.messages.checkpoints import SNAPSHOT, StorageRequest, StorageResult
 from ....plugins.module_utils.recovery.remove import remove_tree
 from ...common import job_files
 from .task import as_error
@@ -26,16 +26,16 @@ class Volumes:
         self.root = root
 
     def problem(self) -> str:
-        """Why no chore can be done."""
+        """Why no request can be done."""
         return "" if btrfs.is_btrfs(self.root) else f"{self.root} is not on BTRFS; is it mounted?"
 
-    def do(self, chore: Chore) -> ChoreResult:
+    def do(self, request: StorageRequest) -> StorageResult:
         try:
             if problem := self.problem():
                 raise NodemendError(problem)
-            return getattr(self, f"_{chore.action}")(chore) or ChoreResult()
+            return getattr(self, f"_{request.action}")(request) or StorageResult()
         except (NodemendError, OSError) as error:
-            return ChoreResult(str(as_error(error)))
+            return StorageResult(str(as_error(error)))
 
     def _path(self, *parts: str) -> str:
         """Whatever the server says, nothing but a job's own parts is touched."""
@@ -44,39 +44,39 @@ class Volumes:
             raise NodemendError(f"{path!r} is not a name in the job storage")
         return os.path.join(self.root, path)
 
-    def _create(self, chore: Chore) -> ChoreResult:
+    def _create(self, request: StorageRequest) -> StorageResult:
         """A subvolume, empty or as a checkpoint has it."""
-        directory, volume = self._path(chore.directory), self._path(chore.directory, chore.target)
+        directory, volume = self._path(request.directory), self._path(request.directory, request.target)
         os.makedirs(directory, exist_ok=True)
         os.chmod(directory, 0o711)
         if not os.path.exists(volume):
-            if chore.source:
-                source = os.path.join(self._path(chore.source), SNAPSHOT)
+            if request.source:
+                source = os.path.join(self._path(request.source), SNAPSHOT)
                 if not os.path.lexists(source):
-                    return ChoreResult(f"the snapshot {source} is missing", source_missing=True)
+                    return StorageResult(f"the snapshot {source} is missing", source_missing=True)
                 btrfs.snapshot(source, volume, read_only=False)
             else:
                 btrfs.create(volume)
-        job_files.lay_out(volume, chore.uid)
-        return ChoreResult()
+        job_files.lay_out(volume, request.uid)
+        return StorageResult()
 
-    def _reserve(self, chore: Chore) -> None:
+    def _reserve(self, request: StorageRequest) -> None:
         with contextlib.suppress(FileExistsError):
-            os.mkdir(self._path(chore.directory, chore.target), 0o700)
+            os.mkdir(self._path(request.directory, request.target), 0o700)
 
-    def _snapshot(self, chore: Chore) -> None:
-        target = os.path.join(self._path(chore.directory, chore.target), SNAPSHOT)
+    def _snapshot(self, request: StorageRequest) -> None:
+        target = os.path.join(self._path(request.directory, request.target), SNAPSHOT)
         if not os.path.exists(target):
-            btrfs.snapshot(self._path(chore.source), target)
+            btrfs.snapshot(self._path(request.source), target)
 
-    def _remove(self, chore: Chore) -> None:
-        for name in chore.names:
-            path = self._path(chore.directory, name)
+    def _remove(self, request: StorageRequest) -> None:
+        for name in request.names:
+            path = self._path(request.directory, name)
             btrfs.delete(os.path.join(path, SNAPSHOT) if name.startswith("checkpoint") else path, recursive=True)
             if errors := remove_tree(path).errors:
                 raise NodemendError(f"cannot remove {path}: {errors[0]}")
         with contextlib.suppress(OSError):
-            os.rmdir(self._path(chore.directory))
+            os.rmdir(self._path(request.directory))
 
-    def _measure(self, chore: Chore) -> ChoreResult:
-        return ChoreResult(sizes=[remove_tree(self._path(name), dry_run=True).bytes for name in chore.names])
+    def _measure(self, request: StorageRequest) -> StorageResult:
+        return StorageResult(sizes=[remove_tree(self._path(name), dry_run=True).bytes for name in request.names])

@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 
 from ....plugins.module_utils.errors import NodemendError
-from ....plugins.module_utils.messages.checkpoints import Chore, ChoreResult, StorageStatus
+from ....plugins.module_utils.messages.checkpoints import StorageRequest, StorageResult, StorageStatus
 from ....plugins.module_utils.records import build
 from ..agent import Agent
 from ..orders import Notices
@@ -45,8 +45,8 @@ class _Service:
 
         self._agent, self._volumes = agent, Volumes(root)
         self._lock = threading.Lock()
-        self._results: dict[str, ChoreResult | None] = {}
-        self._queues: dict[str, collections.deque[tuple[str, Chore]]] = {}
+        self._results: dict[str, StorageResult | None] = {}
+        self._queues: dict[str, collections.deque[tuple[str, StorageRequest]]] = {}
         self._problem = self._volumes.problem()
         self._publish()
 
@@ -60,12 +60,12 @@ class _Service:
 
     def take(self, notices: Notices) -> None:
         with self._lock:
-            for key, chore in notices.storage.items():
+            for key, request in notices.storage.items():
                 if key not in self._results:
-                    if chore.directory not in self._queues:
-                        self._queues[chore.directory] = collections.deque()
-                        threading.Thread(target=self._work, args=[chore.directory], daemon=True).start()
-                    self._queues[chore.directory].append((key, chore))
+                    if request.directory not in self._queues:
+                        self._queues[request.directory] = collections.deque()
+                        threading.Thread(target=self._work, args=[request.directory], daemon=True).start()
+                    self._queues[request.directory].append((key, request))
             self._results = {key: self._results.get(key) for key in notices.storage}
 
     def _work(self, directory: str) -> None:
@@ -74,11 +74,11 @@ class _Service:
                 if not self._queues[directory]:
                     del self._queues[directory]
                     return
-                key, chore = self._queues[directory].popleft()
+                key, request = self._queues[directory].popleft()
             try:
-                result = self._volumes.do(build(Chore, vars(chore)))
+                result = self._volumes.do(build(StorageRequest, vars(request)))
             except NodemendError as error:
-                result = ChoreResult(f"the file server's agent is too old for this ({error}); upgrade it")
+                result = StorageResult(f"the file server's agent is too old for this ({error}); upgrade it")
             with self._lock:
                 if key in self._results:
                     self._results[key] = result

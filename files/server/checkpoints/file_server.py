@@ -7,23 +7,25 @@ import os
 import secrets
 from dataclasses import dataclass, field
 
-from ....plugins.module_utils.messages.checkpoints import Chore, ChoreResult, StorageStatus
+from ....plugins.module_utils.messages.checkpoints import StorageRequest, StorageResult, StorageStatus
 from ..jobs.table import Jobs
 from ..nodes.records import Node
 from ..nodes.table import Nodes
 from .ledger import Ledger, Ledgers
 
 
-def requests(ledger: Ledger) -> dict[str, Chore]:
+def requests(ledger: Ledger) -> dict[str, StorageRequest]:
     """All that a ledger is owed, each under a name that no other request has had. Pure."""
     owed, directory, name, now = [], ledger.directory, os.path.basename, ledger.round
     if ledger.volume and not ledger.volume_ready:
         source = ledger.restoring.path if ledger.restoring else ""
-        owed.append(Chore("create", directory, ledger.uid, name(ledger.volume), source))
+        owed.append(StorageRequest("create", directory, ledger.uid, name(ledger.volume), source))
     if now and (not now.reserved or (now.step == "dump" and not now.snapshotted)):
-        owed.append(Chore("snapshot" if now.reserved else "reserve", directory, 0, name(now.name), ledger.volume))
+        owed.append(
+            StorageRequest("snapshot" if now.reserved else "reserve", directory, 0, name(now.name), ledger.volume)
+        )
     if ledger.unwanted and not ledger.removal_paused_until:
-        owed.append(Chore("remove", directory, names=list(map(name, ledger.unwanted))))
+        owed.append(StorageRequest("remove", directory, names=list(map(name, ledger.unwanted))))
     tries = ledger.removal_failures
     return {" ".join([str(ledger.job), each.action, each.target or str(tries), *each.names]): each for each in owed}
 
@@ -36,7 +38,7 @@ class FileServer:
     jobs: Jobs
     ledgers: Ledgers
     node: Node | None = None
-    _requests: dict[int, dict[str, Chore]] = field(default_factory=dict)
+    _requests: dict[int, dict[str, StorageRequest]] = field(default_factory=dict)
     """By job. Those under 0 are measurements."""
     _candidates: set[Node] = field(default_factory=set)
     _was_well: bool = False
@@ -58,10 +60,10 @@ class FileServer:
     def _status(self) -> StorageStatus:
         return (self.node and self.node.extras.storage) or StorageStatus()
 
-    def orders(self) -> dict[str, Chore]:
+    def orders(self) -> dict[str, StorageRequest]:
         return {key: request for owed in self._requests.values() for key, request in owed.items()}
 
-    def answer(self, ledger: Ledger, action: str) -> ChoreResult | None:
+    def answer(self, ledger: Ledger, action: str) -> StorageResult | None:
         """The result of the ledger's request of that kind, once there is one."""
         results = self._status.results
         owed = requests(ledger) if results else {}
@@ -71,12 +73,12 @@ class FileServer:
         """The bytes in each subvolume, or nothing if that takes too long."""
         key = f"0 {secrets.token_hex(8)}"
         # In no job's directory, so that it delays no job's snapshot.
-        self._ask(0, {**self._requests.get(0, {}), key: Chore("measure", "", names=paths)})
+        self._ask(0, {**self._requests.get(0, {}), key: StorageRequest("measure", "", names=paths)})
         try:
             async with asyncio.timeout(patience):
                 while key not in self._status.results and not self.trouble:
                     await self.jobs.waiters.wait("storage", patience)
-                return self._status.results.get(key, ChoreResult()).sizes
+                return self._status.results.get(key, StorageResult()).sizes
         except TimeoutError:
             return []
         finally:
@@ -102,7 +104,7 @@ class FileServer:
             for batch in self.jobs.batches.values():
                 self.jobs.touch(batch.jobs.values() if batch.spec.checkpoint else ())
 
-    def _ask(self, job: int, owed: dict[str, Chore]) -> None:
+    def _ask(self, job: int, owed: dict[str, StorageRequest]) -> None:
         if owed != self._requests.pop(job, {}) and self.node:
             self.nodes.wake(self.node)
         if owed:

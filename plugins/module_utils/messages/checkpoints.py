@@ -129,7 +129,7 @@ class Progress:
 
 
 @dataclass
-class Chore:
+class StorageRequest:
     """One thing for the file server to do in one job's directory. Doing it twice does no harm."""
 
     action: Literal["create", "reserve", "snapshot", "remove", "measure"]
@@ -142,7 +142,7 @@ class Chore:
 
 
 @dataclass
-class ChoreResult:
+class StorageResult:
     error: str = ""
     source_missing: bool = False
     sizes: list[int] = field(default_factory=list)
@@ -150,8 +150,8 @@ class ChoreResult:
 
 @dataclass
 class StorageStatus:
-    """The file server's `NodeStatus.extras["storage"]`. Its chores arrive as `Orders.notices["storage"]`, by id."""
+    """The file server's `NodeStatus.extras["storage"]`. Its requests arrive as `Orders.notices["storage"]`, by id."""
 
     root: str = ""
     problem: str = ""
-    results: dict[str, ChoreResult] = field(default_factory=dict)
+    results: dict[str, StorageResult] = field(default_factory=dict)
