@@ -11,6 +11,7 @@ description:
   - Reads the host's own BMC in band, or any BMC by IPMI or Redfish, and judges each sensor as the agent does.
   - It needs no agent and no server. A host without a BMC is not an error.
 author: Nodemend contributors
+extends_documentation_fragment: [nodemend.hpc.redfish]
 requirements:
   - pyghmi for IPMI or requests for Redfish, where the module runs.
   - The Python of a Nodemend host, C(/opt/nodemend/current/bin/python), has both.
@@ -30,14 +31,6 @@ options:
   password:
     description: The account's password.
     type: str
-  fingerprint:
-    description: For Redfish, the SHA-256 of the BMC's certificate, which is then the only one trusted.
-    type: str
-  ca_file:
-    description:
-      - For Redfish, a file of the authorities that may sign the BMC's certificate.
-      - With neither this nor O(fingerprint), a public authority must have signed it. It is never left unchecked.
-    type: path
   timeout:
     description: How long the whole reading may take, such as V(90s).
     type: str

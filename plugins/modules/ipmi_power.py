@@ -12,6 +12,7 @@ description:
   - Run it on a host that reaches the BMC and has pyghmi for IPMI or requests for Redfish, usually the controller.
   - Needs no agent and no server, and does not look for running jobs. The C(power_cycle) playbook does.
 author: Nodemend contributors
+extends_documentation_fragment: [nodemend.hpc.redfish]
 requirements: [pyghmi or requests]
 attributes:
   check_mode: {description: Reads the power and switches nothing., support: full}
@@ -40,14 +41,6 @@ options:
     type: str
     choices: ["on", "off", cycled]
     required: true
-  fingerprint:
-    description: For Redfish, the SHA-256 of the BMC's certificate, which is then the only one trusted.
-    type: str
-  ca_file:
-    description:
-      - For Redfish, a file of the authorities that may sign the BMC's certificate.
-      - With neither this nor O(fingerprint), a public authority must have signed it. It is never left unchecked.
-    type: path
   timeout:
     description: How long each exchange with the BMC may take.
     type: str

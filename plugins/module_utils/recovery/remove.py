@@ -51,6 +51,8 @@ class HardLinks:
 
     def remove(self, status: os.stat_result) -> int:
         """Note that one name of the file goes, and return the space that this gives back."""
+        if status.st_nlink == 1 and not self._before:
+            return status.st_blocks * 512
         changed, names = self._before.pop(self._key(status), (status.st_ctime_ns, status.st_nlink))
         if names <= 1:
             return status.st_blocks * 512
