@@ -38,10 +38,20 @@ class _Variables:
 
     def __init__(self) -> None:
         self._values: dict[str, tuple[str, str | None]] = {}
+        self._spoilt: set[str] = set()
         self.unused: dict[str, Line] = {}
 
     def assign(self, name: str, target: str, value: str | None) -> None:
         self._values[name] = target, value
+        self._spoilt.discard(name)
+
+    def spoil(self, name: str, target: str) -> None:
+        """The line that sets it could not be converted."""
+        self.assign(name, target, None)
+        self._spoilt.add(name)
+
+    def is_spoilt(self, name: str) -> bool:
+        return name in self._spoilt
 
     def value(self, name: str, target: str) -> str:
         if name not in self._values:
@@ -102,13 +112,15 @@ def _assign(line: Line, name: str, target: str, command: str, variables: _Variab
         try:
             return variables.value(variable, target)
         except NodemendError:
+            if variables.is_spoilt(variable):
+                raise
             unknown.append(variable)
             return "1"
 
     try:
         words = split(command, value)
     except NodemendError:
-        variables.assign(name, target, None)
+        variables.spoil(name, target)
         raise
     if not all(map(_ASSIGNMENT.match, words)):
         raise NodemendError("it sets a variable for one command; put the line in a script in checks.d")

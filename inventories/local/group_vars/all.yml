@@ -33,6 +33,7 @@ nodemend_checks:
   ecc: false
   gpu: false
   hardware: false
+  hwmon: false
   infiniband: false
   io: false
   ipmi: false
@@ -41,6 +42,5 @@ nodemend_checks:
   mount: false
   network: false
   processes: false
-  sensors: false
   service: false
   shm: false

@@ -17,6 +17,7 @@ from .kinds.ecc import Ecc
 from .kinds.file import File
 from .kinds.gpu import Gpu
 from .kinds.hardware import Hardware
+from .kinds.hwmon import Hwmon
 from .kinds.infiniband import InfiniBand
 from .kinds.ipmi import Ipmi
 from .kinds.leftovers import Leftovers
@@ -26,7 +27,6 @@ from .kinds.mount import MountCheck
 from .kinds.network import Network
 from .kinds.process import ProcessRule
 from .kinds.script import Script
-from .kinds.sensors import Sensors
 from .kinds.service import Service
 from .kinds.shm import SharedMemory
 from .kinds.sockets import Socket
@@ -51,7 +51,7 @@ BUILT_IN: tuple[type[Check], ...] = (
     Gpu,
     Clock,
     Ipmi,
-    Sensors,
+    Hwmon,
     Script,
 )
 ON_REQUEST: tuple[type[Check], ...] = (File, Command, Socket, ProcessRule, Dmi)

@@ -18,10 +18,10 @@ PLAUSIBLE = (0, 125)
 
 
 @dataclass(eq=False, repr=False)
-class Sensors(SensorCheck):
+class Hwmon(SensorCheck):
     """A fan that stops only warns, since many stop when they are cool; its failure shows in a temperature."""
 
-    KIND = "sensors"
+    KIND = "hwmon"
     SWEEPS = 20
 
     _turned: set[str] = field(default_factory=set, init=False)

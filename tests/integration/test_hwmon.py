@@ -1,4 +1,4 @@
-"""The sensors check through the real psutil, in a mount namespace where made-up files stand in for the drivers'."""
+"""The hwmon check through the real psutil, in a mount namespace where made-up files stand in for the drivers'."""
 
 import json
 import os
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.skipif(os.geteuid() != 0 or os.path.exists("/dev/ipmi0"
 PROGRAM = """
 import json, pathlib, sys
 from tests.checking import check, host, write_tree
-sensors = check("sensors", shutdown=True)
+sensors = check("hwmon", shutdown=True)
 for change in json.loads(sys.argv[1]):
     write_tree(pathlib.Path("/sys/class/hwmon"), change)
     outcome = sensors.run(host())
