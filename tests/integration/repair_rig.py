@@ -119,24 +119,25 @@ class RunnerDouble:
 
 @contextlib.contextmanager
 def webhook_double():
-    """A receiver on loopback, with `url`, `received`, and `refusals` still to make."""
+    """A receiver on loopback, with `url`, `received`, and `refusals` still to make with the status `refusal`."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if server.refusals:
-                server.refusals -= 1
-                self.send_response(503)
-            else:
-                server.received.append(body)
-                self.send_response(200)
+            # As Google Chat, it takes no field that it does not know.
+            status = server.refusal if server.refusals else 200 if body.keys() == {"text"} else 400
+            server.refusals -= bool(server.refusals)
+            server.received += [body] * (status == 200)
+            self.send_response(status)
             self.end_headers()
+            self.wfile.write(b"" if status == 200 else f"no channel\nat {self.path}".encode())
 
         def log_message(self, *_):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url, server.received, server.refusals = f"http://127.0.0.1:{server.server_port}/secret", [], 0
+        server.refusal = 503
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield server

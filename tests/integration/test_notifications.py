@@ -113,6 +113,27 @@ def test_a_held_node_is_told_once_across_refusals_and_a_restart(make_loopback, m
     assert len(cluster.events(kind="held")) == 1
 
 
+@pytest.mark.parametrize(("status", "final"), [(301, True), (400, True), (404, True), (429, False), (503, False)])
+def test_a_webhook_is_tried_again_only_if_that_may_help(status, final):
+    with webhook_double() as hook, pytest.raises(channels.Undelivered) as refusal:
+        hook.refusals, hook.refusal = 1, status
+        asyncio.run(channels.post(Notify(webhook=hook.url), channels.Notice("key", "A subject", "text")))
+    assert (str(refusal.value), refusal.value.final) == (f"it answered {status} (no channel at /...)", final)
+
+
+def test_operators_learn_why_a_webhook_refuses(make_loopback, mailbox):
+    with webhook_double() as hook:
+        hook.refusals, hook.refusal = 10, 404
+        notify = {"webhook": hook.url, "mail_to": "ops@example.org", "smtp": mailbox.smtp}
+        cluster = make_loopback(nodes=("n1",), server={"notify": notify})
+        cluster.nodemend("repairs", "test-notify")
+        wait_for(lambda: len(mailbox) == 2, "the test notice, and word of the webhook")
+    (event,) = cluster.events(kind="undelivered")
+    assert event["message"].endswith("it answered 404 (no channel at /...); it is given up")
+    assert (mailbox[1][1], mailbox[1][2].strip()) == ("Nodemend: the webhook does not work", event["message"])
+    assert hook.refusals == 9
+
+
 def test_an_owner_gets_the_mail_that_was_asked_for(make_loopback, mailbox):
     cluster = make_loopback(nodes=("n1",), server={"notify": {"smtp": mailbox.smtp, "mail_domain": "example.org"}})
     name = "x\r\nBcc: eve@example.org"

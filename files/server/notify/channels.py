@@ -6,17 +6,21 @@ import asyncio
 import base64
 import email.utils
 import html
+import re
 import smtplib
 import socket
 import ssl
 from dataclasses import dataclass
 from email.message import EmailMessage
+from urllib.parse import unquote
 
 import aiohttp
 
 from .settings import Notify
 
 TIMEOUT = 15
+PASSING = (408, 425, 429)
+"""The refusals below 500 that a later try may get past."""
 
 
 @dataclass
@@ -38,20 +42,34 @@ class Undelivered(Exception):
 
 
 async def post(settings: Notify, notice: Notice) -> None:
-    """Send it as Slack's incoming webhooks expect. No error names the URL, which is a secret."""
+    """Send it as the incoming webhooks of Slack and Google Chat expect. No error names the URL, which is a secret."""
     if not settings.webhook:
         raise Undelivered("no webhook is set any more", final=True)
-    # Escaped and plain, so that a check's message cannot be a link or a mention.
-    body = {"text": html.escape(f"{notice.subject}\n{notice.text}", quote=False), "mrkdwn": False, "id": notice.key}
+    # Escaped, so that a check's message cannot be a link or a mention. Only Slack takes a field besides `text`.
+    body: dict[str, object] = {"text": html.escape(f"{notice.subject}\n{notice.text}", quote=False)}
+    if re.match(r"https://hooks\.slack(?:-gov)?\.com/", settings.webhook):
+        body["mrkdwn"] = False
+    headers = {"Idempotency-Key": notice.key, "Content-Type": "application/json; charset=UTF-8"}
     try:
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT), trust_env=True) as session,
-            session.post(settings.webhook, json=body, allow_redirects=False) as response,
+            session.post(settings.webhook, json=body, headers=headers, allow_redirects=False) as response,
         ):
             if response.status >= 300:
-                raise Undelivered(f"it answered {response.status}")
+                said = _without_secrets(await response.content.read(4096), settings.webhook)
+                final = response.status < 500 and response.status not in PASSING
+                raise Undelivered(f"it answered {response.status}{f' ({said})' if said else ''}", final=final)
     except (aiohttp.ClientError, TimeoutError) as error:
         raise Undelivered(getattr(error, "strerror", None) or type(error).__name__) from None
+
+
+def _without_secrets(answer: bytes, url: str) -> str:
+    """The start of an answer, on one line. It may repeat the path that was asked for."""
+    text = " ".join(answer.decode(errors="replace").split())
+    parts = re.findall(r"[^/?&=:@]{4,}", url.partition("://")[2])
+    for secret in sorted({*parts, *map(unquote, parts)}, key=len, reverse=True):
+        text = text.replace(secret, "...")
+    return text[:300]
 
 
 async def mail(settings: Notify, notice: Notice) -> None:
@@ -61,6 +79,8 @@ async def mail(settings: Notify, notice: Notice) -> None:
     except smtplib.SMTPRecipientsRefused as error:
         code, words = next(iter(error.recipients.values()))
         raise Undelivered(f"{code} {words.decode(errors='replace')}", final=code >= 500) from None
+    except (smtplib.SMTPSenderRefused, smtplib.SMTPDataError) as error:
+        raise Undelivered(error, final=error.smtp_code >= 550) from None
     except (OSError, UnicodeError) as error:
         raise Undelivered(error) from None
 

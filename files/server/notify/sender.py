@@ -53,6 +53,8 @@ class Sender:
             message = f"{channel}: {queued.notice.subject!r} was not delivered: {error}; "
             message += "it will be tried again" if again else "it is given up"
             self.events.add("undelivered", message, user=OPERATORS)
+            for to in self.outbox.settings.mail_to if channel == "webhook" and not again else ():
+                self.outbox.add("mail", "Nodemend: the webhook does not work", message, to)
         if again:
             self.outbox.put_off(queued, self.clock.now() + min(2 ** min(queued.tries, 10), LONGEST_PAUSE))
         else:
