@@ -30,6 +30,16 @@ def test_users_take_turns_within_a_priority():
     assert started(scheduler) == [7, 5, 1, 6, 2]
 
 
+def test_a_job_that_would_reach_into_a_hosts_closing_holds_up_no_shorter_one():
+    scheduler = scheduler_of()
+    scheduler.refresh(Host("n0", Capacity(4), usable=True, closes=1000, closes_for="maintenance"))
+    scheduler.add(long := Want(1, "a", Need(), time_limit=1010))
+    scheduler.add(Want(2, "a", Need(), time_limit=990))
+    scheduler.add(Want(3, "a", Need()))
+    assert started(scheduler) == [2]
+    assert scheduler.explain(long) == "waiting: its time limit reaches into the maintenance"
+
+
 def test_only_a_job_that_ends_in_time_goes_ahead_of_a_wide_one():
     scheduler = scheduler_of(Capacity(1), Capacity(1))
     scheduler.add(Want(1, "a", Need(), time_limit=100))

@@ -11,6 +11,7 @@ from operator import attrgetter
 from .resources import Need
 
 _BLOCK = 256
+DAY = 86400
 _ORDER, _LAST = attrgetter("order"), attrgetter("last")
 Order = tuple[float, int]
 
@@ -32,6 +33,11 @@ class Want:
     @property
     def order(self) -> Order:
         return -self.priority, self.job
+
+    @property
+    def reach(self) -> float:
+        """How long before a maintenance window it must start. One with no time limit waits only in the last day."""
+        return self.time_limit if self.time_limit < math.inf else DAY
 
     @property
     def kind(self) -> Hashable:
@@ -79,6 +85,14 @@ class Lane:
         block.least_memory = None
         if not block.wants:
             del self._blocks[place]
+
+    def shorter(self, than: Want, room: float) -> Want | None:
+        """The next after `than` that needs no more than `room` seconds, if it is near."""
+        for block in self._blocks[(place := bisect_right(self._blocks, than.order, key=_LAST)) : place + 2]:
+            for want in block.wants[bisect_right(block.wants, than.order, key=_ORDER) :]:
+                if want.reach <= room:
+                    return want
+        return None
 
     def first(self, after: Order = (-math.inf, 0), memory: float = math.inf) -> Want | None:
         """The next that asks for at most that much memory."""

@@ -59,6 +59,9 @@ class Host:
     """By its record, it may take jobs."""
     listening: bool = True
     """Its agent is asking for work."""
+    closes: float = math.inf
+    """When its next maintenance window begins."""
+    closes_for: str = ""
     shares: dict[int, Share] = field(default_factory=dict)
     _slots: set[int] = field(default_factory=set)
     _gpus: set[int] = field(default_factory=set)

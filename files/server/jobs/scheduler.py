@@ -50,10 +50,16 @@ class Scheduler:
         self._lanes: dict[Hashable, Lane] = {}
         self.wants: dict[int, Want] = {}
         self._explained: dict[Hashable, str] = {}
+        self._closing: dict[str, float] = {}
+        self._now = 0.0
+        """As of the last pass."""
 
     def refresh(self, host: Host) -> None:
         """Take in a new host, or a change to one."""
         self.hosts[host.name] = host
+        self._closing.pop(host.name, None)
+        if host.usable and host.closes < math.inf:
+            self._closing[host.name] = host.closes
         self._explained.clear()
         for hosts, belongs in ((self._usable, host.usable), (self._open, _is_open(host))):
             place = bisect_left(hosts, host.order, key=attrgetter("order"))
@@ -97,6 +103,7 @@ class Scheduler:
     def plan(self, now: float) -> list[Placement]:
         """Start all that may start now."""
         self._explained.clear()
+        self._now, rooms = now, [closes - now for closes in set(self._closing.values())]
         placements: list[Placement] = []
         reserved: dict[str, float] = {}
         reservations, stuck = 0, set[Lane]()
@@ -129,6 +136,10 @@ class Scheduler:
                     reservations += self._reserve(want, reserved, now)
                 stuck.add(lane)
                 most_memory = most_memory if most_memory < 0 else self._memory_on_offer(want, lane, reserved, now)
+                # A job that is like it may yet be short enough to end before a maintenance window.
+                room = max((each for each in rooms if each < want.reach), default=0)
+                if room > 0 and most_memory < 0:
+                    push(lane.shorter(want, room))
             push(lane.first(want.order, most_memory) if most_memory >= 0 else None, most_memory)
         return placements
 
@@ -138,7 +149,7 @@ class Scheduler:
 
     def explain(self, want: Want) -> str:
         """Why the job has not started."""
-        key = want.need, want.veto_kind
+        key = want.need, want.veto_kind, want.reach if self._closing else 0
         if key not in self._explained:
             self._explained[key] = self._lack(want)
         holders = sorted(int(job) for job, each in self.reservations.items() if each.nodes and int(job) != want.job)
@@ -148,7 +159,7 @@ class Scheduler:
     def victims(self, want: Want, candidates: list[int], leaving: Collection[int]) -> list[int]:
         """Which of the running `candidates`, taken in order, must go for the job to fit; none if that would not do."""
         needed: list[list[int]] = []
-        for host in _suitable(self._among(want.need), want):
+        for host in self._suitable(self._among(want.need), want):
             here = [job for job in candidates if job in host.shares]
             enough = (
                 here[:count] for count in range(len(here) + 1) if host.has_room(want.need, {*leaving, *here[:count]})
@@ -169,6 +180,12 @@ class Scheduler:
         reservation = self.reservations[key] if (key := str(want.job)) in self.reservations else None
         return -want.priority, reservation.since if reservation else math.inf, self._turns[want.user], want.job
 
+    def _suitable(self, hosts: Iterable[Host], want: Want, need: Need | None = None) -> Iterator[Host]:
+        ends, need, veto = self._now + want.reach, need or want.need, want.veto
+        return (
+            host for host in hosts if ends <= host.closes and host.could_hold(need) and not (veto and veto(host.name))
+        )
+
     def _among(self, need: Need, *, open_only: bool = False) -> list[Host]:
         hosts = self._open if open_only else self._usable
         if need.only is None or len(need.only) > len(hosts):
@@ -186,12 +203,23 @@ class Scheduler:
             able = [host.usable for host in self.hosts.values() if host.could_hold(need)]
             counts = f"{sum(able)} of the {len(able)}"
             return f"waiting for nodes: it needs {need.nodes}, and {counts} that suit it can take jobs"
-        if want.veto and not enough(_suitable(self._among(need), want)):
+        ends = self._now + want.reach
+        if self._closing and not enough(
+            host for host in self._among(need) if host.could_hold(need) and ends <= host.closes
+        ):
+            host = min((host for host in self._among(need) if host.could_hold(need)), key=attrgetter("closes"))
+            cause = (
+                "its time limit reaches into"
+                if want.time_limit < math.inf
+                else "it has no time limit, and must wait for"
+            )
+            return f"waiting: {cause} the {host.closes_for}"
+        if want.veto and not enough(self._suitable(self._among(need), want)):
             able_hosts = (host for host in self._among(need) if host.could_hold(need))
             vetoes = (f"{host.name}: {why}" for host in able_hosts if (why := want.veto(host.name)))
             return f"waiting for other nodes: {'; '.join(itertools.islice(vetoes, 3))}"
         roomy = (host for host in self._among(need, open_only=True) if host.free_memory >= need.memory)
-        free = enough(host for host in _suitable(roomy, want) if host.has_room(need))
+        free = enough(host for host in self._suitable(roomy, want) if host.has_room(need))
         return "" if free else f"waiting for {need} to come free"
 
     def _find(self, want: Want, need: Need, hosts: list[Host], reserved: dict[str, float], now: float) -> list[Host]:
@@ -203,7 +231,7 @@ class Scheduler:
             and (host.name not in reserved or ends <= reserved[host.name] < math.inf)
             and host.has_room(need)
         )
-        found = list(itertools.islice(_suitable(free, want, need), need.nodes))
+        found = list(itertools.islice(self._suitable(free, want, need), need.nodes))
         return found if len(found) == need.nodes else []
 
     def _memory_on_offer(self, want: Want, lane: Lane, reserved: dict[str, float], now: float) -> int:
@@ -226,7 +254,7 @@ class Scheduler:
         need, held = want.need, self.reservations.get(str(want.job))
 
         def suitable(hosts: Iterable[Host | None]) -> Iterator[Host]:
-            return _suitable((host for host in hosts if host and host.usable and host.name not in reserved), want)
+            return self._suitable((host for host in hosts if host and host.usable and host.name not in reserved), want)
 
         hosts = list(suitable(map(self.hosts.get, held.nodes if held else ())))
         if len(hosts) < need.nodes:
@@ -242,7 +270,3 @@ class Scheduler:
 
 def _is_open(host: Host) -> bool:
     return host.usable and host.listening and host.free_slots > 0
-
-
-def _suitable(hosts: Iterable[Host], want: Want, need: Need | None = None) -> Iterator[Host]:
-    return (host for host in hosts if host.could_hold(need or want.need) and not (want.veto and want.veto(host.name)))
