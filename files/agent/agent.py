@@ -177,7 +177,10 @@ class Agent:
         self.note_survivors(attempt.state.survivors)
         if attempt.ended:
             users = attempt.job < LOCAL_JOBS
-            failed = status.outcome == "exited" and status.exit_code != 0
+            # A job that filled the disk says nothing about the node by failing.
+            fillers = [job for fault in self.health().faults for job in fault.facts.get("job", "").split(",")]
+            own_fault = attempt.aborted or attempt.state.aborted or str(attempt.job) in fillers
+            failed = status.outcome == "exited" and status.exit_code != 0 and not own_fault
             if self.monitor and users and attempt.supervised:
                 self.monitor.after_job(failed)
             if users and failed and not self.config.observe:

@@ -20,9 +20,11 @@ from ...plugins.module_utils.local_socket import at_path
 from ...plugins.module_utils.messages.jobs import JobSpec
 from ...plugins.module_utils.recovery import leftovers
 from ..common.messages.agent import Assignment, AttemptOrder, AttemptStatus, Outcome
+from . import kernel
 from .clock import Moment, since_boot
 from .link import HEARTBEAT_FILE, LOCAL_JOBS, OUTPUT, SOCKET, STATE_FILE, AgentMessage, Link, SupervisorState
 from .spawner import Spawner
+from .supervisor.output import first_kept
 
 log = logging.getLogger(__name__)
 HEARTBEAT_SECONDS = 2.5
@@ -42,6 +44,8 @@ class Attempt:
     link: Link | None = None
     supervised: bool = False
     state: SupervisorState | None = None
+    aborted: bool = False
+    """Its supervisor has been told to kill it."""
     settled: threading.Event = field(default_factory=threading.Event)
     """It has ended, and whose fault that was is decided."""
 
@@ -139,6 +143,25 @@ class Attempts:
         """End an attempt, if it has not ended."""
         if not attempt.ended:
             self.obey(AttemptOrder(attempt.job, attempt.number, "stop"))
+
+    def abort(self, attempt: Attempt, reason: str) -> None:
+        """Have a job killed at once, as its own failure."""
+        with self._lock:
+            if attempt.link and attempt.order:
+                attempt.aborted = True
+                attempt.link.send(AgentMessage(attempt.order, reason))
+
+    def output_start(self, attempt: Attempt) -> int:
+        """Where the output begins that an earlier run of the agent has not dropped."""
+        if attempt.assignment is None:
+            with contextlib.suppress(OSError), open(os.path.join(attempt.directory, OUTPUT), "rb") as file:
+                return first_kept(file.fileno())
+        return 0
+
+    def drop_output(self, attempt: Attempt, offset: int) -> None:
+        """Give back the space of the output that the server has."""
+        with contextlib.suppress(OSError), open(os.path.join(attempt.directory, OUTPUT), "r+b") as file:
+            kernel.punch_hole(file.fileno(), offset)
 
     def output(self, attempt: Attempt, offset: int, size: int) -> bytes:
         """A piece of what the attempt has written."""

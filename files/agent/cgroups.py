@@ -8,7 +8,7 @@ import os
 from ...plugins.module_utils.errors import NodemendError
 
 SUPERVISORS = "supervisors"
-_CONTROLLERS = ("cpuset", "memory")
+_CONTROLLERS = ("cpu", "cpuset", "memory", "pids")
 
 
 def locate(path: str) -> str | None:
@@ -37,9 +37,9 @@ def write(directory: str, name: str, value: object) -> None:
         os.close(descriptor)
 
 
-def counter(directory: str, name: str, key: str) -> int:
-    """One number of a file of `key value` lines."""
-    return int(dict(line.split() for line in read(directory, name).splitlines()).get(key, 0))
+def counters(directory: str, name: str) -> dict[str, int]:
+    """A file of `key value` lines."""
+    return {key: int(value) for key, value in map(str.split, read(directory, name).splitlines())}
 
 
 def take_over(root: str) -> None:
@@ -55,11 +55,13 @@ def take_over(root: str) -> None:
         write(root, "cgroup.subtree_control", f"+{controller}")
 
 
-def limit(directory: str, memory: int, cpus: list[int]) -> None:
+def limit(directory: str, memory: int, cpus: list[int], slots: int, tasks: int) -> None:
     """Confine a cgroup, as far as the controllers exist."""
-    limits = {"cpuset.cpus": ",".join(map(str, cpus))} if cpus else {}
+    limits: dict[str, object] = {"cpu.weight": min(100 * slots, 10_000), "pids.max": tasks, "memory.oom.group": 1}
+    if cpus:
+        limits["cpuset.cpus"] = ",".join(map(str, cpus))
     if memory:
-        limits.update({"memory.max": str(memory), "memory.swap.max": "0", "memory.oom.group": "1"})
+        limits.update({"memory.max": memory, "memory.swap.max": 0})
     for name, value in limits.items():
         with contextlib.suppress(FileNotFoundError):
             write(directory, name, value)

@@ -39,6 +39,7 @@ class Config:
     slots: Optional[int] = field(default=None, metadata={"ge": 0, "le": 100_000})
     memory: Optional[Size] = None
     gpus: Optional[int] = field(default=None, metadata={"ge": 0, "le": 1024})
+    gpu_devices: str = "/dev/nvidia[0-9]*"
     labels: list[str] = field(default_factory=list)
     address: str = ""
     shared_storage: bool = True
@@ -47,6 +48,8 @@ class Config:
     cgroup: Optional[str] = None
     pam_service: Optional[str] = None
     private_ipc: bool = True
+    private_tmp: bool = True
+    processes_per_slot: Optional[int] = field(default=None, metadata={"ge": 1, "le": 2**22})
     min_uid: int = field(default=1000, metadata={"ge": 1, "le": 2**31})
     prepare_node: Optional[str] = None
     close_node: Optional[str] = None

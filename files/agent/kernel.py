@@ -18,7 +18,8 @@ _OPEN_TREE, _MOVE_MOUNT, _PIDFD_GETFD, _MOUNT_SETATTR = 428, 429, 438, 442
 _AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
 _OPEN_TREE_CLONE, _MOVE_MOUNT_BY_DESCRIPTORS = 0x1, 0x44
 _READ_ONLY, _NOSUID = 0x1, 0x2
-_PR_GET_PDEATHSIG = 2
+_PR_GET_PDEATHSIG, _PUNCH_HOLE, _DETACH = 2, 0x3, 0x2
+_BPF = {"x86_64": 321, "ppc64le": 361}
 _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE, _CAPABILITY_VERSION = 47, 2, 0x20080522
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -65,6 +66,10 @@ def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str
     _call("mount", target, os.fsencode(source), os.fsencode(target), kind.encode(), flags, options.encode())
 
 
+def unmount(target: str) -> None:
+    _call("umount2", target, os.fsencode(target), _DETACH)
+
+
 def clone_tree(descriptor: int, *, recursive: bool = False) -> int:
     """A bind mount that is attached nowhere yet, and so escapes `make_read_only`."""
     flags = _OPEN_TREE_CLONE | os.O_CLOEXEC | _AT_EMPTY_PATH | (_AT_RECURSIVE if recursive else 0)
@@ -84,6 +89,15 @@ def make_read_only(path: str) -> None:
 def borrow_descriptor(pidfd: int, number: int) -> int:
     """A duplicate of another process's descriptor."""
     return _call("syscall", "a descriptor of the job", _PIDFD_GETFD, pidfd, number, 0)
+
+
+def punch_hole(descriptor: int, length: int) -> None:
+    """Give back the space of a file's first bytes. The rest keeps its place."""
+    _call("fallocate", "a hole in a file", descriptor, _PUNCH_HOLE, 0, length)
+
+
+def bpf(command: int, attributes: bytes) -> int:
+    return _call("syscall", "a BPF program", _BPF.get(os.uname().machine, 280), command, attributes, len(attributes))
 
 
 def close_all_but(*kept: int) -> None:

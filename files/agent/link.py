@@ -26,6 +26,16 @@ class AgentMessage:
     """What the agent sends: an order, or none when the server has the result and the supervisor may exit."""
 
     order: Optional[AttemptOrder] = None
+    abort: str = ""
+    """With an order: why the job must be killed at once, and fail."""
+
+
+@dataclass
+class Share:
+    """What a job has a right to on its node."""
+
+    whole_node: bool
+    scratch: int
 
 
 @dataclass
@@ -39,6 +49,9 @@ class SupervisorState:
     survivors: list[tuple[int, int]] = field(default_factory=list)
     """PID and start time of each process that outlived SIGKILL."""
     ended: Optional[Moment] = None
+    share: Optional[Share] = None
+    aborted: bool = False
+    """It was killed for hurting its neighbours."""
 
     def __post_init__(self) -> None:
         """Put known words for those of a newer release, since the server refuses a report with an unknown one."""

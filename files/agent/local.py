@@ -10,7 +10,8 @@ import os
 import socket
 import struct
 import threading
-from collections import Counter
+import time
+from collections import Counter, deque
 from typing import Callable, NamedTuple, get_type_hints
 
 from ...plugins.module_utils.errors import NodemendError, Unreachable
@@ -20,6 +21,7 @@ from ...plugins.module_utils.records import build, to_json
 log = logging.getLogger(__name__)
 MAX_REQUEST = 4 << 20
 MAX_CALLS_PER_USER = 256
+THREADS_PER_USER = 2
 
 
 class Peer(NamedTuple):
@@ -31,13 +33,14 @@ class Peer(NamedTuple):
 
 
 class LocalServer:
-    """The agent's socket, open to any user. Each `handler(peer, **arguments)` has a thread, and decides who may."""
+    """The agent's socket, open to any user. Each `handler(peer, **arguments)` may block, and decides who may."""
 
     def __init__(self) -> None:
         self.handlers: dict[str, Callable[..., object]] = {}
         self._listener = socket.socket(socket.AF_UNIX)
-        self._calls: Counter[int] = Counter()
-        self._lock = threading.Lock()
+        self._waiting: dict[int, deque[tuple[socket.socket, Peer]]] = {}
+        self._threads: Counter[int] = Counter()
+        self._lock, self._uid = threading.Lock(), os.geteuid()
 
     def listen(self, path: str) -> None:
         """Take the path over."""
@@ -51,23 +54,40 @@ class LocalServer:
     def serve(self) -> None:
         """Answer for ever."""
         while True:
-            channel, _ = self._listener.accept()
-            peer = Peer(*struct.unpack("iII", channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)))
-            with self._lock:
-                if self._calls[peer.uid] >= MAX_CALLS_PER_USER:
-                    channel.close()
-                    continue
-                self._calls[peer.uid] += 1
-            threading.Thread(target=self._converse, args=(channel, peer), daemon=True).start()
+            try:
+                self._admit(self._listener.accept()[0])
+            except (OSError, RuntimeError) as error:  # Out of descriptors or threads, which is no reason to exit.
+                log.warning("cannot take a local call: %s", error)
+                time.sleep(1)
 
-    def _converse(self, channel: socket.socket, peer: Peer) -> None:
-        channel.settimeout(10)
-        with contextlib.suppress(OSError), channel, channel.makefile("rb") as lines:
-            channel.sendall(to_json(self._answer(peer, lines.readline(MAX_REQUEST))).encode() + b"\n")
+    def _admit(self, channel: socket.socket) -> None:
+        """Queue the call behind its user's others. Slurm's hooks come from the agent's own user, and may be slow."""
+        peer = Peer(*struct.unpack("iII", channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)))
         with self._lock:
-            self._calls[peer.uid] -= 1
+            calls = self._waiting.setdefault(peer.uid, deque())
+            if len(calls) >= MAX_CALLS_PER_USER:
+                refusal = f"you have {MAX_CALLS_PER_USER} calls waiting for the agent on this host, which is the limit"
+                _reply(channel, {"error": refusal, "passing": True})
+                return
+            calls.append((channel, peer))
+            if self._threads[peer.uid] < (MAX_CALLS_PER_USER if peer.uid == self._uid else THREADS_PER_USER):
+                threading.Thread(target=self._serve_user, args=[peer.uid], daemon=True).start()
+                self._threads[peer.uid] += 1
+
+    def _serve_user(self, uid: int) -> None:
+        while True:
+            with self._lock:
+                if not self._waiting[uid]:
+                    self._threads[uid] -= 1
+                    return
+                channel, peer = self._waiting[uid].popleft()
+            channel.settimeout(10)
+            with contextlib.suppress(OSError), channel, channel.makefile("rb") as lines:
+                _reply(channel, self._answer(peer, lines.readline(MAX_REQUEST + 1)))
 
     def _answer(self, peer: Peer, line: bytes) -> dict[str, object]:
+        if len(line) > MAX_REQUEST:
+            return {"error": f"the request is larger than {MAX_REQUEST >> 20} MiB"}
         try:
             message = json.loads(line)
             name, arguments = message["request"], message["arguments"]
@@ -85,3 +105,8 @@ class LocalServer:
         except Exception:
             log.exception("a %s request failed", name)
             return {"error": "the agent failed on this request; its log says why"}
+
+
+def _reply(channel: socket.socket, answer: dict[str, object]) -> None:
+    with contextlib.suppress(OSError), channel:
+        channel.sendall(to_json(answer).encode() + b"\n")

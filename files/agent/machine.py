@@ -6,6 +6,7 @@ import glob
 import os
 import shutil
 
+from ...plugins.module_utils.checks.host import read_text
 from ..common.messages.agent import Capacity
 from .config import Config
 
@@ -23,6 +24,12 @@ def cpus() -> list[int]:
     return sorted(os.sched_getaffinity(0), key=place)
 
 
+def processes_per_slot(config: Config) -> int:
+    """What the config says, or else up to 4096, so that all jobs together leave half of the kernel's tasks free."""
+    tasks = min(int(read_text(f"/proc/sys/kernel/{name}")) for name in ("pid_max", "threads-max"))
+    return config.processes_per_slot or max(min(tasks // 2 // max(capacity(config).slots, 1), 4096), 64)
+
+
 def capacity(config: Config) -> Capacity:
     """What the config says, or else what the machine has."""
     if "compute" not in config.duties:
@@ -30,7 +37,7 @@ def capacity(config: Config) -> Capacity:
     return Capacity(
         slots=len(os.sched_getaffinity(0)) if config.slots is None else config.slots,
         memory=config.memory or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
-        gpus=len(glob.glob("/dev/nvidia[0-9]*")) if config.gpus is None else config.gpus,
+        gpus=len(glob.glob(config.gpu_devices)) if config.gpus is None else config.gpus,
         labels=config.labels,
         scheduler=config.scheduler,
         shared_storage=config.shared_storage,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import logging
 import os
+import resource
 import select
 import signal
 import sys
@@ -33,6 +34,8 @@ def run(args: argparse.Namespace) -> None:
     if "compute" in config.duties:
         places = _prepare_places(config)
         spawner = Spawner(config, places.cgroup)
+    # Each supervisor and each local caller takes a descriptor.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     woken, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(alarm)
     for number in (signal.SIGTERM, signal.SIGINT, WAKE):

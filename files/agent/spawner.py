@@ -23,7 +23,8 @@ class Spawner:
     """The agent's handle on the spawning process, which exits with the agent."""
 
     def __init__(self, config: Config, cgroup: str | None) -> None:
-        site = NodeInfo(config, cgroup, processes.boot_id(), machine.capacity(config), machine.cpus())
+        facts = machine.capacity(config), machine.cpus(), machine.processes_per_slot(config)
+        site = NodeInfo(config, cgroup, processes.boot_id(), *facts)
         warm_up()
         self._channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._lock = threading.Lock()

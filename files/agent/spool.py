@@ -6,6 +6,7 @@ import contextlib
 import os
 import threading
 import time
+from collections import Counter
 
 from ...plugins.module_utils import state_file
 from ...plugins.module_utils.text import printable
@@ -20,7 +21,7 @@ def new_event(kind: str, message: str, job: int | None = None) -> Event:
 
 
 class Spool:
-    """The queue of events for the server. When it is full, the oldest gives way."""
+    """The queue of events for the server. When it is full, the oldest of the commonest kind gives way."""
 
     def __init__(self, state_dir: str) -> None:
         self._path = os.path.join(state_dir, "events.json")
@@ -30,7 +31,11 @@ class Spool:
     def add(self, event: Event) -> None:
         """Keep an event for the server."""
         with self._lock:
-            self._keep([*self.events, event][-MAX_EVENTS:])
+            events = [*self.events, event]
+            if len(events) > MAX_EVENTS:
+                ((commonest, _),) = Counter(each.kind for each in events).most_common(1)
+                events.remove(next(each for each in events if each.kind == commonest))
+            self._keep(events)
 
     def acknowledge(self, sent: list[Event]) -> None:
         """Drop the events that the server has."""

@@ -23,7 +23,10 @@ from .orders import Notices, read_orders
 from .spool import Spool
 
 log = logging.getLogger(__name__)
-OUTPUT_PER_REPORT = 1 << 20
+LEAST_OUTPUT, MOST_OUTPUT = 32 << 10, 1 << 20
+REPORT_SECONDS = 0.5
+"""A report carries as much output as the link takes in this time, since the next result must wait behind it."""
+DROP_UNIT = 128 << 10
 INTERVALS_PER_STATUS = 6
 LONGEST_PAUSE = 8
 
@@ -54,6 +57,7 @@ class Uplink:
         self._told: dict[Attempt, _Acknowledged] = {}
         self._news, self._status_due = threading.Event(), threading.Event()
         self._reporting = threading.Lock()
+        self._room = LEAST_OUTPUT
         self._interval, self._status_sent, self._trouble = 10.0, 0.0, ""
 
     def nudge(self) -> None:
@@ -137,34 +141,57 @@ class Uplink:
             spooled = self._spool.events[:500]
             report = Report(self._session, self._sequence + 1, self._boot_id, events=list(spooled), leaving=leaving)
             report.status = self._status() if with_status else None
-            told = {attempt: self._add(report, attempt) for attempt in self._attempts.all() if attempt.job < LOCAL_JOBS}
+            told = self._fill(report)
             if not (report.status or report.attempts or report.outputs or report.events or leaving):
                 return
             self._sequence += 1
-            accepted = False
+            accepted, began = False, time.monotonic()
             try:
                 accepted = self._reports.post("/v1/agent/report", report)["accepted"]
             finally:
                 if not accepted:
                     self._status_due.set()
+                self._pace(report, time.monotonic() - began)
             if not accepted:
                 self._news.set()
                 return
             self._status_sent = time.monotonic() if with_status else self._status_sent
             self._spool.acknowledge(spooled)
-            self._told = told
+            before, self._told = self._told, told
             for attempt, now in told.items():
                 if now.status and now.status.phase == "ended":
                     self._attempts.release(attempt)
+                elif now.output // DROP_UNIT > before.get(attempt, _Acknowledged()).output // DROP_UNIT:
+                    self._attempts.drop_output(attempt, now.output - now.output % DROP_UNIT)
             if report.outputs or self._spool.events:
                 self._news.set()
 
-    def _add(self, report: Report, attempt: Attempt) -> _Acknowledged:
-        """Put the attempt's news in the report. Its end waits until all its output has gone."""
-        before, settled, state = self._told.get(attempt, _Acknowledged()), attempt.settled.is_set(), attempt.state
-        if state is None:
-            return before
-        room = OUTPUT_PER_REPORT - sum(len(piece.base64) for piece in report.outputs)
+    def _pace(self, report: Report, seconds: float) -> None:
+        """Fit the room for output to the link, by how long a report took."""
+        sent = sum(len(piece.base64) for piece in report.outputs) * 3 // 4
+        if 2 * sent > self._room:
+            self._room = max(LEAST_OUTPUT, min(int(sent * REPORT_SECONDS / seconds), 4 * self._room, MOST_OUTPUT))
+
+    def _fill(self, report: Report) -> dict[Attempt, _Acknowledged]:
+        """Put the attempts' news in the report. They share the room for output evenly; a result travels light."""
+        told = {
+            attempt: self._told.get(attempt) or _Acknowledged(output=self._attempts.output_start(attempt))
+            for attempt in self._attempts.all()
+            if attempt.job < LOCAL_JOBS and attempt.state
+        }
+        waiting = {attempt: attempt.state.output_size - told[attempt].output for attempt in told if attempt.state}
+        urgent = any(attempt.settled.is_set() and size <= LEAST_OUTPUT for attempt, size in waiting.items())
+        room = min(self._room, 2 * LEAST_OUTPUT) if urgent else self._room
+        for place, attempt in enumerate(sorted(waiting, key=waiting.__getitem__)):
+            share = max(room // (len(waiting) - place), 1)
+            room -= max(min(share, waiting[attempt]), 0)
+            told[attempt] = self._add(report, attempt, told[attempt], share)
+        return told
+
+    def _add(self, report: Report, attempt: Attempt, before: _Acknowledged, room: int) -> _Acknowledged:
+        """Put one attempt's news in the report. Its end waits until all its output has gone."""
+        settled, state = attempt.settled.is_set(), attempt.state
+        assert state
         wanted = min(room, state.output_size - before.output)
         data = self._attempts.output(attempt, before.output, wanted) if wanted > 0 else b""
         if data:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import socket
@@ -25,7 +26,9 @@ def ask_agent(path: str, request: str, timeout: float | None = 30, **arguments: 
         with socket.socket(socket.AF_UNIX) as channel:
             at_path(channel.connect, path)
             channel.settimeout(timeout)
-            channel.sendall(json.dumps({"request": request, "arguments": arguments}).encode() + b"\n")
+            # The agent may refuse before it has read all.
+            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+                channel.sendall(json.dumps({"request": request, "arguments": arguments}).encode() + b"\n")
             with channel.makefile("rb") as answers:
                 answer = json.loads(answers.readline())
     except (OSError, ValueError) as error:

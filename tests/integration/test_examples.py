@@ -41,7 +41,7 @@ def cgroup():
     made = Path(tempfile.mkdtemp(prefix="examples-", dir=cgroups.locate("/")))
     yield made
     (made / "cgroup.kill").write_text("1")
-    wait_for(lambda: not cgroups.counter(str(made), "cgroup.events", "populated"), "the host's processes to end")
+    wait_for(lambda: not cgroups.counters(str(made), "cgroup.events").get("populated"), "the host's processes to end")
     for directory in sorted(made.glob("**/"), reverse=True):
         directory.rmdir()
 

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.lab.harness.cluster import Cluster
+from tests.waiting import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -35,3 +36,38 @@ def test_jobs_side_by_side_get_different_cpus(queue):
     allowed = [queue.nodemend("logs", f"{array}_{index + 1}").stdout.split()[1] for index in range(slots)]
     assert sorted(allowed) == [str(cpu) for cpu in range(slots)]
     assert slots > 1
+
+
+HOLD = "import time; held = b'x' * ({} << 20); print('holding', flush=True); time.sleep(3600)"
+# Small processes, each of which the kernel would otherwise pass over for the neighbour's large one.
+EAT = "import os, time\nwhile True:\n held = b'x' * (100 << 20)\n if os.fork(): time.sleep(3600)"
+
+
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize(
+    ("request_", "careless", "reason"),
+    [
+        (["--mem", "2G"], ["python3", "-c", EAT], "ran out of memory"),
+        ([], ["python3", "-c", EAT], "ran out of memory"),
+        (["--mem", "2G"], ["sh", "-c", 'cat /dev/zero > /dev/shm/big; python3 -c "$0"', EAT], "memory"),
+    ],
+    ids=["within its request", "within its share", "shared memory"],
+)
+def test_under_pressure_the_job_past_its_share_dies_and_no_other(vm, queue, request_, careless, reason):
+    agent = vm.sh("vm", "systemctl show --property=MainPID nodemend-agent")
+    neighbour = queue.submit(*request_, "--", "python3", "-c", HOLD.format(1200), user="bob")
+    wait_for(lambda: "holding" in queue.nodemend("logs", neighbour, user="bob").stdout, "the neighbour", 600, every=3)
+    ended = queue.wait_for_job(queue.submit("--", *careless), "failed", timeout=900)
+    assert (ended["exit_code"], ended["attempts"], reason in ended["reason"]) == (137, 1, True)
+    assert queue.query("job", neighbour, user="bob")["state"] == "running"
+    queue.nodemend("cancel", neighbour, user="bob")
+    assert vm.sh("vm", "systemctl show --property=MainPID nodemend-agent") == agent
+    queue.wait_for_node("vm", "ready", timeout=300)
+
+
+@pytest.mark.timeout(1800)
+def test_a_job_that_starts_threads_without_end_meets_a_limit_and_is_told(queue):
+    script = "import _thread as t, time\nt.stack_size(1 << 16)\nfor _ in range(9000): t.start_new(time.sleep, (3600,))"
+    ended = queue.wait_for_job(queue.submit("--", "python3", "-c", script), "failed", timeout=900)
+    assert "processes and threads" in ended["reason"]
+    queue.submit("--wait", "--", "true")

@@ -11,14 +11,14 @@ from ....plugins.module_utils.client import Client
 from ....plugins.module_utils.errors import NodemendError
 from ..agent import Agent
 from ..config import Config
-from ..local import Peer
+from ..local import THREADS_PER_USER, Peer
 
 
 def start(agent: Agent) -> None:
     """Answer `ticket` requests."""
     config = agent.config
-    idle: queue.SimpleQueue[Client] = queue.SimpleQueue()
-    for _ in range(2):
+    idle: queue.LifoQueue[Client] = queue.LifoQueue()
+    for _ in range(2 * THREADS_PER_USER):
         idle.put(config.client())
 
     def ticket(peer: Peer) -> object:

@@ -21,6 +21,7 @@ class AgentLink:
         self._loop, self._listener = loop, listener
         self._link: Link | None = None
         self.on_order: Callable[[], None] = lambda: None
+        self.on_abort: Callable[[str], None] = lambda reason: None
         self.released = False
         os.register_at_fork(after_in_child=self._close)
 
@@ -58,7 +59,9 @@ class AgentLink:
         if messages is None:
             self._hang_up()
         for message in messages or ():
-            if message.order:
+            if message.abort:
+                self.on_abort(message.abort)
+            elif message.order:
                 self.order = message.order
                 self.on_order()
             else:

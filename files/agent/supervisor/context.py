@@ -17,6 +17,7 @@ from ....plugins.module_utils.text import printable
 from ...common.job_paths import output_path
 from ...common.messages.agent import Assignment, AttemptOrder, Capacity, Outcome
 from .. import cgroups, kernel
+from ..checkpoints.account import Account
 from ..config import Config
 from ..link import LOCAL_JOBS, OUTPUT
 from ..spool import new_event
@@ -26,8 +27,10 @@ from .environment import job_environment
 from .heartbeat import BackupHeartbeat
 from .loop import Loop
 from .output import Output
+from .private_tmp import enter_private_tmp
 
 SCRIPT = ".nodemend-script"
+MAX_EVENTS = 100
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class NodeInfo:
     boot_id: str
     capacity: Capacity
     cpus: list[int]
+    processes_per_slot: int
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,11 @@ class Context:
         self.cgroup = self.attempt_cgroup and os.path.join(self.attempt_cgroup, "job")
         self.output = Output(loop, os.path.join(directory, OUTPUT))
         self.end: End | None = None
+        self.slot_share = max(len(assignment.slots), 1) / max(site.capacity.slots, 1)
+        self.aborted = ""
+        """Why the job was killed for hurting its neighbours."""
+        self.gpus_confined = False
+        self.private_tmp = site.config.private_tmp and not site.config.single_user and not self.spec.checkpoint
         self._heartbeat = BackupHeartbeat(loop, site.config, site.boot_id)
 
     @property
@@ -82,20 +91,36 @@ class Context:
         """End the attempt. The first call counts; the supervisor then removes what is left."""
         self.end = self.end or End(outcome, exit_code, printable(reason)[:2000])
 
+    def abort(self, reason: str) -> None:
+        """Kill the job at once, as its own failure. Where its command runs, that command's exit ends the attempt."""
+        if not self.aborted and not self.end:
+            self.aborted, self.agent.state.aborted = reason, True
+            self.kill()
+            if self.assignment.rank or self.agent.state.status.phase != "running":
+                self.finish("exited", 128 + signal.SIGKILL, reason)
+
+    def kill(self) -> None:
+        """Send KILL to all the job's processes."""
+        if self.cgroup:
+            with contextlib.suppress(OSError):
+                cgroups.write(self.cgroup, "cgroup.kill", 1)
+        self.signal(signal.SIGKILL)
+
     def progress(self, value: Progress) -> None:
         """Tell the server how a checkpoint stands."""
         self.agent.state.status.progress = value
         self.agent.tell()
 
     def event(self, kind: str, message: str) -> None:
-        """Add to the job's events."""
-        self.agent.state.events.append(
-            new_event(kind, message, self.assignment.job if self.assignment.job < LOCAL_JOBS else None)
-        )
+        """Add to the job's events, unless it has had too many."""
+        events, job = self.agent.state.events, self.assignment.job
+        if len(events) < MAX_EVENTS:
+            events.append(new_event(kind, message, job if job < LOCAL_JOBS else None))
 
     def environment(self) -> dict[str, str]:
         """The variables of the job's command."""
-        variables = job_environment(self.assignment, self.account, self.scratch, self.site.capacity.gpus)
+        gpus = self.site.capacity.gpus
+        variables = job_environment(self.assignment, self.account, self.scratch, gpus, self.gpus_confined)
         return {**variables, "TMPDIR": self.tmp}
 
     def argv(self, script: str | None = None) -> list[str]:
@@ -131,7 +156,10 @@ class Context:
         """In a child: join the job's cgroup and turn into the submitter."""
         if self.cgroup:
             cgroups.write(self.cgroup, "cgroup.procs", 0)
-        identity.become(self.account, self.config, self.spec.umask)
+        if self.private_tmp:
+            outputs = [] if self.assignment.rank else list(filter(None, self.stdio_paths()))
+            enter_private_tmp(Account.of(self.account.pw_uid), self.scratch, self.spec, outputs)
+        identity.become(self.account, self.config, self.spec.umask, first_to_die=not self.spec.memory)
 
     def fork(
         self,

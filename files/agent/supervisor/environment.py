@@ -23,7 +23,9 @@ def tasks_by_node(assignment: Assignment) -> list[int]:
     return [each + (rank < extra) for rank in range(len(assignment.nodes))]
 
 
-def job_environment(assignment: Assignment, account: pwd.struct_passwd, scratch: str, node_gpus: int) -> dict[str, str]:
+def job_environment(
+    assignment: Assignment, account: pwd.struct_passwd, scratch: str, node_gpus: int, confined: bool
+) -> dict[str, str]:
     """The whole environment of the job's command."""
     spec, node = assignment.spec, assignment.nodes[assignment.rank]
     variables: dict[str, object] = {"PATH": DEFAULT_PATH, "HOME": account.pw_dir, "SHELL": account.pw_shell}
@@ -43,7 +45,9 @@ def job_environment(assignment: Assignment, account: pwd.struct_passwd, scratch:
     if assignment.array_index is not None:
         variables["NODEMEND_ARRAY_INDEX"] = assignment.array_index
     if node_gpus:
-        devices = ",".join(map(str, assignment.gpus))
+        variables["NODEMEND_GPUS"] = variables["SLURM_JOB_GPUS"] = ",".join(map(str, assignment.gpus))
+        # A driver numbers only the GPUs that it may open.
+        devices = ",".join(map(str, range(len(assignment.gpus)) if confined else assignment.gpus))
         variables.update(CUDA_DEVICE_ORDER="PCI_BUS_ID", CUDA_VISIBLE_DEVICES=devices, ROCR_VISIBLE_DEVICES=devices)
     if spec.slurm_job:
         # The real Slurm has described the allocation.

@@ -49,14 +49,14 @@ def account_for(assignment: Assignment, config: Config) -> pwd.struct_passwd:
     return account
 
 
-def become(account: pwd.struct_passwd, config: Config, umask: int) -> None:
+def become(account: pwd.struct_passwd, config: Config, umask: int, first_to_die: bool = False) -> None:
     """Drop all that is the daemon's. Call it in a child, for good."""
     reset_signals()
     for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
     if not config.single_user:
         with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w", encoding="ascii") as file:
-            file.write("0")
+            file.write("1000" if first_to_die else "0")
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(_LOGIN_OPEN_FILES, most), most))
         os.initgroups(account.pw_name, account.pw_gid)

@@ -20,19 +20,22 @@ from ....plugins.module_utils.units import format_size
 from ...common.messages.agent import Assignment, AttemptOrder, AttemptStatus, Phase
 from .. import cgroups, kernel
 from ..clock import Moment
-from ..link import STATE_FILE, AgentMessage, SupervisorState
+from ..link import LOCAL_JOBS, STATE_FILE, AgentMessage, Share, SupervisorState
 from ..scratch_dir import secure_scratch_dir
+from . import devices, private_tmp
 from .agent_link import AgentLink
 from .context import SCRIPT, Context, End, NodeInfo
 from .hooks import run_hook
 from .identity import account_for
 from .launched import LaunchingWorkload
 from .loop import Loop
-from .private_ipc import enter_private_ipc
+from .memory_share import MemoryShare
+from .private_ipc import enter_private_ipc, leave_private_ipc
 from .workload import LEFTOVER_GRACE, Workload
 
 log = logging.getLogger(__name__)
 FULL_DISK_PATIENCE = 60
+MAX_TASKS = 2**22
 
 
 def warm_up() -> None:
@@ -48,7 +51,9 @@ def supervise(site: NodeInfo, directory: str, listener: socket.socket) -> None:
     agent = AgentLink(loop, listener)
     first = agent.first_order()
     if first and first.assignment:
-        agent.state = SupervisorState(AttemptStatus(first.job, first.attempt), os.getpid())
+        spec, slots = first.assignment.spec, first.assignment.slots
+        share = Share(spec.exclusive or len(slots) >= site.capacity.slots, spec.scratch)
+        agent.state = SupervisorState(AttemptStatus(first.job, first.attempt), os.getpid(), share=share)
         _Supervisor(Context(site, directory, loop, agent, first.assignment)).live()
 
 
@@ -56,7 +61,7 @@ class _Supervisor:
     def __init__(self, context: Context) -> None:
         self._context, self._state = context, context.agent.state
         self._workload: Workload | None = None
-        self._prepared = False
+        self._prepared = self._private_ipc = False
         self._started = 0.0
         self._warned_for: float | None = None
         self._limited_at: float | None = None
@@ -64,7 +69,7 @@ class _Supervisor:
 
     def live(self) -> None:
         context = self._context
-        context.agent.on_order = self._obey
+        context.agent.on_order, context.agent.on_abort = self._obey, context.abort
         context.loop.on_tick.append(self._tell)
         signal.signal(signal.SIGTERM, self._shut_down)
         try:
@@ -103,7 +108,7 @@ class _Supervisor:
         # From here on, so that a daemon which the hook started is not taken for the job's.
         kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
         if context.config.private_ipc and not context.config.single_user:
-            enter_private_ipc()
+            self._private_ipc = enter_private_ipc()
         if context.spec.upload:
             from .staging import bring_inputs
 
@@ -128,6 +133,9 @@ class _Supervisor:
             with open(os.open(os.path.join(context.scratch, SCRIPT), os.O_WRONLY | os.O_CREAT, 0o700), "wb") as file:
                 file.write(os.fsencode(context.spec.script))
                 os.fchown(file.fileno(), uid, gid)
+        if context.private_tmp:
+            os.mkdir(tmp := os.path.join(context.scratch, private_tmp.DIRECTORY))
+            os.chmod(tmp, 0o1777)
         os.chown(context.scratch, uid, gid)
 
     def _make_cgroup(self) -> None:
@@ -135,7 +143,26 @@ class _Supervisor:
         if context.attempt_cgroup and context.cgroup:
             os.mkdir(context.attempt_cgroup)
             os.mkdir(context.cgroup)
-            cgroups.limit(context.attempt_cgroup, context.spec.memory, self._cpus())
+            slots = max(len(context.assignment.slots), 1)
+            tasks = min(slots * context.site.processes_per_slot, MAX_TASKS)
+            cgroups.limit(context.attempt_cgroup, context.spec.memory, self._cpus(), slots, tasks)
+            if not context.spec.memory and cgroups.read(context.attempt_cgroup, "memory.stat"):
+                context.loop.on_tick.append(MemoryShare(context, context.attempt_cgroup).tick)
+            self._confine_gpus(context.attempt_cgroup)
+
+    def _confine_gpus(self, cgroup: str) -> None:
+        """Deny a user's job the other GPUs, on a node whose GPUs the queue hands out."""
+        context, given = self._context, self._context.assignment
+        if not context.site.capacity.gpus or given.job >= LOCAL_JOBS or context.spec.slurm_job:
+            return
+        paths = devices.gpu_devices(context.config.gpu_devices)
+        try:
+            if len(paths) < context.site.capacity.gpus:
+                raise NodemendError(f"only {len(paths)} devices match gpu_devices, {context.config.gpu_devices}")
+            devices.deny(cgroup, [path for index, path in enumerate(paths) if index not in given.gpus])
+            context.gpus_confined = True
+        except (NodemendError, OSError) as error:
+            log.warning("attempt %s can reach all the node's GPUs: %s", given.name, error)
 
     def _cpus(self) -> list[int]:
         site, slots = self._context.site, self._context.assignment.slots
@@ -197,7 +224,9 @@ class _Supervisor:
         spared = bool(leaked) and context.config.observe
         if left and not spared:
             self._end_processes(LEFTOVER_GRACE if end.outcome == "exited" else context.config.kill_grace)
-        if self._workload and context.spec.upload:
+        if self._private_ipc and not spared:
+            leave_private_ipc()
+        if self._workload and context.spec.upload and not context.aborted:
             from .staging import take_results
 
             take_results(context)
@@ -221,9 +250,7 @@ class _Supervisor:
         give_up = time.monotonic() + grace
         while any(context.processes()) and time.monotonic() < give_up:
             context.loop.run_until(lambda: False, 0.02)
-        if context.cgroup:
-            with contextlib.suppress(OSError):
-                cgroups.write(context.cgroup, "cgroup.kill", 1)
+        context.kill()
         while survivors := end_processes(context.processes, 0).survivors:
             self._state.survivors = [process.identity for process in survivors]
             context.agent.tell()

@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 
+from ....plugins.module_utils.checks.kinds.disk import LOW
 from ....plugins.module_utils.limits import MAX_OUTPUT
+from .. import kernel
 from .loop import Loop
 
 _CUT = (
@@ -13,15 +15,30 @@ _CUT = (
 )
 
 
+ALWAYS_KEPT = 512 << 10
+
+
+def first_kept(descriptor: int) -> int:
+    """Where the file's data begins. The agent turns what the server has into a hole."""
+    try:
+        return os.lseek(descriptor, 0, os.SEEK_DATA)
+    except OSError:
+        return os.fstat(descriptor).st_size
+
+
 class Output:
-    """One attempt's output. While the disk is full the job's writes block, so that nothing is lost."""
+    """One attempt's output. Past its allowance on the disk the job's writes block, so that nothing is lost.
+
+    The allowance is what the disk has free above the check's warning. It shrinks as the disk fills, so any number of
+    jobs that print without end still leave room for one more.
+    """
 
     def __init__(self, loop: Loop, path: str) -> None:
         self._loop, self._path = loop, path
         self._file: int | None = None
         self._pipes: set[int] = set()
         self._backlog = b""
-        self._paused = False
+        self._paused = self._has_holes = False
         self.offered = self.size = 0
         """The bytes that it has taken in, and those of them that are in the file."""
         loop.on_tick.append(self.flush)
@@ -34,6 +51,10 @@ class Output:
     def open(self) -> None:
         """Create the file, which tells a later agent that the job may have started."""
         self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        # Where the space cannot be given back, a job that waited for room would wait for ever.
+        with contextlib.suppress(OSError):
+            kernel.punch_hole(self._file, 1)
+            self._has_holes = True
 
     def pipe(self, uid: int) -> int:
         """A descriptor for the job; close it once the job has it. The user owns it, for `> /dev/stdout`."""
@@ -56,8 +77,9 @@ class Output:
         """Write what waits, and say whether all is on the disk."""
         if self._backlog and self._file is not None:
             with contextlib.suppress(OSError):
-                written = os.write(self._file, self._backlog)
-                self.size, self._backlog = self.size + written, self._backlog[written:]
+                if not self._pipes or self._may_grow(self._file):
+                    written = os.write(self._file, self._backlog)
+                    self.size, self._backlog = self.size + written, self._backlog[written:]
             if self._paused != bool(self._backlog):
                 self._paused = not self._paused
                 for reader in self._pipes:
@@ -69,6 +91,13 @@ class Output:
         for reader in list(self._pipes):
             self._read(reader)
             self._close(reader)
+
+    def _may_grow(self, file: int) -> bool:
+        if self.size < ALWAYS_KEPT or not self._has_holes:
+            return True
+        disk = os.fstatvfs(file)
+        spare = disk.f_bavail * disk.f_frsize - LOW.of(disk.f_blocks * disk.f_frsize)
+        return self.size < spare or self.size - first_kept(file) < max(spare, ALWAYS_KEPT)
 
     def _watch(self, reader: int) -> None:
         if not self._paused:

@@ -6,6 +6,7 @@ afterwards. In namespaces of the job's own, they all go with its last process.
 
 from __future__ import annotations
 
+import contextlib
 import os
 
 from .. import kernel
@@ -35,6 +36,13 @@ def enter_private_ipc() -> bool:
             with open(f"/proc/sys/{name}", "wb", buffering=0) as file:
                 file.write(value)
     return True
+
+
+def leave_private_ipc() -> None:
+    """Give the memory back now. The supervisor stays for as long as the server is away."""
+    with contextlib.suppress(OSError):
+        kernel.unmount("/dev/shm")
+        kernel.unshare("ipc")
 
 
 def _limit(name: str) -> bytes:

@@ -93,8 +93,17 @@ class Workload:
     def cause_of(self, status: int) -> str:
         """What the exit status alone does not say."""
         cgroup, memory = self.context.attempt_cgroup, self.context.spec.memory
-        if status and cgroup and memory and cgroups.counter(cgroup, "memory.events", "oom"):
-            return f"the kernel killed it for passing its memory limit of {format_size(memory)}"
+        if status and self.context.aborted:
+            return self.context.aborted
+        if status and cgroup:
+            events = cgroups.counters(cgroup, "memory.events")
+            if memory and events.get("oom"):
+                return f"the kernel killed it for passing its memory limit of {format_size(memory)}"
+            if events.get("oom_kill"):
+                advice = "" if memory else "; reserve what it needs with --mem"
+                return f"the kernel killed it because the node ran out of memory{advice}"
+            if cgroups.counters(cgroup, "pids.events").get("max"):
+                return f"it reached its limit of {cgroups.read(cgroup, 'pids.max').strip()} processes and threads"
         if status < 0:
             with contextlib.suppress(ValueError):
                 return f"it was killed by {signal.Signals(-status).name}"

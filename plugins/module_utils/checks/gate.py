@@ -44,9 +44,11 @@ def on_fail(gate: Gate, check: Check, fault: Fault, now: float) -> Gate:
     if failures < check.failures and gate.proven and not gate.fault and not fault.held:
         return replace(gate, failures=failures, passes=0)
     bounces = gate.bounces
-    if gate.passes or not gate.fault:
-        bounces = [*(moment for moment in bounces if now - moment < BOUNCE_WINDOW), now][-check.bounces :]
-    if len(bounces) >= check.bounces:
+    # A disk that users fill again and again is not failing.
+    counts = "owner" not in fault.facts
+    if counts and (gate.passes or not gate.fault):
+        bounces = [*(moment for moment in bounces if 0 <= now - moment < BOUNCE_WINDOW), now][-check.bounces :]
+    if counts and len(bounces) >= check.bounces:
         note = f"held, because it keeps bouncing: {len(bounces)} times in {format_duration(BOUNCE_WINDOW)}"
         fault = replace(fault, message=f"{fault.message} ({note})", held=True)
     elif gate.fault and gate.fault.held and not fault.held:

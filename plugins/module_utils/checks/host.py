@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from .. import processes
 from ..processes import Process
 from .mount_table import MountTable
+from .space_use import Unit, Use
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,8 @@ class Host:
         """When this host booted, by the server's clock, once the server has answered."""
         self.look_again: Callable[[Container[str]], None] = lambda kinds: None
         """Has the next sweep run the checks of these kinds."""
+        self.space_holders: dict[int, tuple[float, Unit, list[Use]]] = {}
+        """When whom was last found to fill a file system, by its device."""
         self._commands: dict[tuple[int, int, str, int], str] = {}
         self._commands_until = 0.0
         self._kernel_threads: dict[int, Process] = {}

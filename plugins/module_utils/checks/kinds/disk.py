@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import math
 import os
+import time
 from dataclasses import dataclass, field, replace
 from typing import Literal, Optional
 
 from ...messages.jobs import JobSpec
+from ...recovery import leftovers
+from ...text import some
 from ...units import Size, format_size
 from ..base import Check, Outcome
 from ..host import Host
 from ..mount_table import holder
 from ..settings import Amount, Count, Path, Space
+from ..space_use import Unit, Use, culprits, use_by_owner, use_of_attempt
 
 # Shares alone would call a large disk full with 100 GiB left, and sizes alone a small one when it is empty.
 NEARLY_FULL = Amount(1 << 30, 0.02)
 LOW = Amount(4 << 30, 0.05)
 FEW_INODES = Amount(10_000, 0.01)
+RECOUNT_AFTER, BLAME_FOR = 15, 45
+"""Seconds. The blame outlasts the files, since a file system takes a while to give their space back."""
+_UNITS: dict[str, Unit] = {"full": "bytes", "inodes": "inodes"}
 
 
 @dataclass(eq=False, repr=False)
@@ -39,6 +47,10 @@ class Disk(Check):
     writable: bool = True
     only_if_mounted: bool = False
     _table: object = field(default=None, init=False)
+    _roomiest: Optional[os.statvfs_result] = field(default=None, init=False)
+    """The disk at its emptiest, lately."""
+    _forget_at: float = field(default=0, init=False)
+    _recount_at: float = field(default=0, init=False)
     _members: dict[str, Check] = field(default_factory=dict, init=False)
 
     def is_family(self) -> bool:
@@ -81,11 +93,49 @@ class Disk(Check):
             measured["free_inodes"] = usage.f_favail
         if found := self._problem(usage):
             point = holder(host.mounts.current(), os.path.realpath(self.path))
+            said, facts = self._blame(host, point, found[0], usage)
+            if found[0] in _UNITS and not self._problem(os.statvfs(self.path)):
+                return self.run(host)  # The files went while they were being counted.
+            message = f"{self.path} {found[1]}{said}"
             return Outcome(
-                "warn" if excused else "fail", f"{self.path} {found[1]}", measured, problem=found[0], mount=point
+                "warn" if excused else "fail", message, measured, held=False, problem=found[0], mount=point, **facts
             )
+        self._recount_at = 0
+        if self._roomiest is None or usage.f_bavail >= self._roomiest.f_bavail or time.monotonic() > self._forget_at:
+            self._roomiest, self._forget_at = usage, time.monotonic() + 3600
         low = self.min_free is None and self.max_used is None and self.writable and free < LOW.of(size)
         return Outcome("warn" if low else "pass", f"{self.path} has {format_size(free)} free", measured)
+
+    def _blame(self, host: Host, point: str, problem: str, usage: os.statvfs_result) -> tuple[str, dict[str, str]]:
+        """Who filled the disk, if jobs or users did: the end of the message, and the facts `owner` and `job`."""
+        if problem not in _UNITS:
+            return "", {}
+        device, now = os.stat(self.path or point).st_dev, time.monotonic()
+        if now >= self._recount_at:
+            self._recount_at = now + RECOUNT_AFTER
+            if fresh := self._holders(host, point, device, _UNITS[problem], usage):
+                host.space_holders[device] = now, _UNITS[problem], fresh
+        when, unit, holders = host.space_holders.get(device, (-math.inf, _UNITS[problem], []))
+        if now - when > BLAME_FOR:
+            return "", {}
+        facts = {"owner": holders[0].user, "job": ",".join(use.job for use in holders if use.job)}
+        said = some([use.describe(unit) for use in holders])
+        return f"; {said}", {key: value for key, value in facts.items() if value}
+
+    def _holders(self, host: Host, point: str, device: int, unit: Unit, usage: os.statvfs_result) -> list[Use]:
+        def here(path: str) -> bool:
+            return os.path.isdir(path) and os.stat(path).st_dev == device
+
+        best = self._roomiest
+        if unit == "bytes":
+            taken = ((best.f_bfree if best else usage.f_blocks) - usage.f_bfree) * usage.f_frsize
+        else:
+            taken = (best.f_ffree if best else usage.f_files) - usage.f_ffree
+        jobs, scratch = host.jobs(), host.scratch_dir
+        attempts = leftovers.observe(leftovers.Places(scratch, jobs.cgroup)) if scratch and here(scratch) else []
+        uses = [use_of_attempt(each, unit, 1 / len(attempts)) for each in attempts if each.attempt in jobs.live]
+        places = filter(here, ("/tmp", "/var/tmp")) if point == "/" else [point]
+        return culprits(uses, taken, unit) or culprits(use_by_owner(places, unit, 1), taken, unit)
 
     def _problem(self, usage: os.statvfs_result) -> tuple[str, str] | None:
         if self.writable and usage.f_flag & os.ST_RDONLY:
