@@ -11,7 +11,6 @@ from pathlib import Path
 import yaml
 from ansible_collections.nodemend.hpc.files.agent import config as agent_config
 from ansible_collections.nodemend.hpc.files.agent import services
-from ansible_collections.nodemend.hpc.files.common.discovery import import_all
 from ansible_collections.nodemend.hpc.files.server import config as server_config
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks import base, catalog
 
@@ -147,7 +146,7 @@ def checks():
 
 def daemons():
     yield "## Daemons' settings\n\nThe roles write these. The variable in each heading sets any of its keys."
-    for name, config, parts in (("agent", agent_config, import_all(services)), ("server", server_config, [])):
+    for name, config, parts in (("agent", agent_config, services.import_all()), ("server", server_config, [])):
         rows = list(field_rows(config.Config))
         for part in parts:
             for section, hint in getattr(part, "SECTIONS", {}).items():

@@ -178,7 +178,7 @@ class Agent:
         if attempt.ended:
             users = attempt.job < LOCAL_JOBS
             # A job that filled the disk says nothing about the node by failing.
-            fillers = [job for fault in self.health().faults for job in fault.facts.get("job", "").split(",")]
+            fillers = [job for fault in self.health().faults for job in fault.jobs]
             own_fault = attempt.aborted or attempt.state.aborted or str(attempt.job) in fillers
             failed = status.outcome == "exited" and status.exit_code != 0 and not own_fault
             if self.monitor and users and attempt.supervised:

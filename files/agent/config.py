@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from types import ModuleType
 from typing import Any, Literal, Optional
 
 from ...plugins.module_utils.checks.catalog import parse_checks
 from ...plugins.module_utils.client import Client, https_address, read_secret
 from ...plugins.module_utils.errors import NodemendError
+from ...plugins.module_utils.records import build, check_limits, suggest
 from ...plugins.module_utils.units import Duration, Size
-from ..common.discovery import read_sectioned
+from ...plugins.module_utils.yaml_file import read_yaml
 from ..common.messages.agent import Duty
 
 
@@ -72,6 +73,18 @@ class Config:
 
 def read_config(path: str, services: list[ModuleType]) -> Config:
     """Read and validate the whole file."""
-    config, sections = read_sectioned(Config, path, services)
+    data = read_yaml(path)
+    declared = {key: kind for service in services for key, kind in getattr(service, "SECTIONS", {}).items()}
+    try:
+        data = build(dict[str, Any], data)
+        known = [*(each.name for each in fields(Config) if each.init), *declared]
+        for key in data.keys() - known:
+            raise NodemendError(f"unknown key {key!r}; {suggest(key, known)}")
+        sections = {key: build(kind, data.pop(key, None) or {}, key) for key, kind in declared.items()}
+        check_limits(config := build(Config, data))
+        for key, section in sections.items():
+            check_limits(section, key)
+    except NodemendError as error:
+        raise NodemendError(f"{path}: {error}") from None
     config.sections = sections
     return config

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Optional, TypeVar, get_args
 
 from ...plugins.module_utils.errors import NodemendError
+from ...plugins.module_utils.messages.checkpoints import STAGES, STEPS, Progress, SetbackKind
 from ...plugins.module_utils.records import build, to_json
 from ..common.messages.agent import AttemptOrder, AttemptStatus, Event, Outcome, Phase
 from .clock import Moment
@@ -60,6 +61,11 @@ class SupervisorState:
             status.phase = "running"
         if status.outcome not in get_args(Outcome) and (status.outcome or status.phase == "ended"):
             status.outcome = "lost" if status.exit_code is None else "exited"
+        progress = status.progress
+        if progress.done not in STAGES or (progress.round and progress.round.done not in (None, *STEPS)):
+            status.progress = Progress()
+        if progress.setback not in get_args(SetbackKind):
+            progress.setback = None
 
 
 class Link:

@@ -14,7 +14,6 @@ from ...plugins.module_utils.client import read_secret, trust
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.recovery.leftovers import Places
 from ..common.daemon import claim_directory, notify_ready, run_program
-from ..common.discovery import import_all
 from . import cgroups, services
 from .agent import Agent
 from .clock import WAKE, wake_threads_after_steps
@@ -27,7 +26,7 @@ log = logging.getLogger(__name__)
 
 def run(args: argparse.Namespace) -> None:
     """Check this host and take its work until SIGTERM. Jobs go on after that."""
-    found = import_all(services)
+    found = services.import_all()
     config = _vetted(read_config(args.config, found))
     claim_directory(config.state_dir)
     places, spawner = Places(config.scratch_dir), None
@@ -58,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
 
 def validate(args: argparse.Namespace) -> None:
     """Check a config file and the files that it names."""
-    _vetted(read_config(args.config, import_all(services)))
+    _vetted(read_config(args.config, services.import_all()))
 
 
 def _vetted(config: Config) -> Config:

@@ -8,8 +8,9 @@ import time
 import pytest
 from ansible_collections.nodemend.hpc.files.agent.clock import since_boot
 from ansible_collections.nodemend.hpc.files.agent.link import Link, SupervisorState
-from ansible_collections.nodemend.hpc.files.common.messages.agent import Report
+from ansible_collections.nodemend.hpc.files.common.messages.agent import AttemptStatus, Report
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
+from ansible_collections.nodemend.hpc.plugins.module_utils.records import to_json
 from pydantic import TypeAdapter
 
 from tests.integration.server_double import ServerDouble
@@ -52,10 +53,12 @@ def test_what_a_newer_server_adds_keeps_the_agent_from_nothing(server):
 def test_what_a_newer_supervisor_adds_is_read_as_far_as_it_is_known():
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        for status in (7, {**ENDED, "phase": "new", "outcome": None}, {**ENDED, "outcome": "new", "added": 1}):
+        newer = {**ENDED, "outcome": "new", "added": 1, "progress": {"done": "new", "setback": "new"}}
+        for status in (7, {**ENDED, "phase": "new", "outcome": None}, newer):
             Link(theirs, 1).send({"status": status, "added": 1})
         heard = Link(ours, 1).receive(SupervisorState)
     assert [(each.status.phase, each.status.outcome) for each in heard] == [("running", None), ("ended", "exited")]
+    TypeAdapter(AttemptStatus).validate_json(to_json(heard[1].status))
 
 
 @pytest.mark.parametrize(

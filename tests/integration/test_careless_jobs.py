@@ -144,13 +144,31 @@ def test_a_node_that_a_job_has_filled_names_it_and_is_never_held_for_that(make_l
             cluster.wait_for_node("n1", "ready")
 
 
+def test_an_array_that_fills_every_node_is_no_storm_and_no_fault_and_calls_for_no_repair(make_loopback, tmp_path):
+    with tmpfs(tmp_path / "n1") as first, tmpfs(tmp_path / "n2") as second:
+        disks = {disk.name: {"scratch_dir": str(disk / "scratch")} for disk in (first, second)}
+        cluster = make_loopback(per_node=disks)
+        script = "cat /dev/zero > $TMPDIR/big; until [ -e go ]; do sleep 0.05; done"
+        cluster.submit(script, exclusive=True, array=[1, 2])
+        nodes = [cluster.wait_for_node(name, "gated") for name in cluster.nodes]
+        assert [(node["faults"], "; job " in node["reason"]) for node in nodes] == [([], True)] * 2
+        assert cluster.api.get("/v1/incidents") == []
+        (cluster.work / "go").touch()
+        for name in cluster.nodes:
+            cluster.wait_for_node(name, "ready")
+        assert {event["kind"] for event in cluster.events()} == {"ready", "gated"}
+
+
 def test_a_full_disk_names_the_user_whose_files_fill_it(make_loopback, tmp_path):
     with tmpfs(tmp_path / "disk") as disk:
         cluster = make_loopback(nodes=["n1"], agent={"checks": {"own": {"kind": "disk", "path": str(disk)}}})
         (disk / "filler").touch()
         os.chown(disk / "filler", 54321, -1)
         fill(disk)
-        assert "uid 54321 holds" in cluster.wait_for_node("n1", "gated")["reason"]
+        node = cluster.wait_for_node("n1", "gated")
+        assert ("uid 54321 holds" in node["reason"], node["faults"]) == (True, [])
+        # The operator's rules for purging still get their turn.
+        assert len(cluster.api.get("/v1/incidents")) == 1
 
 
 def test_a_flood_of_one_kind_of_event_pushes_out_no_other(tmp_path, monkeypatch):

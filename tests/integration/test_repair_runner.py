@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
@@ -104,3 +105,17 @@ def test_a_policy_with_an_unknown_playbook_is_refused_in_one_line(tmp_path, play
     done = subprocess.run(argv, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert words in done.stderr
+
+
+def test_the_runner_reports_a_repair_whose_saved_result_is_damaged(make_loopback):
+    cluster = make_loopback(nodes=("n1",))
+    add_runner(cluster, QUICK, {})
+    cluster.stop("runner")
+    runs = Path(json.loads((cluster.root / "runner.yml").read_text())["state_dir"], "runs")
+    for number, content in enumerate(
+        ("{}", "null", "[", '{"id": -1, "status": "ok"}', '{"id": 9, "status": "new"}'), 1
+    ):
+        (runs / str(number)).mkdir(parents=True)
+        (runs / str(number) / "result.json").write_text(content)
+    cluster.start("runner")
+    wait_for(lambda: not list(runs.iterdir()), "the server to have them all")

@@ -106,7 +106,7 @@ class Recorder:
         record, status = node.record, node.record.status
         if status is None:
             return
-        faults = {printable(fault.name): fault.message for fault in status.health.faults}
+        faults = {printable(fault.name): fault.message for fault in status.health.faults if not fault.users_doing}
         if node.lost:
             faults[DOWN] = "it stopped reporting"
         # What happens to a drained node is an operator's doing, as likely as not.

@@ -81,10 +81,15 @@ class Node:
         return "compute" in self.duties
 
     @property
-    def faults(self) -> list[Fault]:
-        """What gates the node. In observe mode nothing does."""
+    def gates(self) -> list[Fault]:
+        """What the checks have found that keeps jobs away. In observe mode nothing does."""
         status = self.record.status
         return status.health.faults if status and not status.observing else []
+
+    @property
+    def faults(self) -> list[Fault]:
+        """The gates that mean that the node is sick."""
+        return [fault for fault in self.gates if not fault.users_doing]
 
     @property
     def lost(self) -> bool:
@@ -113,7 +118,7 @@ class Node:
             yield "down", record.agent_away or ("silent, and fenced" if record.fenced else "it has stopped reporting")
         if record.drain:
             yield "drained", record.drain.reason
-        for fault in self.faults:
+        for fault in self.gates:
             yield "gated", f"{fault.name}: {fault.message}"
         for reason in record.holds.values():
             yield "gated", reason

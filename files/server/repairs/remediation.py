@@ -143,7 +143,8 @@ class Remediation:
         if not node.compute or (status := node.record.status) is None:
             self._forget(node.name)
             return
-        faults = {fault.name: fault for fault in map(_plain, status.health.faults) if fault.kind != DOWN}
+        found = map(_plain, status.health.faults)
+        faults = {fault.name: fault for fault in found if fault.kind != DOWN and not fault.jobs}
         if node.lost:
             faults[DOWN] = _SILENCE
         known = self.logbook.incidents.get(node.name, {})

@@ -45,7 +45,7 @@ def on_fail(gate: Gate, check: Check, fault: Fault, now: float) -> Gate:
         return replace(gate, failures=failures, passes=0)
     bounces = gate.bounces
     # A disk that users fill again and again is not failing.
-    counts = "owner" not in fault.facts
+    counts = not fault.users_doing
     if counts and (gate.passes or not gate.fault):
         bounces = [*(moment for moment in bounces if 0 <= now - moment < BOUNCE_WINDOW), now][-check.bounces :]
     if counts and len(bounces) >= check.bounces:

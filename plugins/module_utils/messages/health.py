@@ -32,6 +32,16 @@ class Fault(Message):
     held: bool = False
     """Passing does not lift it; an operator or a repair must clear it."""
 
+    @property
+    def users_doing(self) -> bool:
+        """Whether it is a disk that a user's files fill. That keeps new jobs away, but the node is not sick."""
+        return self.kind == "disk" and "owner" in self.facts
+
+    @property
+    def jobs(self) -> list[str]:
+        """The running jobs that fill the disk. Their files go with them, so nothing is to be repaired."""
+        return self.facts["job"].split(",") if self.users_doing and "job" in self.facts else []
+
 
 @dataclass
 class Health(Message):

@@ -26,7 +26,9 @@ PLATFORMS = {
     "aarch64": ("arm64", "ttyAMA0", "-machine virt -cpu cortex-a72"),
 }
 FILES = {
-    "etc/fstab": "/dev/vda / ext4 noatime 0 0\napt /srv/apt 9p ro,trans=virtio,version=9p2000.L,msize=512000 0 0\n",
+    # On a busy machine the mount would otherwise overtake its driver.
+    "etc/fstab": "/dev/vda / ext4 noatime 0 0\napt /srv/apt 9p ro,trans=virtio,version=9p2000.L,msize=512000,"
+    "x-systemd.requires=modprobe@9pnet_virtio.service 0 0\n",
     "etc/systemd/network/lab.network": f"[Match]\nType=ether\n[Network]\nAddress={ADDRESS}/24\n",
 }
 

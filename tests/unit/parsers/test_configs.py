@@ -10,7 +10,6 @@ from ansible_collections.nodemend.hpc.files.agent import services
 from ansible_collections.nodemend.hpc.files.agent.local import LocalServer, Peer
 from ansible_collections.nodemend.hpc.files.agent.spool import Spool, new_event
 from ansible_collections.nodemend.hpc.files.cli.check_config import read_checks
-from ansible_collections.nodemend.hpc.files.common.discovery import import_all
 from ansible_collections.nodemend.hpc.files.common.ladders import Policy
 from ansible_collections.nodemend.hpc.files.common.messages.agent import Event
 from ansible_collections.nodemend.hpc.files.runner import config as runner_config
@@ -30,7 +29,7 @@ from hypothesis import strategies as st
 
 from tests.properties import any_data, attempt, damaged, data_for, randoms, seeded, text_of
 
-SERVICES = import_all(services)
+SERVICES = services.import_all()
 SECTIONS = [kind for module in SERVICES for kind in getattr(module, "SECTIONS", {}).values()]
 OPTIONS = inventory_rules.role_options()
 DAEMON = {"server": "https://head", "ca": "/ca", "credential": "/credential", "state_dir": "/state"}
