@@ -1,6 +1,7 @@
 """`make soak`: long runs, each added to the totals in .soak/runs.jsonl. It needs root."""
 
 import argparse
+import itertools
 import json
 import math
 import os
@@ -9,12 +10,14 @@ import shutil
 import sys
 import tempfile
 import time
+import traceback
 from collections import Counter
 from pathlib import Path
 
 from tests.lab.checkpoints.jobs import provisioned_cluster
 from tests.lab.harness.cluster import Cluster
 from tests.lab.harness.hosts import Lab
+from tests.unit.server import machine
 
 from . import cycles, mishaps, random_faults
 
@@ -23,6 +26,7 @@ RUNS = Path(__file__).parents[2] / ".soak" / "runs.jsonl"
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.soak", description=__doc__)
+    parser.add_argument("--steps", type=int, default=1_000_000, metavar="N", help="of the server's state machine")
     parser.add_argument("--faults", type=int, default=1000, metavar="N", help="random faults under a stream of jobs")
     parser.add_argument("--cycles", type=int, default=10_000, metavar="N", help="saves and restores of an MPI job")
     parser.add_argument("--rollbacks", type=int, default=1000, metavar="N", help="those of a job that changes files")
@@ -34,7 +38,9 @@ def main():
     if os.geteuid():
         parser.error("it needs root, for its namespaces and mounts")
     print(f"seed {args.seed}", flush=True)
-    clean = record(random_faults.run_apart, args.seed, args.faults) if args.faults else True
+    clean = record(run_machine, args.seed, args.steps) if args.steps else True
+    if args.faults:
+        clean &= record(random_faults.run_apart, args.seed, args.faults)
     if args.mishaps or args.cycles or args.rollbacks:
         cluster = Cluster(Lab()) if args.reuse_lab else provisioned_cluster()
         if args.mishaps:
@@ -44,6 +50,17 @@ def main():
             clean &= record(cycles.run_in_lab, args.seed, wanted, args.minutes * 60, cluster)
     show_totals()
     return 0 if clean else 1
+
+
+def run_machine(root, seed, steps):
+    """In batches, since Hypothesis remembers each example of one."""
+    violations, batches = [], itertools.count(seed * 1000)
+    try:
+        while machine.Machine.steps < steps:
+            machine.run(100, batch := next(batches))
+    except Exception as error:
+        violations.append(f"machine.run(100, {batch}): {''.join(traceback.format_exception(error))}")
+    return {"counts": {"steps": machine.Machine.steps, "restarts": machine.Machine.restarts}, "violations": violations}
 
 
 def record(experiment, seed, *arguments):

@@ -261,7 +261,7 @@ class Machine(RuleBasedStateMachine):
             self.cluster.flow()
         if crowded:
             self.queue(BOB, priority=2, nodes=3, tasks_per_node=2)
-        self.queue(self.submitted[job["id"]][0], checkpoint={"from_job": job["id"]})
+        self.queue(self.submitted[job["id"]][0], command=[], checkpoint={"from_job": job["id"]})
 
     @step(choice=choices)
     def cancel(self, choice):
