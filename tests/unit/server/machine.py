@@ -15,7 +15,7 @@ from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
 from ansible_collections.nodemend.hpc.plugins.module_utils.messages.jobs import LIVE_STATES
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 from tests.in_process import ALICE, BOB, OPERATOR, MadeUpClock, Server
 from tests.unit.server.simulated_cluster import HOSTS, NODES, SETTINGS, Cluster
@@ -154,13 +154,14 @@ class WatchedCluster(Cluster):
             self.troubled[host.name] = self.now
 
 
-def step(**strategies):
-    """A rule after which the server may be killed."""
+def step(most=1000, **strategies):
+    """A rule after which the server may be killed. One that is a story of many requests comes `most` times a run."""
 
     def declare(action):
         @functools.wraps(action, assigned=("__name__",), updated=())
         def run(self, then, **drawn):
             Machine.steps += 1
+            self.taken[action] += 1
             try:
                 action(self, **drawn)
             except Refused as refusal:
@@ -169,7 +170,8 @@ def step(**strategies):
                 self.restart(away=then == "outage")
 
         del run.__wrapped__
-        return rule(then=st.sampled_from([None] * 8 + ["restart"] * 3 + ["outage"]), **strategies)(run)
+        run = precondition(lambda self: self.taken[action] < most)(run) if most < 1000 else run
+        return rule(then=st.sampled_from([None] * 12 + ["restart"] * 3 + ["outage"]), **strategies)(run)
 
     return declare
 
@@ -182,7 +184,7 @@ class Machine(RuleBasedStateMachine):
         self.root, self.clock = tempfile.mkdtemp(prefix="nodemend-machine-"), MadeUpClock()
         self.server = Twins(self.root, self.clock)
         self.cluster = WatchedCluster(self.server, self.clock)
-        self.submitted, self.drains = {}, {}
+        self.submitted, self.drains, self.taken = {}, {}, Counter()
 
     def post(self, path, *names, **data):
         return self.server.call(OPERATOR, "POST", path, *names, **data)
@@ -253,7 +255,7 @@ class Machine(RuleBasedStateMachine):
         user, key, spec = self.submitted[number := self.pick(choice, list(self.submitted))]
         assert self.cluster.submit(user, key, **spec) == number, "promise 1: a repeated request had its effect twice"
 
-    @step(choice=choices, crowded=st.booleans())
+    @step(most=2, choice=choices, crowded=st.booleans())
     def go_on_from_checkpoint(self, choice, crowded):
         job = self.pick(choice, [job for job in self.jobs(all=True) if job["checkpoints"]])
         if job["state"] in LIVE_STATES:
@@ -279,7 +281,7 @@ class Machine(RuleBasedStateMachine):
         if not hurry:
             self.cluster.flow()
 
-    @step(cancel=st.booleans())
+    @step(most=3, cancel=st.booleans())
     def preempt(self, cancel):
         """Up to the moment at which the checkpoint is committed, and no node has reported the stop."""
         self.queue(BOB, priority=2, nodes=3, tasks_per_node=2)
@@ -291,7 +293,7 @@ class Machine(RuleBasedStateMachine):
         self.cluster.finish(self.running(choice).job, code)
         self._until_an_attempt_ends(0) if hurry else self.cluster.flow()
 
-    @step()
+    @step(most=1)
     def fail_to_restart(self):
         """A job with a restart command moves, and the command fails."""
         self.queue(ALICE, checkpoint={"restart": "again"}, priority=3)
@@ -363,7 +365,7 @@ class Machine(RuleBasedStateMachine):
         self.cluster.wait(seconds)
         self.look()
 
-    @step(choice=choices, agent_first=st.booleans(), seconds=st.sampled_from([4.5, 8]))
+    @step(most=2, choice=choices, agent_first=st.booleans(), seconds=st.sampled_from([4.5, 8]))
     def lose_a_busy_node(self, choice, agent_first, seconds):
         self.queue(BOB, priority=1)
         self.cluster.flow()
@@ -442,7 +444,7 @@ class Machine(RuleBasedStateMachine):
             shutil.rmtree(self.root)
 
 
-def run(examples, seed_value, steps=80):
+def run(examples, seed_value, steps=100):
     """Shrinking is left out: it takes many minutes, and the steps that are printed show the fault."""
     chosen = settings(
         max_examples=examples,
