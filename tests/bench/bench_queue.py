@@ -144,10 +144,8 @@ def main():
             with tempfile.TemporaryDirectory() as root, Loopback(Path(root), nodes=[], quiet=True) as cluster:
                 figures.append(uvloop.run(run(row, cluster, size)))
         (small, _, _), (large, held, peak) = figures
-        print(
-            f"{row.__name__.replace('_', ' ')}: {small:.2f} s at 10,000 and {large:.2f} s at 100,000, {large / small:.1f}"
-            f" times (target 10); loop held {held:.2f} s (target 1); {peak} MiB"
-        )
+        times = f"{small:.2f} s at 10,000 and {large:.2f} s at 100,000, {large / small:.1f} times (target 10)"
+        print(f"{row.__name__.replace('_', ' ')}: {times}; loop held {held:.2f} s (target 1); {peak} MiB")
 
 
 if __name__ == "__main__":
