@@ -10,6 +10,7 @@ from ansible_collections.nodemend.hpc.files.server.api import ROUTES, Call
 from ansible_collections.nodemend.hpc.files.server.app import App
 from ansible_collections.nodemend.hpc.files.server.config import Config
 from ansible_collections.nodemend.hpc.files.server.store import database
+from ansible_collections.nodemend.hpc.files.server.store.room import Room
 from ansible_collections.nodemend.hpc.files.server.store.store import Store
 from ansible_collections.nodemend.hpc.plugins.module_utils.records import build, to_json
 
@@ -61,7 +62,7 @@ class Server:
     def start(self):
         self.db = database.connect(self.config.state_dir)
         self.db.execute("PRAGMA synchronous = OFF")
-        self.app = App(self.config, Store(self.db, self.clock.later), self.clock)
+        self.app = App(self.config, Store(self.db, Room(self.config.state_dir), self.clock.later), self.clock)
         self.app.store.commit()
         self._groups = {type(group).__name__: group for group in self.app.routes}
 

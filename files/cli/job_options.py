@@ -61,7 +61,7 @@ def add_job_options(parser: argparse.ArgumentParser) -> None:
         metavar="SIG@SECONDS",
         help="a warning before the limit, like USR1@120",
     )
-    add("--priority", type=int, metavar="N", help="higher goes first (default 0)")
+    add("--priority", type=int, metavar="N", help="higher goes first among your own jobs (default 0)")
     add("--nice", type=int, nargs="?", const=100, metavar="N", help="the same as a priority of -N")
     add("--retries", type=int, metavar="N", help="tries after a failure of its own; a node's fault costs none")
     add("--requeue", action=argparse.BooleanOptionalAction, help="start again after a node's fault (the default)")

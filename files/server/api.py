@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_type_hints
@@ -19,6 +20,9 @@ from .access.credentials import Caller
 from .store.store import Store
 
 MAX_REQUEST = 16 << 20
+MAX_AT_ONCE = 1000
+"""Requests of one user. One with a large body counts as several."""
+_CHANGE_NOTHING = ("/v1/agent/vouch",)
 Audience = Literal["anyone", "user", "operator", "host"] | Duty
 Identify = Callable[[web.Request], Caller | None]
 H = TypeVar("H", bound=Callable[..., Awaitable[object]])
@@ -75,25 +79,43 @@ def application(groups: Iterable[object], identify: Identify, store: Store) -> w
     """All declared routes, each bound to the one of `groups` whose method it is."""
     app = web.Application(client_max_size=MAX_REQUEST, middlewares=[_errors_as_json])
     by_class = {type(group).__qualname__: group for group in groups}
+    under_way: Counter[str] = Counter()
     for each in ROUTES:
         group = by_class[each.handler.__qualname__.partition(".")[0]]
-        app.router.add_route(each.method, each.path, _serve(each, group, identify, store))
+        app.router.add_route(each.method, each.path, _serve(each, group, identify, store, under_way))
     return app
 
 
-def _serve(declared: Route, group: object, identify: Identify, store: Store) -> Handler:
-    async def serve(request: web.Request) -> web.StreamResponse:
-        call, arguments = Call(_admit(identify(request), declared.allow), request), []
+def _serve(declared: Route, group: object, identify: Identify, store: Store, under_way: Counter[str]) -> Handler:
+    changes = declared.method != "GET" and declared.path not in _CHANGE_NOTHING
+
+    async def answer(call: Call) -> web.StreamResponse:
+        arguments = []
         if declared.schema:
-            data = dict(request.query) if declared.source == "query" else await _read_json(request)
+            data = dict(call.request.query) if declared.source == "query" else await _read_json(call.request)
             try:
                 arguments.append(declared.schema.validate_python(data))
             except ValidationError as error:
                 raise Refused(400, explain(error)) from None
+        if changes and (trouble := store.room.trouble):
+            raise Refused(507, trouble)
         result = await declared.handler(group, call, *arguments)
         response = result if isinstance(result, web.StreamResponse) else _json(200, result)
-        await store.durable()
+        await store.durable(unless_full=not changes)
         return response
+
+    async def serve(request: web.Request) -> web.StreamResponse:
+        call = Call(caller := _admit(identify(request), declared.allow), request)
+        if caller.uid is None:
+            return await answer(call)
+        weight = 1 + (min(request.content_length or 0, MAX_REQUEST) >> 18 if declared.source == "body" else 0)
+        if under_way[caller.name] + weight > MAX_AT_ONCE:
+            raise Refused(429, f"the server takes {MAX_AT_ONCE:,} requests of one user at once; try again with fewer")
+        under_way[caller.name] += weight
+        try:
+            return await answer(call)
+        finally:
+            under_way[caller.name] -= weight
 
     return serve
 

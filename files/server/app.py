@@ -39,17 +39,20 @@ from .history.routes import HistoryRoutes
 from .history.tallies import Tallies
 from .jobs.archive import Archive
 from .jobs.attempts import Attempts
+from .jobs.budgets import Budgets
 from .jobs.dependencies import Dependencies
 from .jobs.ids import JobIds
 from .jobs.orders import AttemptOrders
 from .jobs.outcomes import Outcomes
 from .jobs.output import Outputs
+from .jobs.output_routes import OutputRoutes
 from .jobs.queue import Queue
 from .jobs.restoration import Restoration
 from .jobs.routes import JobRoutes
 from .jobs.scheduler import Reservation, Scheduler
 from .jobs.submissions import Submissions
 from .jobs.table import Jobs
+from .jobs.usage import Usage
 from .jobs.views import JobViews
 from .nodes.agent_routes import AgentRoutes
 from .nodes.clearing import Clearing
@@ -98,7 +101,9 @@ class App:
 
         # The tables.
         self.nodes = nodes = Nodes(store, clock, events, credentials)
-        archive, outputs, ids = Archive(store), Outputs(store), JobIds(store, config.state_dir)
+        archive, ids = Archive(store), JobIds(store, config.state_dir)
+        budgets = Budgets(config, store, store.room)
+        outputs = Outputs(store, events, budgets)
         self.jobs = jobs = Jobs(config, archive, nodes)
         self.ledgers = ledgers = Ledgers(store, jobs)
         logbook = Logbook(store, clock.now())
@@ -106,7 +111,9 @@ class App:
         tallies = Tallies(store, clock)
         self.recorder = recorder = Recorder(store, clock, nodes, Readings(store), tallies)
         self.measurements, log = Measurements(store, recorder), CheckpointLog(store, tallies)
-        self.retention = Retention(config, clock, events, jobs, ledgers, depot, logbook, recorder, log)
+        self.retention = Retention(
+            config, clock, events, jobs, budgets, outputs, ledgers, depot, logbook, recorder, log
+        )
 
         # Nodes.
         self.liveness = liveness = Liveness(config.heartbeat, clock, nodes, jobs)
@@ -120,7 +127,8 @@ class App:
         self.cleanup = Cleanup(clock, jobs, ledgers, files)
         resumption = Resumption(config.checkpoints, clock, events, nodes, ledgers, files)
         staging, mail = Staging(depot), JobMail(archive, events, outbox)
-        scheduler = Scheduler(store.saved("turns", int), store.saved("reservations", Reservation))
+        usage = Usage(store, clock)
+        scheduler = Scheduler(store.saved("turns", int), store.saved("reservations", Reservation), usage.of)
         restoration = Restoration(store, clock, events, nodes, jobs, ids, ledgers)
         outcomes = Outcomes(clock, events, jobs, scheduler, resumption, staging, mail, recorder)
         self.attempts = attempts = Attempts(clock, events, nodes, storm, jobs, restoration, outcomes, resumption, mail)
@@ -130,11 +138,11 @@ class App:
         self.stages = Stages(clock, events, nodes, storm, jobs, attempts, ledgers, files, resumption, rounds, log)
         dependencies = Dependencies(jobs)
         self.queue = queue = Queue(
-            clock, jobs, scheduler, dependencies, restoration, outcomes, attempts, resumption, rounds
+            clock, jobs, scheduler, usage, dependencies, restoration, outcomes, attempts, resumption, rounds
         )
         self.orders = orders = AttemptOrders(nodes, jobs, scheduler, restoration, attempts, resumption)
         admission = CheckpointAdmission(nodes, jobs, scheduler, ledgers, files)
-        submissions = Submissions(config, clock, nodes, jobs, ids, scheduler, admission, staging, mail)
+        submissions = Submissions(config, clock, nodes, jobs, ids, budgets, scheduler, admission, staging, mail)
         brakes = Brakes(config.repairs, store, events, nodes, storm)
         remediation = Remediation(
             config.repairs, clock, events, nodes, storm, clearing, jobs, attempts, logbook, brakes
@@ -144,10 +152,11 @@ class App:
         # The API and the pages.
         self._certificate_ends, self._next_warning = certificate.expiry(config.certificate), 0.0
         attention = Attention(self._certificate_ends, clock, nodes, storm, jobs, files, remediation, recorder)
-        views = CheckpointViews(clock, ledgers, files)
+        views = CheckpointViews(clock, nodes, ledgers, files)
         shown = (
             NodeRoutes(clock, events, nodes, liveness, clearing, jobs, scheduler, attempts),
-            JobRoutes(events, jobs, outputs, submissions, attempts, JobViews(archive, queue, views)),
+            JobRoutes(events, jobs, submissions, attempts, JobViews(archive, queue, views)),
+            OutputRoutes(clock, events, jobs, outputs),
             RepairRoutes(clock, events, nodes, logbook, brakes, remediation),
             HistoryRoutes(config.state_dir, store, clock, nodes, self.measurements, recorder),
         )

@@ -38,6 +38,10 @@ class Queue:
     labels: list[str] = field(default_factory=list)
     max_time: Duration | None = None
     default: bool = False
+    priority: int = 0
+    """Its jobs pass those of a lower priority, and suspend the checkpointed ones."""
+    users: list[str] = field(default_factory=list)
+    """If any are named, only they and operators may use it."""
 
 
 @dataclass
@@ -62,6 +66,8 @@ class Config:
     heartbeat: Heartbeat = field(default_factory=Heartbeat)
     queues: dict[str, Queue] = field(default_factory=dict)
     max_user_priority: int = 100
+    max_stored_per_user: Size | None = None
+    """Of the database, for jobs and their output. The default is a tenth of its disk."""
     keep_jobs: Duration = 365 * 86400
     keep_events: Duration = 365 * 86400
     checkpoints: CheckpointSettings = field(default_factory=CheckpointSettings)

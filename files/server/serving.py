@@ -23,6 +23,7 @@ from .clock import SystemClock
 from .config import Config
 from .listener import listening
 from .store import database
+from .store.room import Room
 from .store.store import Store, fail_stop
 
 log = logging.getLogger(__name__)
@@ -48,8 +49,8 @@ def _worth_logging(record: logging.LogRecord) -> bool:
 
 
 async def _serve(config: Config) -> None:
-    tls, system = config.tls(), SystemClock()
-    with closing(Store(database.connect(config.state_dir), system.later)) as store:
+    tls, system, room = config.tls(), SystemClock(), Room(config.state_dir)
+    with closing(Store(database.connect(config.state_dir), room, system.later)) as store:
         try:
             app = App(config, store, system)
         except sqlite3.DatabaseError as error:
@@ -83,8 +84,16 @@ async def _serve(config: Config) -> None:
 
 async def _run_for_ever(app: App) -> None:
     async def tick() -> None:
+        was_full = False
         while True:
-            app.tick()
+            if not (trouble := app.store.room.trouble):
+                if was_full:
+                    # For all that waits on the nodes' word, this is a start.
+                    app.clock.started = app.clock.now()
+                app.tick()
+            elif not was_full:
+                log.error("%s", trouble)
+            was_full = bool(trouble)
             await asyncio.sleep(TICK)
 
     try:

@@ -1,9 +1,8 @@
-"""Work on a long queue, at 10,000 and at 100,000: the server's CPU time, and the longest that it held its event loop."""
+"""Work on a queue of 10,000 and of 100,000: the server's CPU time, and the longest that it held its event loop."""
 
 import asyncio
 import random
 import tempfile
-import time
 from pathlib import Path
 
 import uvloop

@@ -15,7 +15,7 @@ NODES, USERS, PLACED = 200, 30, 5000
 
 def cost_per_job(pending):
     """Each user has four kinds of job. Between passes ten jobs end, and the queue is topped up."""
-    chance, scheduler, numbers, running = random.Random(1), Scheduler({}, {}), itertools.count(1), []
+    chance, scheduler, numbers, running = random.Random(1), Scheduler({}, {}, lambda _: 0), itertools.count(1), []
     for index in range(NODES):
         scheduler.refresh(Host(f"n{index}", Capacity(32, 128 << 30), usable=True))
     kinds = [

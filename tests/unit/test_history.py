@@ -15,6 +15,7 @@ from ansible_collections.nodemend.hpc.files.server.history.report import associa
 from ansible_collections.nodemend.hpc.files.server.history.signs import LEAD, Signs
 from ansible_collections.nodemend.hpc.files.server.history.tallies import DAY, Tallies
 from ansible_collections.nodemend.hpc.files.server.store import database
+from ansible_collections.nodemend.hpc.files.server.store.room import Room
 from ansible_collections.nodemend.hpc.files.server.store.store import Store
 from ansible_collections.nodemend.hpc.files.server.web import charts, stories
 
@@ -23,7 +24,7 @@ START = 20_000 * DAY
 
 @pytest.fixture
 def store(tmp_path):
-    with closing(Store(database.connect(str(tmp_path)), lambda *_: None)) as store:
+    with closing(Store(database.connect(str(tmp_path)), Room(str(tmp_path)), lambda *_: None)) as store:
         yield store
 
 

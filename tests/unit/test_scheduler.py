@@ -12,7 +12,7 @@ from tests.properties import seeded
 
 
 def scheduler_of(*capacities):
-    scheduler = Scheduler({}, {})
+    scheduler = Scheduler({}, {}, lambda _: 0)
     for index, capacity in enumerate(capacities):
         scheduler.refresh(Host(f"n{index}", capacity, usable=True))
     return scheduler
@@ -22,11 +22,11 @@ def started(scheduler, now=0):
     return [placement.job for placement in scheduler.plan(now)]
 
 
-def test_users_take_turns_within_a_priority():
+def test_users_take_turns_within_a_rank():
     scheduler = scheduler_of(Capacity(5))
     for job, user in enumerate("aaaabb", 1):
         scheduler.add(Want(job, user, Need()))
-    scheduler.add(Want(7, "a", Need(), priority=1))
+    scheduler.add(Want(7, "a", Need(), rank=1))
     assert started(scheduler) == [7, 5, 1, 6, 2]
 
 

@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
     client.post("/v1/nodes/drain", {"nodes": nodes, "reason": args.reason})
     if args.migrate:
         jobs = client.post("/v1/nodes/migrate", {"nodes": nodes})
-        for name, words in (("moving", "moving"), ("staying", "staying, for lack of checkpoints")):
+        for name, words in (("moving", "moving"), ("staying", "staying, since a move would lose their work")):
             if jobs[name]:
                 print(f"{words}: job {', '.join(map(str, jobs[name]))}")
     return 0

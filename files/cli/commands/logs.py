@@ -5,6 +5,7 @@ On a terminal, control characters are spelled out. Pipe it through cat to get th
 examples:
   nodemend logs 17
   nodemend logs --follow 17
+  nodemend logs --discard 17
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from typing import Callable
 
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.text import printable
+from ....plugins.module_utils.units import format_size
 from .. import show
 from ..server import WHILE_WAITING, connect, job_id
 
@@ -28,10 +30,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("job", type=job_id, metavar="ID")
     parser.add_argument("-f", "--follow", action="store_true", help="go on until the job has ended")
     parser.add_argument("--attempt", type=int, metavar="N", help="an earlier attempt's")
+    parser.add_argument(
+        "--discard", action="store_true", help="delete it from the server, for a job or array that has ended"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     client, write = connect(), _writer()
+    if args.discard:
+        if args.follow or args.attempt:
+            raise NodemendError("--discard deletes the output of all attempts, and takes no other option")
+        print(f"freed {format_size(client.post(f'/v1/jobs/{args.job}/output/discard', timeout=600)['freed'])}")
+        return 0
     attempt, offset, copied, wait = args.attempt, 0, 0, 0.0
     while True:
         page = client.get(

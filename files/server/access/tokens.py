@@ -6,9 +6,12 @@ import sqlite3
 from dataclasses import dataclass
 from typing import Any
 
+from ....plugins.module_utils.errors import Refused
 from ..clock import Clock
 from ..store.store import Store
 from .credentials import Caller
+
+MAX_PER_USER = 1000
 
 
 @dataclass
@@ -17,13 +20,14 @@ class Tokens:
     clock: Clock
 
     def add(self, sha256: str, label: str, owner: Caller, operator: bool, seconds: float) -> int:
+        self.store.execute("DELETE FROM tokens WHERE user = ? AND expires < ?", (owner.name, self.clock.now()))
+        if self.store.query("SELECT count(*) FROM tokens WHERE user = ?", (owner.name,))[0][0] >= MAX_PER_USER:
+            raise Refused(409, f"you have {MAX_PER_USER:,} tokens, which is the limit; revoke one, or use one again")
         row = (sha256, label, owner.name, owner.uid, operator, self.clock.date(), self.clock.now() + seconds)
         return self.store.execute("INSERT INTO tokens VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0
 
     def add_browser(self, token: int, key_sha256: str | None, parent: int | None) -> None:
-        """Mark a token as a browser's, and drop the browsers that have expired."""
-        sql = "DELETE FROM tokens WHERE id IN (SELECT token FROM browsers) AND expires < ?"
-        self.store.execute(sql, (self.clock.now(),))
+        """Mark a token as a browser's."""
         self.store.execute("DELETE FROM browsers WHERE token NOT IN (SELECT id FROM tokens)")
         self.store.execute("INSERT INTO browsers VALUES (?, ?, ?)", (token, key_sha256, parent))
 

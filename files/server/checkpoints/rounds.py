@@ -58,7 +58,7 @@ class Rounds:
         if ledger.round:
             self._advance(job, ledger, ledger.round)
             return
-        leave, rested = leave if now >= ledger.stays_until else "", now - max(ledger.rested_since, ledger.running_since)
+        leave, rested = leave if self.can_suspend(job) else "", now - max(ledger.rested_since, ledger.running_since)
         periodic = wish.every and rested >= wish.every and not on_probation(wish, ledger, now)
         if rested >= 0.4 if ledger.retries else _at_limit(job) or leave or ledger.requested or periodic:
             self._begin(job, ledger, leave)

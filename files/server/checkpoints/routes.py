@@ -147,10 +147,8 @@ class CheckpointRoutes:
         for job, node in found.items():
             if job.spec.checkpoint:
                 self.ledgers.update(job.id, leave=f"moving off {node.name}, which {call.caller.name} drained")
-        return {
-            "moving": sorted(job.id for job in found if job.spec.checkpoint),
-            "staying": sorted(job.id for job in found if not job.spec.checkpoint),
-        }
+        moving = {job.id for job in found if job.spec.checkpoint and (job.wish.engine != "app" or job.wish.signal)}
+        return {"moving": sorted(moving), "staying": sorted({job.id for job in found} - moving)}
 
     def _checkpointed(self, call: Call) -> Job:
         job = named_job(self.jobs, call)

@@ -10,13 +10,17 @@ from typing import Any
 from ...common import job_files
 from ..clock import Clock
 from ..jobs.records import Job
+from ..nodes.table import Nodes
 from .file_server import FileServer
 from .ledger import Ledger, Ledgers
+
+_STAYS = "it stays on a node that it should leave: with no --checkpoint-signal, a move would lose its latest work"
 
 
 @dataclass
 class CheckpointViews:
     clock: Clock
+    nodes: Nodes
     ledgers: Ledgers
     file_server: FileServer
 
@@ -32,6 +36,10 @@ class CheckpointViews:
         }
         if not ledger:
             return view
+        if job.record.current and job.wish.engine == "app" and not job.wish.signal:
+            hosts = list(filter(None, map(self.nodes.hosts.get, job.record.nodes)))
+            if (ledger.leave or any(node.faults for node in hosts)) and not any(node.record.silent for node in hosts):
+                view["reason"] = _STAYS
         if now := ledger.round:
             answers = [node.round for node in job.attempt.progress.values()]
             size, since = (

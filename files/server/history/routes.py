@@ -64,7 +64,7 @@ class HistoryRoutes:
     async def report(self, call: Call, query: Period) -> Report:
         """Get availability, times to repair, repeat offenders, and the signs before faults and failed jobs."""
         self.recorder.flush()
-        await self.store.durable()
+        await self.store.durable(unless_full=True)
         return await asyncio.to_thread(self._read_report, query.days)
 
     def _read_report(self, days: int) -> Report:

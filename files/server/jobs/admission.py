@@ -16,9 +16,18 @@ from ..access.credentials import Caller
 from ..config import Config, Queue
 from .resources import Host, Need
 
+MAX_STRING, MAX_STRINGS = 128 << 10, 6 << 20
+"""What Linux passes to a program: in one argument or variable, and in all."""
+
+
+def text_size(spec: JobSpec) -> int:
+    """About how many bytes a spec takes."""
+    texts = (spec.script or "", spec.nodelist, spec.exclude, *spec.command, *spec.labels)
+    return sum(map(len, (*texts, *spec.environment, *spec.environment.values()))) + 40 * len(spec.dependencies)
+
 
 def vet(spec: JobSpec, caller: Caller, config: Config) -> None:
-    """Check the spec by itself, and fill in its queue, time limit and name."""
+    """Check the spec by itself, and fill in its queue, rank, time limit and name."""
     if not spec.command and spec.script is None:
         raise Refused(400, "the job has neither a command nor a script")
     texts = [
@@ -31,6 +40,9 @@ def vet(spec: JobSpec, caller: Caller, config: Config) -> None:
     ]
     if "\0" in "".join(texts) or any(not name or "=" in name for name in spec.environment):
         raise Refused(400, "a path, argument or variable holds a NUL, or a variable's name is empty or holds '='")
+    if max(map(len, texts)) >= MAX_STRING or sum(map(len, texts)) > MAX_STRINGS:
+        limits = f"{format_size(MAX_STRING)} each and {format_size(MAX_STRINGS)} in all"
+        raise Refused(400, f"no program can start with such arguments and variables: Linux takes {limits}")
     if len(set(spec.array)) < len(spec.array) or not all(0 <= index < 2**31 for index in spec.array):
         raise Refused(400, "array indexes must differ, and lie between 0 and 2147483647")
     if spec.tasks and not spec.nodes <= spec.tasks <= spec.nodes * spec.tasks_per_node:
@@ -41,7 +53,11 @@ def vet(spec: JobSpec, caller: Caller, config: Config) -> None:
     if spec.queue and spec.queue not in config.queues:
         hint = suggest(spec.queue, config.queues) if config.queues else "this cluster has no named queues"
         raise Refused(400, f"there is no queue {spec.queue!r}; {hint}")
-    if most := config.queues.get(spec.queue or "", Queue()).max_time:
+    queue = config.queues.get(spec.queue or "", Queue())
+    if queue.users and caller.name not in queue.users and not caller.operator:
+        raise Refused(403, f"queue {spec.queue} is not open to {caller.name}")
+    spec.rank = queue.priority + spec.priority * caller.operator
+    if most := queue.max_time:
         if (spec.time_limit or 0) > most:
             raise Refused(400, f"queue {spec.queue} allows at most {format_duration(most)}")
         spec.time_limit = spec.time_limit or most

@@ -13,7 +13,7 @@ from .resources import Need
 _BLOCK = 256
 DAY = 86400
 _ORDER, _LAST = attrgetter("order"), attrgetter("last")
-Order = tuple[float, int]
+Order = tuple[float, int, int]
 
 
 @dataclass(eq=False, slots=True)
@@ -29,10 +29,11 @@ class Want:
     """Why a node will not do for this job in particular."""
     veto_kind: Hashable = None
     """Equal for jobs whose vetoes are."""
+    rank: int = 0
 
     @property
     def order(self) -> Order:
-        return -self.priority, self.job
+        return -self.rank, -self.priority, self.job
 
     @property
     def reach(self) -> float:
@@ -94,7 +95,7 @@ class Lane:
                     return want
         return None
 
-    def first(self, after: Order = (-math.inf, 0), memory: float = math.inf) -> Want | None:
+    def first(self, after: Order = (-math.inf, 0, 0), memory: float = math.inf) -> Want | None:
         """The next that asks for at most that much memory."""
         for block in self._blocks[bisect_right(self._blocks, after, key=_LAST) :]:
             if block.least_memory is None and memory < math.inf:

@@ -20,6 +20,7 @@ from .resources import Host, Share
 from .restoration import Restoration
 from .scheduler import Scheduler
 from .table import Jobs
+from .usage import Usage
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Queue:
     clock: Clock
     jobs: Jobs
     scheduler: Scheduler
+    usage: Usage
     dependencies: Dependencies
     restoration: Restoration
     outcomes: Outcomes
@@ -34,6 +36,7 @@ class Queue:
     resumption: Resumption
     rounds: Rounds
     _holding: dict[Job, list[str]] = field(default_factory=dict)
+    _slots: dict[Job, int] = field(default_factory=dict)
     _pass_due: bool = False
     _next_pass: float = 0
 
@@ -68,6 +71,7 @@ class Queue:
             self.scheduler.remove(job.id)
         else:
             want = Want(job.id, job.user, job.batch.need, job.spec.priority, record.time_limit or math.inf)
+            want.rank = job.spec.rank
             if (wish := job.spec.checkpoint) or record.avoided:
                 fresh = wish and not record.serial and not wish.from_job
                 want.veto, want.veto_kind = (
@@ -94,6 +98,7 @@ class Queue:
     def schedule(self) -> None:
         """Start what fits, if anything has changed. The scheduler gets at most a quarter of the server's time."""
         began = self.clock.now()
+        self.usage.save()
         if self._pass_due and self.scheduler.wants and began >= self._next_pass:
             self._pass_due = False
             placements = self.scheduler.plan(began)
@@ -106,11 +111,11 @@ class Queue:
                 self.attempts.begin(job, placement.shares)
 
     def tick(self) -> None:
-        """Look again at what depends on time alone, and make room for a job of higher priority."""
+        """Look again at what depends on time alone, and make room for a job of higher rank, or its user's priority."""
         self._pass_due = True
-        running = sorted(self.jobs.checkpointed.values(), key=lambda job: (job.spec.priority, -job.id))
-        for want in self.scheduler.waiting(4) if running else ():
-            lower = [job.id for job in running if job.spec.priority < want.priority and self.rounds.can_suspend(job)]
+        running = sorted(self.jobs.checkpointed.values(), key=lambda job: (job.spec.rank, job.spec.priority, -job.id))
+        for want in self.scheduler.waiting(16) if running else ():
+            lower = [job.id for job in running if _yields(job, want) and self.rounds.can_suspend(job)]
             leaving = [job.id for job in self._holding if job.record.current and job.attempt.ending] if lower else []
             if victims := self.scheduler.victims(want, lower, leaving) if lower else []:
                 for victim in victims:
@@ -135,9 +140,16 @@ class Queue:
         holding = attempt.holding if attempt else []
         for name in set(self._holding.pop(job, ())).difference(holding):
             self.scheduler.release(name, job.id)
+        slots = sum(len(attempt.parts[name].slots) for name in holding) if attempt and not job.spec.slurm_job else 0
+        self.usage.hold(job.user, slots - self._slots.pop(job, 0))
         if attempt:
-            self._holding[job] = holding
+            self._holding[job], self._slots[job] = holding, slots
             ends = (attempt.began or attempt.assigned) + (job.record.time_limit or math.inf)
             for name in holding:
                 part = attempt.parts[name]
                 self.scheduler.occupy(name, job.id, Share(part.slots, part.gpus, job.spec.memory, ends))
+
+
+def _yields(job: Job, want: Want) -> bool:
+    own = job.user == want.user and job.spec.priority < want.priority
+    return job.spec.rank < want.rank or (job.spec.rank == want.rank and own)

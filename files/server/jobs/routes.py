@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +14,6 @@ from ....plugins.module_utils.units import format_duration
 from ..api import Call, route
 from ..events.log import Events
 from .attempts import Attempts
-from .output import Outputs
 from .records import Job
 from .submissions import Submissions
 from .table import Jobs
@@ -41,16 +39,6 @@ class Wait(Message):
     """How many seconds the server may hold the request."""
 
     wait: float = field(default=0, metadata={"ge": 0, "le": 60})
-
-
-@dataclass
-class OutputPage(Wait):
-    """`offset` counts within `attempt`. When the job has a newer attempt, the answer starts at that one's beginning."""
-
-    attempt: int | None = field(default=None, metadata={"ge": 0, "lt": 2**31})
-    offset: int = field(default=0, metadata={"ge": 0, "lt": 2**53})
-    pinned: bool = False
-    """Stay with `attempt`."""
 
 
 @dataclass
@@ -84,7 +72,6 @@ def is_array(call: Call, job: Job) -> bool:
 class JobRoutes:
     events: Events
     jobs: Jobs
-    outputs: Outputs
     submissions: Submissions
     attempts: Attempts
     views: JobViews
@@ -154,22 +141,6 @@ class JobRoutes:
             f"{call.caller.name} set the time limit to {format_duration(body.seconds) if body.seconds else 'none'}"
         )
         self.events.add("job_extended", message, job=job.id, user=job.user)
-
-    @route("GET", "/v1/jobs/{job}/output", "user")
-    async def output(self, call: Call, query: OutputPage) -> dict[str, Any]:
-        """Read a page of a job's output: that of its latest attempt, unless pinned to another."""
-        job = named_job(self.jobs, call)
-        attempt, offset, data = self._read_output(job, query)
-        if not data and query.wait and job.record.ended is None:
-            await self.jobs.waiters.wait(job.id, query.wait)
-            attempt, offset, data = self._read_output(job, query)
-        page = {"attempt": attempt, "offset": offset, "base64": base64.b64encode(data).decode()}
-        return page | {"ended": job.record.ended is not None, "file": job.output_file}
-
-    def _read_output(self, job: Job, query: OutputPage) -> tuple[int, int, bytes]:
-        attempt = query.attempt if query.pinned and query.attempt else job.record.last_run
-        offset = query.offset if query.attempt in (None, attempt) else 0
-        return attempt, offset, self.outputs.read(job.id, attempt, offset)
 
     async def _live(self, call: Call) -> AsyncIterator[Job]:
         """The job or all tasks of the array, as far as they have not ended. Other requests get their turn between.

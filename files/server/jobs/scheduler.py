@@ -1,7 +1,8 @@
 """Decides which job goes where. It does no I/O and reads no clock.
 
-Jobs go by priority; within one, users take turns, each with their oldest job. A job that does not fit has nodes
-reserved for it, and later jobs use those only if their time limit ends before it could start anyway.
+Jobs go by rank. Within one, the user who has lately used less goes first, with their job of the highest priority.
+A job that does not fit has nodes reserved for it, and later jobs use those only if their time limit ends before it
+could start anyway.
 """
 
 from __future__ import annotations
@@ -10,15 +11,18 @@ import heapq
 import itertools
 import math
 from bisect import bisect_left
-from collections.abc import Collection, Hashable, Iterable, Iterator, MutableMapping
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, MutableMapping
 from dataclasses import dataclass
 from operator import attrgetter
 
 from .lanes import Lane, Want
 from .resources import Host, Need, Share
 
-MAX_RESERVATIONS = 16
-Rank = tuple[int, float, int, int]
+MAX_RESERVATIONS, MAX_OF_ONE_USER = 16, 4
+JUST_STARTED = 600
+"""Within a pass, a job that is placed counts as having run for this long, so that users of like usage take turns."""
+Standing = tuple[int, float, float, int, int, int]
 
 
 @dataclass
@@ -41,8 +45,14 @@ class Reservation:
 class Scheduler:
     """The hosts, and the jobs that wait for them. All that it remembers besides is in the two mappings."""
 
-    def __init__(self, turns: MutableMapping[str, int], reservations: MutableMapping[str, Reservation]) -> None:
-        self._turns, self.reservations = turns, reservations
+    def __init__(
+        self,
+        turns: MutableMapping[str, int],
+        reservations: MutableMapping[str, Reservation],
+        usage: Callable[[str], float],
+    ) -> None:
+        self._turns, self.reservations, self._usage = turns, reservations, usage
+        self._used: dict[str, float] = {}
         self._ticket = itertools.count(max([0, *turns.values(), *(each.since for each in reservations.values())]) + 1)
         self.hosts: dict[str, Host] = {}
         self._usable: list[Host] = []
@@ -103,16 +113,17 @@ class Scheduler:
     def plan(self, now: float) -> list[Placement]:
         """Start all that may start now."""
         self._explained.clear()
+        self._used.clear()
         self._now, rooms = now, [closes - now for closes in set(self._closing.values())]
         placements: list[Placement] = []
         reserved: dict[str, float] = {}
-        reservations, stuck = 0, set[Lane]()
-        heap: list[tuple[Rank, int, Want, float]] = []
+        reservations, stuck = Counter[str](), set[Lane]()
+        heap: list[tuple[Standing, int, Want, float]] = []
         ties = itertools.count()
 
         def push(want: Want | None, most_memory: float = math.inf) -> None:
             if want:
-                heapq.heappush(heap, (self._rank(want), next(ties), want, most_memory))
+                heapq.heappush(heap, (self._standing(want), next(ties), want, most_memory))
 
         for job in self.reservations if self._open else ():
             # A job with a reservation is looked at wherever it stands in its lane, and leads on to no other.
@@ -120,20 +131,20 @@ class Scheduler:
         for each in self._lanes.values() if self._open else ():
             push(each.first())
         while heap and self._open:
-            rank, _, want, most_memory = heapq.heappop(heap)
+            standing, _, want, most_memory = heapq.heappop(heap)
             if (lane := self._lanes.get(want.kind)) is None:
                 continue
             if want.job not in self.wants:
                 pass
-            elif rank != self._rank(want):
+            elif standing != self._standing(want):
                 push(want, most_memory)
                 continue
             elif hosts := self._find(want, want.need, self._among(want.need, open_only=True), reserved, now):
                 placements.append(self._place(want, hosts, now))
             else:
                 first = most_memory < 0 or (lane not in stuck and str(want.job) not in self.reservations)
-                if first and reservations < MAX_RESERVATIONS:
-                    reservations += self._reserve(want, reserved, now)
+                if first and reservations.total() < MAX_RESERVATIONS and reservations[want.user] < MAX_OF_ONE_USER:
+                    reservations[want.user] += self._reserve(want, reserved, now)
                 stuck.add(lane)
                 most_memory = most_memory if most_memory < 0 else self._memory_on_offer(want, lane, reserved, now)
                 # A job that is like it may yet be short enough to end before a maintenance window.
@@ -145,7 +156,8 @@ class Scheduler:
 
     def waiting(self, count: int) -> list[Want]:
         """The first job of each kind, as many as would be served first."""
-        return heapq.nsmallest(count, filter(None, map(Lane.first, self._lanes.values())), key=self._rank)
+        self._used.clear()
+        return heapq.nsmallest(count, filter(None, map(Lane.first, self._lanes.values())), key=self._standing)
 
     def explain(self, want: Want) -> str:
         """Why the job has not started."""
@@ -176,9 +188,12 @@ class Scheduler:
             if not lane:
                 del self._lanes[lane.kind]
 
-    def _rank(self, want: Want) -> Rank:
+    def _standing(self, want: Want) -> Standing:
         reservation = self.reservations[key] if (key := str(want.job)) in self.reservations else None
-        return -want.priority, reservation.since if reservation else math.inf, self._turns[want.user], want.job
+        if (user := want.user) not in self._used:
+            self._used[user] = self._usage(user)
+        since = reservation.since if reservation else math.inf
+        return -want.rank, since, self._used[user], self._turns[user], -want.priority, want.job
 
     def _suitable(self, hosts: Iterable[Host], want: Want, need: Need | None = None) -> Iterator[Host]:
         ends, need, veto = self._now + want.reach, need or want.need, want.veto
@@ -248,6 +263,7 @@ class Scheduler:
             self.occupy(name, want.job, share)
         self.remove(want.job)
         self._turns[want.user] = next(self._ticket)
+        self._used[want.user] += JUST_STARTED * sum(len(share.slots) for share in shares.values())
         return Placement(want.job, shares)
 
     def _reserve(self, want: Want, reserved: dict[str, float], now: float) -> bool:

@@ -14,6 +14,7 @@ from ..nodes.table import Nodes
 from ..notify.job_mail import JobMail
 from ..results.staging import Staging
 from . import admission
+from .budgets import JOB_BYTES, Budgets
 from .ids import JobIds
 from .records import Batch
 from .scheduler import Scheduler
@@ -29,6 +30,7 @@ class Submissions:
     nodes: Nodes
     jobs: Jobs
     ids: JobIds
+    budgets: Budgets
     scheduler: Scheduler
     checkpoints: CheckpointAdmission
     staging: Staging
@@ -55,8 +57,10 @@ class Submissions:
         size = len(spec.array) or 1
         if jobs.per_user[caller.name] + size > MAX_LIVE_JOBS_PER_USER:
             raise Refused(400, f"a user can have at most {MAX_LIVE_JOBS_PER_USER} jobs that have not ended")
+        self.budgets.vet(caller.name, admission.text_size(spec) + size * JOB_BYTES)
         notes = self.checkpoints.accept(spec, need)
         first = jobs.add(Batch(self.ids.take(size), size, caller.name, caller.uid, self.clock.date(), spec, need), key)
+        self.budgets.count_submission(first.id)
         self.checkpoints.inherit(first)
         self.staging.hold_inputs(first)
         self.mail.submitted(first)

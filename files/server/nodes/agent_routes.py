@@ -92,8 +92,8 @@ class AgentRoutes:
         for status in body.attempts:
             self.orders.adopt(node, status)
         for piece, data in pieces:
-            if self.jobs.current(node.name, piece.job, piece.attempt):
-                self.outputs.add(piece.job, piece.attempt, piece.offset, data)
+            if job := self.jobs.current(node.name, piece.job, piece.attempt):
+                self.outputs.add(job, piece.offset, data)
                 self.jobs.waiters.wake(piece.job)
         for event in body.events:
             self._keep_event(node, event)

@@ -25,7 +25,7 @@ class Liveness:
     def __init__(self, heartbeat: Heartbeat, clock: Clock, nodes: Nodes, jobs: Jobs) -> None:
         self._heartbeat, self._clock, self._nodes, self._jobs = heartbeat, clock, nodes, jobs
         self._slowdown, self._stalled = 1.0, 0.0
-        self._next_tick = math.inf
+        self._next_tick = clock.now()
         self._last_heard = self._last_roll_call = 0.0
         self._deadlines: dict[str, float] = {}
         self._agent_deadlines: dict[str, float] = {}

@@ -31,6 +31,8 @@ def connect(state_dir: str, schema: Path = SCHEMA) -> sqlite3.Connection:
         db.row_factory = sqlite3.Row
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
+        # Debian's default would write all that is deleted again, as zeros, which a full disk has no room for.
+        db.execute("PRAGMA secure_delete = FAST")
         _migrate(db, schema)
     except sqlite3.Error as error:
         raise NodemendError(f"cannot open {path}: {error}; {_RESTORE}") from None

@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, MutableMappi
 from typing import Any, NoReturn, TypeVar
 
 from ....plugins.module_utils.records import build, to_json
+from .room import Room
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -33,8 +34,8 @@ def fail_stop(error: Exception) -> NoReturn:
 class Store:
     """Memory runs ahead of the disk, so no answer leaves the server before `durable` returns."""
 
-    def __init__(self, db: sqlite3.Connection, later: Callable[[float, Callable[[], None]], None]) -> None:
-        self._db, self._call_later = db, later
+    def __init__(self, db: sqlite3.Connection, room: Room, later: Callable[[float, Callable[[], None]], None]) -> None:
+        self._db, self.room, self._call_later = db, room, later
         self.before_commit: Callable[[], None] = lambda: None
         """Takes the steps that follow from this turn's changes."""
         self._deferred: dict[Hashable, Callable[[], object]] = {}
@@ -80,7 +81,10 @@ class Store:
             self._call_later(0, self._commit_or_stop)
 
     def commit(self) -> None:
-        if self._commit_due:
+        """On a full disk the changes stay in memory, and those who wait for them go on waiting."""
+        if self._commit_due and not self.room.fits_a_commit():
+            self._call_later(0.5, self._commit_or_stop)
+        elif self._commit_due:
             self.before_commit()
             self._flush()
             self._db.commit()
@@ -90,9 +94,9 @@ class Store:
                 if not waiter.done():
                     waiter.set_result(None)
 
-    async def durable(self) -> None:
-        """Return when all that was written so far is on the disk."""
-        if self._commit_due:
+    async def durable(self, *, unless_full: bool = False) -> None:
+        """Return when all that was written so far is on the disk. A query need not wait for a disk that is full."""
+        if self._commit_due and (not unless_full or self.room.fits_a_commit()):
             self._waiters.append(asyncio.get_running_loop().create_future())
             await self._waiters[-1]
 

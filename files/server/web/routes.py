@@ -22,7 +22,8 @@ from ..history.checkpoint_log import CheckpointLog
 from ..history.readings import TIERS
 from ..history.recorder import Glance, Recorder
 from ..history.routes import HistoryRoutes, Period, Window
-from ..jobs.routes import JobRoutes, Listing, OutputPage, named_job
+from ..jobs.output_routes import OutputPage, OutputRoutes
+from ..jobs.routes import JobRoutes, Listing, named_job
 from ..jobs.scheduler import Scheduler
 from ..nodes.routes import NodeRoutes
 from ..nodes.table import Nodes
@@ -77,6 +78,7 @@ class PageRoutes:
     attention: Attention
     node_api: NodeRoutes
     job_api: JobRoutes
+    output_api: OutputRoutes
     repair_api: RepairRoutes
     history_api: HistoryRoutes
 
@@ -174,8 +176,8 @@ class PageRoutes:
     async def job_page(self, call: Call, query: AttemptChoice) -> Context:
         job = await self.job_api.show(call)
         attempt = query.attempt or named_job(self.job_api.jobs, call).record.last_run
-        size = self.job_api.outputs.size(job["id"], attempt)
-        tail = await self.job_api.output(
+        size = self.output_api.outputs.size(job["id"], attempt)
+        tail = await self.output_api.output(
             call, OutputPage(attempt=attempt, offset=max(size - OUTPUT_TAIL, 0), pinned=True)
         )
         checkpoints = self.checkpoints.of(job["id"])

@@ -58,6 +58,9 @@ class JobSpec(Message):
     queue: Optional[str] = field(default=None, metadata={"pattern": NAME})
 
     priority: int = field(default=0, metadata={"ge": -(10**6), "le": 10**6})
+    """Orders its user's own jobs."""
+    rank: int = 0
+    """Orders it among all users' jobs. The server sets it: the queue's priority, plus an operator's `priority`."""
     time_limit: Optional[float] = field(default=None, metadata={"gt": 0, "le": MAX_SECONDS})
     warning_signal: Optional[int] = field(default=None, metadata={"ge": 1, "le": 64})
     warning_time: float = field(default=60, metadata={"ge": 0, "le": MAX_SECONDS})

@@ -6,7 +6,7 @@ argument_specs:
       - For the one host in group nodemend_server. Each daemon has a user and a systemd unit of its own.
     options:
       nodemend_queues:
-        description: Queues by name, each with any of nodes, labels, max_time and default.
+        description: Queues by name, each with any of nodes, labels, max_time, default, priority and users.
         type: dict
         default: {}
       nodemend_repair_policy:

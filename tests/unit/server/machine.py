@@ -58,7 +58,7 @@ def differences(one, other, where):
 class Twins:
     def __init__(self, root, clock):
         self.both = self.restarted, self.twin = [Server(f"{root}/{name}", clock, HOSTS, **SETTINGS) for name in "ab"]
-        self._last_orders = {}
+        self._last_orders, self._events_compared = {}, 0
 
     def restart(self):
         self.restarted.restart()
@@ -100,6 +100,13 @@ class Twins:
             assert all(order in before for order in orders)
             assert notices == answer["notices"]
         self._last_orders[host] = answer["version"], orders, answer["notices"]
+
+    def compare_events(self):
+        """Those of one instant may come in any order."""
+        sql = "SELECT time, kind, message, node, job, user FROM events WHERE id > ?"
+        ours, theirs = (Counter(map(tuple, each.db.execute(sql, [self._events_compared]))) for each in self.both)
+        assert ours == theirs, f"restarted, and its twin: {ours - theirs}, {theirs - ours}"
+        self._events_compared += ours.total()
 
     def version(self, host):
         return self.restarted.version(host)
@@ -228,7 +235,7 @@ class Machine(RuleBasedStateMachine):
             waited_for = {name for number in node["jobs"] for name in jobs[number]["reason"].split(" ")[0].split(",")}
             if not host.on and host.name in waited_for:
                 assert (host.name, "down") in incidents, "promise 3: jobs wait for a dead node that nothing will fence"
-        call("/v1/events", limit=10)
+        self.server.compare_events()
         call("/v1/repairs", limit=5)
 
     @initialize(first=st.sampled_from(SPECS[:6]), second=st.sampled_from(SPECS))
@@ -239,7 +246,7 @@ class Machine(RuleBasedStateMachine):
         self.post("/v1/jobs/{}/checkpoint", 1)
         self.cluster.flow()
 
-    @step(user=st.sampled_from([ALICE, BOB]), spec=st.sampled_from(SPECS), hurry=st.booleans())
+    @step(user=st.sampled_from([ALICE, BOB, OPERATOR]), spec=st.sampled_from(SPECS), hurry=st.booleans())
     def submit(self, user, spec, hurry):
         self.queue(user, **spec)
         if not hurry:
@@ -262,7 +269,7 @@ class Machine(RuleBasedStateMachine):
             self._cancel(job["id"])
             self.cluster.flow()
         if crowded:
-            self.queue(BOB, priority=2, nodes=3, tasks_per_node=2)
+            self.queue(OPERATOR, priority=2, nodes=3, tasks_per_node=2)
         self.queue(self.submitted[job["id"]][0], command=[], checkpoint={"from_job": job["id"]})
 
     @step(choice=choices)
@@ -284,7 +291,7 @@ class Machine(RuleBasedStateMachine):
     @step(most=3, cancel=st.booleans())
     def preempt(self, cancel):
         """Up to the moment at which the checkpoint is committed, and no node has reported the stop."""
-        self.queue(BOB, priority=2, nodes=3, tasks_per_node=2)
+        self.queue(OPERATOR, priority=2, nodes=3, tasks_per_node=2)
         if (victims := self._until_an_attempt_ends(1)) and cancel:
             self._cancel(victims[0])
 
@@ -296,7 +303,7 @@ class Machine(RuleBasedStateMachine):
     @step(most=1)
     def fail_to_restart(self):
         """A job with a restart command moves, and the command fails."""
-        self.queue(ALICE, checkpoint={"restart": "again"}, priority=3)
+        self.queue(OPERATOR, checkpoint={"restart": "again", "signal": 10, "signal_wait": 0}, priority=3)
         self.cluster.flow()
         part = self.pick(
             0, [part for _, part in self.cluster.parts() if part.running and part.wish and part.wish["restart"]]
@@ -367,7 +374,7 @@ class Machine(RuleBasedStateMachine):
 
     @step(most=2, choice=choices, agent_first=st.booleans(), seconds=st.sampled_from([4.5, 8]))
     def lose_a_busy_node(self, choice, agent_first, seconds):
-        self.queue(BOB, priority=1)
+        self.queue(OPERATOR, priority=1)
         self.cluster.flow()
         host = self.pick(choice, [host for host, part in self.cluster.parts() if part.writes_shared_files])
         self.cluster.troubled[host.name] = self.cluster.now
@@ -432,7 +439,7 @@ class Machine(RuleBasedStateMachine):
         self.look()
         ledgers = self.server.twin.app.ledgers.occupied(None)
         assert cluster.hosts["filer"].paths == {path for ledger in ledgers for path in ledger.paths}
-        SEEN.update(event["kind"] for event in self.server.call(OPERATOR, "GET", "/v1/events", limit=2000))
+        SEEN.update(event["kind"] for event in self.server.twin.call(OPERATOR, "GET", "/v1/events", limit=2000))
 
     def teardown(self):
         try:

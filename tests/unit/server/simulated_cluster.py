@@ -181,7 +181,7 @@ class Host:
             self.status_told = None if orders else self.status_told
             return
         now = self.heard = self.cluster.now
-        known, self.version = len(self.parts), self.cluster.server.version(self.name)
+        known, self.version = len(self.parts), orders["version"]
         for order in orders["attempts"]:
             name, blank = f"{order['job']}.{order['attempt']}", {"phase": None, "progress": {"done": "wait"}}
             if name not in self.parts:
