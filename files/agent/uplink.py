@@ -38,6 +38,8 @@ class _Acknowledged:
     status: AttemptStatus | None = None
     output: int = 0
     events: int = 0
+    cut: bool = False
+    """The server keeps no more of its output."""
 
 
 class Uplink:
@@ -147,7 +149,8 @@ class Uplink:
             self._sequence += 1
             accepted, began = False, time.monotonic()
             try:
-                accepted = self._reports.post("/v1/agent/report", report)["accepted"]
+                answer = self._reports.post("/v1/agent/report", report)
+                accepted = answer["accepted"]
             finally:
                 if not accepted:
                     self._status_due.set()
@@ -159,6 +162,7 @@ class Uplink:
             self._spool.acknowledge(spooled)
             before, self._told = self._told, told
             for attempt, now in told.items():
+                now.cut |= attempt.name in answer.get("cut", ())
                 if now.status and now.status.phase == "ended":
                     self._attempts.release(attempt)
                 elif now.output // DROP_UNIT > before.get(attempt, _Acknowledged()).output // DROP_UNIT:
@@ -179,6 +183,10 @@ class Uplink:
             for attempt in self._attempts.all()
             if attempt.job < LOCAL_JOBS and attempt.state
         }
+        for attempt, known in told.items():
+            if known.cut and attempt.state:
+                known.output = attempt.state.output_size
+                self._attempts.drop_output(attempt, known.output - known.output % DROP_UNIT)
         waiting = {attempt: attempt.state.output_size - told[attempt].output for attempt in told if attempt.state}
         urgent = any(attempt.settled.is_set() and size <= LEAST_OUTPUT for attempt, size in waiting.items())
         room = min(self._room, 2 * LEAST_OUTPUT) if urgent else self._room
@@ -204,4 +212,4 @@ class Uplink:
             age = state.ended.age() if state.ended and status.phase == "ended" else None
             report.attempts.append(dataclasses.replace(status, ended_ago=age))
         report.events += state.events[before.events :]
-        return _Acknowledged(status, sent, len(state.events))
+        return _Acknowledged(status, sent, len(state.events), before.cut)

@@ -53,7 +53,7 @@ def test_a_node_cannot_report_on_anothers_job_or_vouch(loopback):
         "outputs": [{**attempt, "offset": 3, "base64": base64.b64encode(b"forged").decode()}],
         "events": [{"key": "k", "time": 1, "kind": "cleaned", "message": "forged", "job": number}],
     }
-    assert stranger.post("/v1/agent/report", report) == {"accepted": True}
+    assert stranger.post("/v1/agent/report", report)["accepted"]
     assert refusal(stranger.post, "/v1/agent/vouch", {"user": "root", "uid": 0, "operator": True}) == 403
     (loopback.work / "go").touch()
     loopback.wait_for_job(number)

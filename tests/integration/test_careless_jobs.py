@@ -59,10 +59,10 @@ def test_output_that_the_server_does_not_take_never_fills_the_disk_and_none_is_l
         accept, server.on_report = server.on_report, lambda report: None
         for job in (1, 2):
             server.order(job, "seq 2000000")
-        wait_for(lambda: os.statvfs(disk).f_bavail * 4096 < 8 * MIB, "the output to pile up")
+        wait_for(lambda: os.statvfs(disk).f_bavail * 4096 < 15 * MIB, "the output to pile up")
         server.order(3, "seq 50000")
         wait_for((disk / "attempts/3.1/standing.json").exists, "a modest job to end meanwhile")
-        assert os.statvfs(disk).f_bavail * 4096 > 2 * MIB
+        assert os.statvfs(disk).f_bavail * 4096 > 10 * MIB
         server.on_report = accept
         wait_for(lambda: len(output(server, 1)) > MIB)
         server.stop("n1", signal.SIGKILL)
@@ -71,6 +71,15 @@ def test_output_that_the_server_does_not_take_never_fills_the_disk_and_none_is_l
             assert server.wait_for_end(job)["exit_code"] == 0
             assert output(server, job).split() == [b"%d" % (line + 1) for line in range(lines)]
         assert not [report for report in server.reports if report["status"] and report["status"]["health"]["faults"]]
+
+
+def test_output_that_the_server_has_cut_is_sent_no_more_and_the_job_runs_on(tmp_path):
+    with tmpfs(tmp_path / "n1/state", "size=16m"), ServerDouble(tmp_path) as server:
+        server.on_report = lambda report: {"accepted": True, "cut": ["1.1"] if report["outputs"] else []}
+        server.start_agent()
+        server.order(1, "yes | head -c 5000000")
+        assert server.wait_for_end(1)["exit_code"] == 0
+        assert len(server.sent("outputs")) == 1
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ _CUT = (
 
 
 ALWAYS_KEPT = 512 << 10
+SHARE = 1 / 64
 
 
 def first_kept(descriptor: int) -> int:
@@ -29,8 +30,8 @@ def first_kept(descriptor: int) -> int:
 class Output:
     """One attempt's output. Past its allowance on the disk the job's writes block, so that nothing is lost.
 
-    The allowance is what the disk has free above the check's warning. It shrinks as the disk fills, so any number of
-    jobs that print without end still leave room for one more.
+    The allowance is a small `SHARE` of what the disk has free above the check's warning, since the scratch directory
+    is often on the same disk. It shrinks as the disk fills, so any number of jobs leave room for one more.
     """
 
     def __init__(self, loop: Loop, path: str) -> None:
@@ -97,7 +98,8 @@ class Output:
             return True
         disk = os.fstatvfs(file)
         spare = disk.f_bavail * disk.f_frsize - LOW.of(disk.f_blocks * disk.f_frsize)
-        return self.size < spare or self.size - first_kept(file) < max(spare, ALWAYS_KEPT)
+        allowance = max(spare * SHARE, ALWAYS_KEPT)
+        return self.size < allowance or self.size - first_kept(file) < allowance
 
     def _watch(self, reader: int) -> None:
         if not self._paused:

@@ -28,13 +28,18 @@ class Outputs:
         row = self.store.one(sql, (job, attempt))
         return row[0] if row else 0
 
+    def is_cut(self, job: Job) -> bool:
+        """Whether no more of the present attempt's output is taken."""
+        sql = "SELECT 1 FROM output WHERE job = ? AND attempt = ? AND offset = ?"
+        return bool(self.store.one(sql, (job.id, job.record.serial, _CUT)))
+
     def add(self, job: Job, offset: int, data: bytes) -> None:
         """Keep what goes past the end of the present attempt's output, so that a piece may be sent twice."""
         key = job.id, job.record.serial
         start = max(self.size(*key), offset)
         if not (fresh := data[start - offset :]) or start > MAX_OUTPUT:
             return
-        if self.store.one("SELECT 1 FROM output WHERE job = ? AND attempt = ? AND offset = ?", (*key, _CUT)):
+        if self.is_cut(job):
             return
         pieces = {start: fresh}
         if objection := self.budgets.output_objection(job.user, start, len(fresh)):

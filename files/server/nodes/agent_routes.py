@@ -73,8 +73,11 @@ class AgentRoutes:
         return Orders(nodes.version(node), interval, orders, self._notices(node), superseded)
 
     @route("POST", "/v1/agent/report", "host")
-    async def report(self, call: Call, body: Report) -> dict[str, bool]:
-        """Say what has changed on a host. The first report of a session carries the host's status."""
+    async def report(self, call: Call, body: Report) -> dict[str, object]:
+        """Say what has changed on a host. The first report of a session carries the host's status.
+
+        `cut` in the answer lists the attempts, as `JOB.ATTEMPT`, of which no more output need be sent.
+        """
         nodes, node = self.nodes, self.nodes.calling(call.caller)
         known = body.session == node.session.id
         if body.sequence <= node.session.sequence if known else body.status is None:
@@ -91,10 +94,13 @@ class AgentRoutes:
         node.session.sequence = body.sequence
         for status in body.attempts:
             self.orders.adopt(node, status)
+        cut = []
         for piece, data in pieces:
             if job := self.jobs.current(node.name, piece.job, piece.attempt):
                 self.outputs.add(job, piece.offset, data)
                 self.jobs.waiters.wake(piece.job)
+                if self.outputs.is_cut(job):
+                    cut.append(f"{piece.job}.{piece.attempt}")
         for event in body.events:
             self._keep_event(node, event)
         for status in body.attempts:
@@ -107,7 +113,7 @@ class AgentRoutes:
         if body.leaving:
             node.session.leaving = True
             nodes.update(node, agent_away="its agent was stopped")
-        return {"accepted": True}
+        return {"accepted": True, "cut": cut}
 
     @route("POST", "/v1/agent/alive", "compute")
     async def alive(self, call: Call, body: Alive) -> None:
