@@ -42,7 +42,7 @@
     - name: Hook into Slurm
       ansible.builtin.include_role:
         name: nodemend.hpc.slurm
-      when: __nodemend_hooks_slurm
+      when: __nodemend_hooks_slurm or __nodemend_duties | reject('eq', 'compute') | list | length > 0
 
     - name: Provision the agents
       ansible.builtin.include_role:

@@ -50,6 +50,7 @@ class Server:
     def __init__(self, root, clock, hosts, **settings):
         """`hosts` gives each host's duty."""
         self.root, self.clock, self.app = Path(root), clock, None
+        self.addresses = {}
         self.root.mkdir(exist_ok=True)
         write_certificate(self.root)
         paths = {"certificate": f"{root}/ca.pem", "private_key": f"{root}/key.pem", "state_dir": f"{root}/state"}
@@ -82,7 +83,8 @@ class Server:
         """`names` fill the `{}` in the path."""
         route = ROUTES_BY_PATH[method, path]
         request = SimpleNamespace(
-            match_info=dict(zip(re.findall(r"{(\w+)}", route.path), map(str, names), strict=True))
+            match_info=dict(zip(re.findall(r"{(\w+)}", route.path), map(str, names), strict=True)),
+            remote=self.addresses.get(caller),
         )
         caller = self.app.credentials.hosts[caller] if isinstance(caller, str) else caller
         arguments = [route.schema.validate_python(data)] if route.schema else []

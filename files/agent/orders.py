@@ -28,6 +28,8 @@ class Notices:
     clear: dict[str, str] = field(default_factory=dict)
     """The token of each order to clear a fault, by the fault's name."""
     slurm: Optional[SlurmNotice] = None
+    slurm_questions: dict[str, int] = field(default_factory=dict)
+    """The jobs to ask Slurm about, by the token for each answer."""
     storage: dict[str, StorageRequest] = field(default_factory=dict)
     test_jobs: Optional[str] = None
     """The version of the test jobs."""

@@ -26,6 +26,7 @@ from .checkpoints.routes import CheckpointRoutes
 from .checkpoints.slurm_routes import SlurmRoutes
 from .checkpoints.stages import Stages
 from .checkpoints.views import CheckpointViews
+from .checkpoints.witnesses import Witnesses
 from .clock import Clock, SystemClock
 from .config import Config
 from .events.log import Events
@@ -152,7 +153,7 @@ class App:
         # The API and the pages.
         self._certificate_ends, self._next_warning = certificate.expiry(config.certificate), 0.0
         attention = Attention(self._certificate_ends, clock, nodes, storm, jobs, files, remediation, recorder)
-        views = CheckpointViews(clock, nodes, ledgers, files)
+        views, witnesses = CheckpointViews(clock, nodes, ledgers, files), Witnesses(clock, nodes)
         shown = (
             NodeRoutes(clock, events, nodes, liveness, clearing, jobs, scheduler, attempts),
             JobRoutes(events, jobs, submissions, attempts, JobViews(archive, queue, views)),
@@ -163,7 +164,9 @@ class App:
         self.routes = [
             *shown,
             AccessRoutes(clock, credentials, tokens, browsers),
-            AgentRoutes(events, nodes, liveness, clearing, probes, jobs, outputs, attempts, orders, files, recorder),
+            AgentRoutes(
+                events, nodes, liveness, clearing, probes, jobs, outputs, attempts, orders, files, recorder, witnesses
+            ),
             CheckpointRoutes(
                 config.checkpoints, clock, nodes, jobs, ledgers, files, self.cleanup, resumption, rounds, views
             ),
@@ -174,7 +177,20 @@ class App:
             PageRoutes(clock, events, nodes, scheduler, remediation, recorder, log, attention, *shown),
             ProbeRoutes(events, nodes, probes),
             ResultRoutes(events, jobs, depot),
-            SlurmRoutes(nodes, jobs, submissions, queue, attempts, ledgers, files, resumption, rounds),
+            SlurmRoutes(
+                nodes,
+                jobs,
+                submissions,
+                queue,
+                attempts,
+                ledgers,
+                files,
+                resumption,
+                rounds,
+                views,
+                witnesses,
+                store.saved("slurm_nodes", str),
+            ),
         ]
         self.settle(math.inf)
         store.before_commit = self.settle

@@ -203,6 +203,8 @@ def test_inputs_and_results_are_their_owners_alone(cluster, work):
     cluster.wait_for_output(running, "up")
     with pytest.raises(Refused, match="no such attempt"):
         cluster.as_host("n2").send("GET", f"/v1/agent/attempts/{running}.1/inputs")
+    with pytest.raises(Refused, match="has begun"):
+        cluster.as_host("n1").send("GET", f"/v1/agent/attempts/{running}.1/inputs")
     cluster.nodemend("cancel", running)
 
 

@@ -1,9 +1,22 @@
 """The agent beside a real Slurm, which schedules n1 and n2."""
 
+import json
+
 import pytest
 
 from tests.lab.slurm_site import Counter, Slurm
 from tests.waiting import wait_for
+
+ASK = """\
+import json, sys
+from ansible_collections.nodemend.hpc.files.agent import config, main
+from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
+server = config.read_config("/etc/nodemend/agent.yml", main.import_all(main.services)).client()
+try:
+    print(server.post("/v1/agent/slurm-run", json.load(sys.stdin)))
+except Refused as refusal:
+    print(refusal.status, refusal)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -152,3 +165,41 @@ def test_run_is_refused_outside_a_job_of_ones_own(lab, slurm):
         assert (done.returncode, done.stderr.count("\n")) == (1, 1)
         assert complaint in done.stderr
     lab.on("head", "scancel", job)
+
+
+def test_a_node_speaks_only_for_the_jobs_that_the_controller_shows_on_it(lab, cluster, slurm):
+    job = Counter(slurm, "witnessed", "--nodelist=n1")
+    token = job.wait_for_stage(1)
+    calls = lab.sh("n1", f"cat /var/lib/nodemend/agent/slurm-runs/slurm-{job.id}-*.json")
+    request = json.JSONDecoder().raw_decode(calls)[0]["request"]
+    bob = {"user": "bob", "uid": int(lab.sh("n1", "id -u bob"))}
+    for node, change in (("n2", {}), ("n2", {"want": "cancel"}), ("n2", {"key": "new"}), ("n1", bob)):
+        done = lab.on(node, "/opt/nodemend/current/bin/python", "-c", ASK, input=json.dumps(request | change))
+        assert done.stdout.startswith(f"403 Slurm, asked through head, shows no job {job.id} of ")
+
+    lab.sh("head", "systemctl stop nodemend-agent; systemctl restart nodemend-server")
+    lab.sh("n1", "systemctl restart nodemend-agent")
+    late = Counter(slurm, "late", "--nodelist=n2")
+    wait_for(lambda: "head has yet to ask Slurm" in late.read("errors"))
+    job.open(1)
+    job.wait_for_stage(2)
+    lab.sh("head", "systemctl start nodemend-agent")
+    job.open(2, 3)
+    job.expect_unbroken(token)
+    token = late.wait_for_stage(1)
+    late.open(1, 2, 3)
+    late.expect_unbroken(token)
+
+
+def test_a_job_that_a_move_would_set_back_runs_on_and_says_why(lab, cluster, slurm):
+    lab.sh("head", "mkdir staying", user="alice")
+    command = "sh -c 'echo up; until test -e ../stayed; do sleep 0.1; done'"
+    script = f"nodemend run --engine app --restart false --checkpoint-every 1h -- {command}"
+    job = slurm.sbatch(script, "--nodelist=n1", "--output=out", "--error=errors", cwd="/home/alice/staying")
+    wait_for(lambda: lab.ok("head", "grep up staying/out", user="alice"))
+    cluster.nodemend("drain", "n1", "--reason", "new fans", "--migrate")
+    wait_for(lambda: lab.ok("head", "grep 'a move would lose its latest work' staying/errors", user="alice"))
+    lab.sh("head", "touch stayed", user="alice")
+    slurm.wait_for_job(job, "COMPLETED")
+    assert lab.sh("head", "cat staying/out", user="alice") == "up"
+    cluster.nodemend("resume", "n1")

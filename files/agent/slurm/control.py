@@ -16,6 +16,7 @@ OVER = ("COMPLETED", "FAILED", "CANCELLED", "OUT_OF_MEMORY", "BOOT_FAIL", "DEADL
 _JOB_FIELDS = ("JobID", "State", "RestartCnt", "UserID", "NodeList", "BatchHost", "ExcNodes", "AllocNodes", "AllocSID")
 _ABSENT = re.compile("Unable to contact|timed out|Zero Bytes|authentication error")
 _STATE = re.compile(r"^ +State=(\S+)", re.MULTILINE)
+_ALIASES = re.compile(r"^ +NodeAddr=(\S+) NodeHostName=(\S+)", re.MULTILINE)
 _REASON = re.compile(r"^ +Reason=(.*?)(?: \[\S+@\S+\])?$", re.MULTILINE)
 
 
@@ -62,6 +63,11 @@ class Slurm:
 
     def show_node(self) -> SlurmNode:
         return parse_node(self._run("scontrol", "--all", "show", "node", self.node))
+
+    def aliases(self) -> list[str]:
+        """The node's NodeHostName and NodeAddr."""
+        found = _ALIASES.search(self._run("scontrol", "--all", "show", "node", self.node))
+        return [found[2], found[1]] if found else []
 
     def drain(self, reason: str) -> None:
         self._run("scontrol", "update", f"NodeName={self.node}", "State=DRAIN", f"Reason={reason}")

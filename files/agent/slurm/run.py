@@ -21,6 +21,7 @@ from .reconciler import Reconciler
 
 BEAT = 0.25
 RETRY = 2
+WHILE_CLOSED = 5
 OBJECTION_PATIENCE = 60
 """An engine that has yet to prove itself, or a node that has yet to be swept, may do in a moment."""
 SUSPEND_PATIENCE = 900
@@ -92,10 +93,13 @@ class Run:
         return True
 
     def _hold(self, remember: Callable[[], None]) -> None:
-        """Have the job run for as long as it is wanted. While it runs here, the server is asked nothing."""
-        unobjected = time.monotonic()
+        """Have the job run for as long as it is wanted. Nothing here moves one that is running."""
+        unobjected = heard = time.monotonic()
         while self._active() and self._wanted():
             if self.state.output and self._attempts():
+                if self._reconciler.why_closed() and time.monotonic() > heard + WHILE_CLOSED:
+                    self._hear_why_it_stays()
+                    heard = time.monotonic()
                 self.superseded.wait(BEAT)
                 continue
             answered = self._ask("run")
@@ -109,6 +113,12 @@ class Run:
                 self._move()
             if self._active():
                 self.superseded.wait(BEAT if answered and self.state.here else RETRY)
+
+    def _hear_why_it_stays(self) -> None:
+        """The server moves a job off a closed node, or says why not. The job runs on whatever the answer."""
+        with contextlib.suppress(NodemendError):
+            answer = self._server.post("/v1/agent/slurm-run", self.call.request, timeout=RETRY)
+            self.state.reason = build(RunState, answer, strict=False).reason
 
     def _move(self) -> None:
         """Have Slurm find another node. It avoids a closed one by itself."""

@@ -35,3 +35,29 @@ class RunState:
     """Why this node will not do."""
     advanced: bool = False
     """Its latest attempt left a checkpoint."""
+
+
+@dataclass
+class Sighting(Message):
+    """What Slurm's controller shows of one job. Empty if it has no such job, or has given it no node."""
+
+    state: str = field(default="", metadata={"max_length": 64})
+    user: str = ""
+    uid: int = -1
+    hosts: list[str] = field(default_factory=list)
+    """Those of ours to which the inventory gives the NodeName of the job's batch host."""
+    names: list[str] = field(default_factory=list)
+    """Its NodeName, NodeHostName and NodeAddr."""
+    addresses: list[str] = field(default_factory=list)
+    """What the last resolves to."""
+    trouble: str = field(default="", metadata={"max_length": 500})
+    """Why there is no telling for now."""
+    has_slurm: bool = True
+    """False if the host that was asked lacks Slurm's commands."""
+
+
+@dataclass
+class Sightings(Message):
+    """Answers to the server's questions, by token."""
+
+    answers: dict[str, Sighting]

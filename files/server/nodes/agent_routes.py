@@ -13,6 +13,7 @@ from ....plugins.module_utils.messages import Message
 from ...common.messages.agent import Event, Orders, Output, Poll, Report
 from ..api import Call, route
 from ..checkpoints.file_server import FileServer
+from ..checkpoints.witnesses import Witnesses
 from ..events.log import OPERATORS, Events
 from ..history.recorder import Recorder
 from ..jobs.attempts import Attempts
@@ -46,6 +47,7 @@ class AgentRoutes:
     orders: AttemptOrders
     file_server: FileServer
     recorder: Recorder
+    witnesses: Witnesses
 
     @route("POST", "/v1/agent/poll", "host")
     async def poll(self, call: Call, body: Poll) -> Orders:
@@ -132,6 +134,8 @@ class AgentRoutes:
         if node.under_slurm:
             drains = [f"drained by {drain.by}: {drain.reason}"] if (drain := node.record.drain) else []
             notices["slurm"] = {"closed": "; ".join([*drains, *node.record.holds.values()])}
+        if questions := self.witnesses.notice(node):
+            notices["slurm_questions"] = questions
         if node is self.file_server.node:
             notices["storage"] = self.file_server.orders()
         return notices
@@ -140,7 +144,7 @@ class AgentRoutes:
         """A node may tie an event only to a job that it has run."""
         job, user = None, None
         if event.job:
-            here = "storage" in node.duties or any(each.id == event.job for each in self.jobs.on(node.name))
+            here = any(each.id == event.job for each in self.jobs.on(node.name))
             if here or any(node.name in each["nodes"] for each in self.jobs.archive.attempts(event.job)):
                 user = self.jobs.archive.owner(event.job)
             job, user = (event.job, user) if user else (None, OPERATORS)

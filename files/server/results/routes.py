@@ -140,8 +140,11 @@ class ResultRoutes:
 
     @route("GET", "/v1/agent/attempts/{attempt}/inputs", "compute")
     async def get_inputs(self, call: Call) -> web.FileResponse:
-        """Download the inputs of an attempt that the calling node holds, or a `Range` of them."""
+        """Download the inputs of an attempt that the calling node prepares, or a `Range` of them."""
         job = self._held(call)
+        if job.attempt.stage != "prepare":
+            # After a restore, a node holds a running attempt on its own word.
+            raise Refused(410, "the attempt has begun, so it has its inputs")
         archive = self.depot.inputs(job.user, job.spec.upload or "")
         return self._file(archive, "its inputs are no longer on the server")
 

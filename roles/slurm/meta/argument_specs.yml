@@ -4,6 +4,7 @@ argument_specs:
     short_description: Hook the agent into an existing Slurm installation
     description:
       - Installs a prolog and an epilog, and tells the agent how to reach Slurm. Slurm must be running already.
+      - On login hosts and the file server it tells the agent how to ask Slurm whose job a node runs.
       - The site's own prolog and epilog stay. Where Slurm runs a directory of them, the hooks are linked into it.
     options:
       slurm_edit_conf:

@@ -15,6 +15,10 @@
   ansible.builtin.include_tasks: node.yml
   when: __slurm_is_node
 
+- name: Prepare to answer the server's questions about jobs
+  ansible.builtin.include_tasks: witness.yml
+  when: group_names | intersect(['nodemend_login', 'nodemend_storage']) | length > 0
+
 - name: Add the hooks to slurm.conf
   ansible.builtin.include_tasks: conf.yml
   when: slurm_edit_conf | bool and __slurm_conf.stat.exists

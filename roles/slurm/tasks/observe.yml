@@ -11,7 +11,7 @@
     argv: ["{{ slurm_bin_dir }}/scontrol", show, config]
   environment: "{{ __slurm_environment }}"
   register: __slurm_config
-  when: __slurm_is_node or __slurm_conf.stat.exists
+  when: __slurm_is_node or (slurm_edit_conf | bool and __slurm_conf.stat.exists)
   check_mode: false
   changed_when: false
   failed_when: false

@@ -1,0 +1,84 @@
+"""On a login host or the file server: tells the server where Slurm runs a job, so that no node need be believed."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+import os
+import pwd
+import socket
+import threading
+import time
+from dataclasses import dataclass, field
+
+from ....plugins.module_utils.errors import NodemendError
+from ...common.messages.slurm import Sighting, Sightings
+from ..agent import Agent
+from ..slurm.control import Slurm
+
+log = logging.getLogger(__name__)
+RETRY = 2
+
+
+@dataclass
+class Settings:
+    """The `witness` section."""
+
+    slurm_names: dict[str, str] = field(default_factory=dict)
+    """The NodeName of each host for which the inventory gives one."""
+
+
+SECTIONS = {"witness": Settings}
+
+
+def start(agent: Agent) -> None:
+    config, news = agent.config, threading.Event()
+    if {"login", "storage"}.isdisjoint(config.duties):
+        return
+
+    def answer_for_ever() -> None:
+        answered: set[str] = set()
+        while news.wait():
+            news.clear()
+            questions = agent.notices.slurm_questions
+            answered &= questions.keys()
+            try:
+                with contextlib.closing(config.client()) as server:
+                    for token in [each for each in questions if each not in answered]:
+                        seen = look(config.sections["slurm"], questions[token], config.sections["witness"])
+                        server.post("/v1/agent/slurm-sightings", Sightings({token: seen}))
+                        answered.add(token)
+            except NodemendError as error:
+                log.warning("cannot tell the server about Slurm's jobs: %s", error)
+                time.sleep(RETRY)
+                news.set()
+
+    agent.on_notices.append(lambda _: news.set())
+    agent.run(answer_for_ever)
+
+
+def look(slurm: Slurm, number: int, settings: Settings) -> Sighting:
+    """Ask the controller whose the job is, and where its batch script runs or last ran."""
+    if not os.path.exists(os.path.join(slurm.bin_dir, "squeue")):
+        return Sighting(has_slurm=False)
+    try:
+        job = slurm.job(number)
+        if job.batch_host in ("", "n/a"):
+            return Sighting()
+        names = [job.batch_host, *dataclasses.replace(slurm, node=job.batch_host).aliases()]
+    except NodemendError as error:
+        return Sighting(trouble=str(error)[:500])
+    try:
+        user = pwd.getpwuid(job.uid).pw_name
+    except KeyError:
+        return Sighting(trouble="the job's user has no account there")
+    hosts = [host for host, name in settings.slurm_names.items() if name == job.batch_host]
+    return Sighting(job.state, user, job.uid, hosts, names, _addresses(names[-1]))
+
+
+def _addresses(name: str) -> list[str]:
+    try:
+        return sorted({str(found[4][0]) for found in socket.getaddrinfo(name, None)})
+    except (OSError, UnicodeError):
+        return []
