@@ -21,6 +21,7 @@ case "$*" in
 *--jobs=3\\ *) echo '3|RUNNING|0|{ME.pw_uid}|local|local|(null)|head|1|' ;;
 *--jobs=4\\ *) echo 'Unable to contact slurm controller' >&2; exit 1 ;;
 *--jobs=5\\ *) echo '5|RUNNING|0|{ME.pw_uid}|other|other|(null)|head|1|' ;;
+*--jobs=8\\ *) echo '8|RUNNING|0|{ME.pw_uid}|other|n2|(null)|n2|1|' ;;
 *) echo 'Invalid job id specified' >&2; exit 1 ;;
 esac
 """
@@ -76,8 +77,8 @@ def test_the_login_host_tells_the_server_what_slurm_shows(cluster, tmp_path):
     for by_name_by_inventory_or_by_address in (1, 2, 3):
         assert CONFIRMED in answer(cluster, by_name_by_inventory_or_by_address)
     assert "n1 cannot ask Slurm about the job: squeue: Unable to contact" in answer(cluster, 4)
-    assert "shows no job 5" in answer(cluster, 5)
-    assert "shows no job 6" in answer(cluster, 6)
+    for elsewhere_or_unknown_or_only_asked_for_there in (5, 6, 8):
+        assert "shows no job" in answer(cluster, elsewhere_or_unknown_or_only_asked_for_there)
     assert "shows no job 1 of other" in answer(cluster, 1, user="other")
     with pytest.raises(NodemendError, match="for login or storage callers only"):
         cluster.as_host("n2").post("/v1/agent/slurm-sightings", {"answers": {}})

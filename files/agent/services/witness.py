@@ -59,12 +59,13 @@ def start(agent: Agent) -> None:
 
 
 def look(slurm: Slurm, number: int, settings: Settings) -> Sighting:
-    """Ask the controller whose the job is, and where its batch script runs or last ran."""
+    """Ask the controller whose the job is, and on which one node it runs or last ran."""
     if not os.path.exists(os.path.join(slurm.bin_dir, "squeue")):
         return Sighting(has_slurm=False)
     try:
         job = slurm.job(number)
-        if job.batch_host in ("", "n/a"):
+        # The batch host of an interactive job is where it was asked for, which proves nothing.
+        if not job.nodes or job.nodes != job.batch_host:
             return Sighting()
         names = [job.batch_host, *dataclasses.replace(slurm, node=job.batch_host).aliases()]
     except NodemendError as error:

@@ -39,7 +39,7 @@ class RunState:
 
 @dataclass
 class Sighting(Message):
-    """What Slurm's controller shows of one job. Empty if it has no such job, or has given it no node."""
+    """What Slurm's controller shows of one job. Empty if it has no such job, or none that is on one node."""
 
     state: str = field(default="", metadata={"max_length": 64})
     user: str = ""
