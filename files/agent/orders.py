@@ -10,6 +10,7 @@ from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.messages.checkpoints import STAGES, STEPS, Instruction, StorageRequest
 from ...plugins.module_utils.records import build
 from ..common.messages.agent import AttemptOrder, Orders
+from ..common.messages.maintenance import Reservation
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +20,10 @@ class SlurmNotice:
     """Why the server wants the node drained in Slurm, if it does."""
 
     closed: str = ""
+    reservations: list[Reservation] = field(default_factory=list)
+    """Those that the node's maintenance windows need."""
+    look_every: float = 600
+    """Seconds between two looks for those of admins. It grows with the cluster, to spare the controller."""
 
 
 @dataclass

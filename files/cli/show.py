@@ -8,6 +8,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from ...plugins.module_utils.text import printable
 
@@ -67,6 +68,11 @@ def note(message: str) -> None:
 def moment(seconds: float | None) -> str:
     """A time stamp in local time."""
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds)) if seconds else ""
+
+
+def window(window: Mapping[str, Any]) -> str:
+    """A maintenance window."""
+    return f"from {moment(window['start'])} until {moment(window['end'])}: {window['reason']}"
 
 
 def _text(value: object) -> str:

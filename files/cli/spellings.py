@@ -123,3 +123,24 @@ def mail(text: str) -> list[str]:
     if unknown := [word for word in words if word not in _MAIL]:
         raise NodemendError(f"{unknown[0]!r} is not supported; choose from {', '.join(_MAIL)}")
     return sorted({event for word in words for event in _MAIL[word]})
+
+
+def moment(text: str) -> float:
+    """The date that `2027-03-05T08:00`, `2027-03-05 07:00Z`, `now` or `+2h` stands for."""
+    import datetime
+    import time
+
+    text = text.strip()
+    if text == "now" or (text.startswith("+") and text[-1].isalpha()):
+        return time.time() + (0 if text == "now" else parse_duration(text[1:]))
+    # Python 3.9 reads only the form that it writes.
+    tidy = re.sub(r"^(\d{4})(\d\d)(\d\d)(?=T|$)", r"\1-\2-\3", text)
+    tidy = re.sub(r"T(\d\d)(\d\d)(\d\d)?", lambda found: "T" + ":".join(filter(None, found.groups())), tidy)
+    tidy = re.sub(r"(?<=:\d\d:\d\d)[.,]\d+", "", tidy)
+    tidy = re.sub(
+        r"(?<=:\d\d) ?(?:[Zz]|([+-]\d\d):?(\d\d)?)$", lambda zone: f"{zone[1] or '+00'}:{zone[2] or '00'}", tidy
+    )
+    try:
+        return datetime.datetime.fromisoformat(tidy).timestamp()
+    except (ValueError, OverflowError, OSError):
+        raise NodemendError(f"{text!r} is not a time; write it like 2027-03-05T08:00 or +2h") from None

@@ -18,6 +18,7 @@ from .access.routes import AccessRoutes
 from .access.tokens import Tokens
 from .checkpoints.admission import CheckpointAdmission
 from .checkpoints.cleanup import Cleanup
+from .checkpoints.departures import Departures
 from .checkpoints.file_server import FileServer
 from .checkpoints.ledger import Ledgers
 from .checkpoints.resumption import Resumption
@@ -60,6 +61,8 @@ from .nodes.clearing import Clearing
 from .nodes.enrolment import Enrolments
 from .nodes.enrolment_routes import EnrolmentRoutes
 from .nodes.liveness import Liveness
+from .nodes.maintenance import Maintenance
+from .nodes.peers import Peers
 from .nodes.probe_routes import ProbeRoutes
 from .nodes.probes import Probes
 from .nodes.routes import NodeRoutes
@@ -121,6 +124,8 @@ class App:
         self.storm = storm = Storm(config.heartbeat, store, clock, events, nodes)
         self.clearing = clearing = Clearing(store, nodes)
         self.probes = probes = Probes(store, events, nodes)
+        self.maintenance = maintenance = Maintenance(clock, nodes)
+        self.peers = Peers(store, events)
         self.enrolments = Enrolments(store, clock, events, credentials, nodes, jobs)
 
         # What an attempt's beginning and end call.
@@ -137,6 +142,7 @@ class App:
         # What begins and ends attempts.
         rounds = Rounds(config.checkpoints, clock, events, nodes, attempts, ledgers, files, log, mail)
         self.stages = Stages(clock, events, nodes, storm, jobs, attempts, ledgers, files, resumption, rounds, log)
+        self.departures = Departures(clock, nodes, jobs, ledgers, rounds)
         dependencies = Dependencies(jobs)
         self.queue = queue = Queue(
             clock, jobs, scheduler, usage, dependencies, restoration, outcomes, attempts, resumption, rounds
@@ -155,7 +161,7 @@ class App:
         attention = Attention(self._certificate_ends, clock, nodes, storm, jobs, files, remediation, recorder)
         views, witnesses = CheckpointViews(clock, nodes, ledgers, files), Witnesses(clock, nodes)
         shown = (
-            NodeRoutes(clock, events, nodes, liveness, clearing, jobs, scheduler, attempts),
+            NodeRoutes(clock, events, nodes, liveness, clearing, self.peers, jobs, scheduler, attempts),
             JobRoutes(events, jobs, submissions, attempts, JobViews(archive, queue, views)),
             OutputRoutes(clock, events, jobs, outputs),
             RepairRoutes(clock, events, nodes, logbook, brakes, remediation),
@@ -165,7 +171,19 @@ class App:
             *shown,
             AccessRoutes(clock, credentials, tokens, browsers),
             AgentRoutes(
-                events, nodes, liveness, clearing, probes, jobs, outputs, attempts, orders, files, recorder, witnesses
+                events,
+                nodes,
+                liveness,
+                clearing,
+                probes,
+                maintenance,
+                jobs,
+                outputs,
+                attempts,
+                orders,
+                files,
+                recorder,
+                witnesses,
             ),
             CheckpointRoutes(
                 config.checkpoints, clock, nodes, jobs, ledgers, files, self.cleanup, resumption, rounds, views
@@ -226,6 +244,7 @@ class App:
         """Take the steps that depend on time alone. It is due every TICK seconds."""
         self.credentials.refresh()
         self.nodes.follow_grants()
+        self.maintenance.tick()
         self.liveness.tick(TICK)
         # The storm must be known before anything is done about the jobs of its first node.
         self._follow_nodes()
@@ -234,10 +253,12 @@ class App:
             self.attempts,
             self.orders,
             self.queue,
+            self.departures,
             self.stages,
             self.cleanup,
             self.remediation,
             self.recorder,
+            self.peers,
         ):
             part.tick()
         self.enrolments.forget_vanished()
@@ -251,7 +272,8 @@ class App:
         while changed := list(self.nodes.changed):
             self.nodes.changed.clear()
             for node in changed:
-                for part in (self.liveness, self.storm, self.clearing, self.remediation, self.recorder):
+                self.maintenance.follow(node)
+                for part in (self.liveness, self.storm, self.clearing, self.remediation, self.recorder, self.peers):
                     part.follow(node)
                 self.file_server.follow_node(node)
                 self.queue.follow_node(node)
@@ -260,3 +282,4 @@ class App:
                 if not node.duties:
                     self.probes.forget(node)
                     self.measurements.forget(node)
+        self.maintenance.announce()

@@ -237,3 +237,19 @@ def test_a_wrong_config_is_refused_in_one_line(loopback, tmp_path, program, chan
     done = subprocess.run(argv, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert cause in done.stderr
+
+
+def test_a_window_is_planned_shown_and_called_off_with_the_command(make_loopback):
+    cluster = make_loopback(nodes=("n1",))
+    endless = cluster.submit("sleep 600")
+    cluster.wait_for_job(endless, "running")
+    planned = cluster.nodemend("drain", "n1", "--from", "+1h", "--until", "+2h", "--reason", "new <fans>")
+    assert planned.stdout.startswith("maintenance of n1 from ")
+    assert f"may still run when it begins: job {endless}" in planned.stderr
+    assert all("new <fans>" in cluster.nodemend(*words).stdout for words in (["nodes"], ["node", "n1"]))
+    waiting = cluster.submit("true", time_limit=7200)
+    assert "reaches into the maintenance" in cluster.nodemend("job", waiting).stdout
+    assert "--from needs --until" in cluster.nodemend("drain", "n1", "--from", "+1h", check=False).stderr
+    assert "still planned for n1" in cluster.nodemend("resume", "n1").stderr
+    cluster.nodemend("resume", "n1", "--windows")
+    cluster.wait_for_job(waiting)

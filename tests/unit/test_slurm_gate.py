@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.nodemend.hpc.files.agent.slurm.control import SlurmNode, parse_node
+from ansible_collections.nodemend.hpc.files.agent.slurm.control import SlurmNode, parse_node, parse_reservations
 from ansible_collections.nodemend.hpc.files.agent.slurm.gate import MARK, plan
 from hypothesis import given
 from hypothesis import strategies as st
@@ -50,3 +50,15 @@ def test_any_reason_is_one_line_that_we_know_again_as_ours(why):
     assert reason.isprintable()
     assert plan(parse_node(shown), why).action == "wait"
     assert plan(parse_node(shown), "").action == "resume"
+
+
+def test_only_reservations_for_maintenance_are_read():
+    shown = (
+        "ReservationName=bios StartTime=100 EndTime=160 Nodes=n[1-2] Flags=MAINT,SPEC_NODES Comment=EndTime=5\n"
+        "ReservationName=course StartTime=100 EndTime=160 Nodes=n3 Flags=SPEC_NODES Comment=Flags=MAINT\n"
+        "ReservationName=licences StartTime=100 EndTime=160 Nodes=(null) Flags=MAINT,ANY_NODES\n"
+    )
+    assert [vars(each) for each in parse_reservations(shown)] == [
+        {"name": "bios", "start": 100, "end": 160, "nodes": "n[1-2]"}
+    ]
+    assert parse_reservations("No reservations in the system\n") == []

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ....plugins.module_utils.checks.commands import run_command
 from ....plugins.module_utils.errors import NodemendError, Unreachable
+from ...common.messages.maintenance import Reservation
 
 TIMEOUT = 15
 INTERRUPTED = ("TIMEOUT", "PREEMPTED", "NODE_FAIL")
@@ -44,6 +46,20 @@ def parse_node(text: str) -> SlurmNode:
     if state is None:
         raise NodemendError(f"scontrol shows no state for the node: {text.strip()[:200]}")
     return SlurmNode(frozenset(flag.rstrip("*~#%$@^!-") for flag in state[1].split("+")), reason[1] if reason else "")
+
+
+def parse_reservations(text: str) -> list[Reservation]:
+    """Those with the flag MAINT, in what `scontrol --oneliner show reservation` prints with times in seconds."""
+    # The first of a key counts, since a comment may look like more.
+    rows = (dict(reversed(re.findall(r"(\w+)=(\S*)", line))) for line in text.split("\n"))
+    return [
+        Reservation(row["ReservationName"], float(row["StartTime"]), float(row["EndTime"]), row["Nodes"])
+        for row in rows
+        if "MAINT" in row.get("Flags", "").split(",")
+        and all(row.get(key, "").isdecimal() for key in ("StartTime", "EndTime"))
+        and row.get("ReservationName")
+        and row.get("Nodes", "(null)") != "(null)"
+    ]
 
 
 def _number(text: str) -> int:
@@ -103,9 +119,32 @@ class Slurm:
     def requeue(self, job: int) -> None:
         self._run("scontrol", "requeue", str(job))
 
-    def _run(self, program: str, *arguments: str) -> str:
+    def reservations(self) -> list[Reservation]:
+        """Those for maintenance, of all nodes."""
+        return parse_reservations(self._run("scontrol", "--oneliner", "show", "reservation", SLURM_TIME_FORMAT="%s"))
+
+    def reserve(self, wanted: Reservation) -> None:
+        """Jobs that already run do not stand in its way, and are not ended by it."""
+        start, end = (time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(each)) for each in (wanted.start, wanted.end))
+        times = f"StartTime={start if wanted.start > time.time() + 2 else 'now'}", f"EndTime={end}"
+        what = f"ReservationName={wanted.name}", f"Nodes={wanted.nodes}", "Users=root", "Flags=MAINT,IGNORE_JOBS"
+        self._run("scontrol", "create", "reservation", *what, *times, TZ="UTC")
+
+    def runs_across(self, job: int, moment: float) -> bool:
+        """Whether a job began before that date, and its time limit ends after it."""
+        asked = "--all", "--noheader", "--states=running", f"--nodelist={self.node}", "--format=%A %S %e"
+        rows = map(str.split, self._run("squeue", *asked, SLURM_TIME_FORMAT="%s").splitlines())
+        spans = (row[1:] for row in rows if len(row) == 3 and row[0] == str(job))
+        return any(_number(began) < moment and (not ends.isdecimal() or int(ends) > moment) for began, ends in spans)
+
+    def delete_reservation(self, name: str) -> None:
+        self._run("scontrol", "delete", f"ReservationName={name}")
+
+    def _run(self, program: str, *arguments: str, **variables: str) -> str:
         try:
-            done = run_command([os.path.join(self.bin_dir, program), *arguments], TIMEOUT, environment=self.environment)
+            done = run_command(
+                [os.path.join(self.bin_dir, program), *arguments], TIMEOUT, environment=self.environment | variables
+            )
         except OSError as error:
             raise Unreachable(f"{program}: {error}") from None
         if done.status:

@@ -71,6 +71,15 @@ class Runs:
             raise NodemendError("the agent has no record of this run")
         return run.state
 
+    def movable(self) -> set[tuple[int, int]]:
+        """The id and count of restarts of each of Slurm's jobs that a requeue would cost no work."""
+        with self._lock:
+            calls = [run.call for run in self._runs.values() if not run.gone.is_set()]
+        wishes = ((call, call.request.spec.checkpoint) for call in calls)
+        return {
+            (call.slurm_job, call.restarts) for call, wish in wishes if wish and (wish.engine != "app" or wish.signal)
+        }
+
     def wait_until_gone(self, slurm_job: int, patience: float) -> bool:
         """Whether what ran inside Slurm's job has left the node. Waits that long for one of them at most."""
         with self._lock:

@@ -28,6 +28,7 @@ def run(args: argparse.Namespace) -> int:
         {
             **{name: node[name] for name in ("name", "state", "reason", "labels", "scheduler")},
             "drained": drain and f"by {drain['by']} at {show.moment(drain['time'])}",
+            "maintenance": "; ".join(map(show.window, node["windows"])),
             "slots": f"{node['slots_used']} of {node['slots']} in use",
             "memory": format_size(node["memory"]),
             "GPUs": node["gpus"] or None,

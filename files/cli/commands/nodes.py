@@ -9,6 +9,7 @@ examples:
 from __future__ import annotations
 
 import argparse
+from typing import Any
 
 from .. import show
 from ..server import connect
@@ -24,5 +25,9 @@ def run(args: argparse.Namespace) -> int:
     nodes = connect().get("/v1/nodes", nodes=",".join(args.nodes) or None, state=args.state)
     if args.json:
         return show.as_json(nodes)
-    rows = [(node["name"], node["state"], f"{node['slots_used']}/{node['slots']}", node["reason"]) for node in nodes]
+    rows = [(node["name"], node["state"], f"{node['slots_used']}/{node['slots']}", _reason(node)) for node in nodes]
     return show.table(("NAME", "STATE", "SLOTS", "REASON"), rows, "no nodes")
+
+
+def _reason(node: dict[str, Any]) -> str:
+    return node["reason"] or "".join(f"maintenance {show.window(window)}" for window in node["windows"][:1])

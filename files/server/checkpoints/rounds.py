@@ -42,9 +42,8 @@ class Rounds:
         return self.ledgers.update(job.id, requested=self.clock.now()).requested
 
     def can_suspend(self, job: Job) -> bool:
-        """Whether `suspend` may work and lose nothing. Without a signal, a program's restart files may be old."""
-        signalled = job.wish.engine != "app" or bool(job.wish.signal)
-        return signalled and self.clock.now() >= self.ledgers.of(job).stays_until
+        """Whether `suspend` may work and lose nothing."""
+        return movable(job) and self.clock.now() >= self.ledgers.of(job).stays_until
 
     def suspend(self, job: Job, reason: str) -> None:
         """Begin a checkpoint with which the attempt ends as `suspended`. Ask again until that has happened."""
@@ -130,6 +129,11 @@ class Rounds:
 
     def _tell(self, job: Job, kind: str, message: str) -> None:
         self.events.add(kind, message, job=job.id, user=job.user)
+
+
+def movable(job: Job) -> bool:
+    """Whether the job can leave its nodes and lose nothing. Without a signal, a program's restart files may be old."""
+    return job.spec.checkpoint is not None and (job.wish.engine != "app" or bool(job.wish.signal))
 
 
 def _at_limit(job: Job) -> bool:

@@ -19,7 +19,7 @@ from .cleanup import Cleanup
 from .file_server import FileServer
 from .ledger import Ledger, Ledgers
 from .resumption import Resumption
-from .rounds import Rounds
+from .rounds import Rounds, movable
 from .settings import CheckpointSettings
 from .views import CheckpointViews
 
@@ -147,7 +147,7 @@ class CheckpointRoutes:
         for job, node in found.items():
             if job.spec.checkpoint:
                 self.ledgers.update(job.id, leave=f"moving off {node.name}, which {call.caller.name} drained")
-        moving = {job.id for job in found if job.spec.checkpoint and (job.wish.engine != "app" or job.wish.signal)}
+        moving = {job.id for job in found if movable(job)}
         return {"moving": sorted(moving), "staying": sorted({job.id for job in found} - moving)}
 
     def _checkpointed(self, call: Call) -> Job:

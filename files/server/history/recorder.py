@@ -91,8 +91,8 @@ class Recorder:
             self._forget(node.name)
             return
         glance, record, now = self._glance(node.name), node.record, self._clock.now()
-        glance.state = node.state
-        counted_as = None if record.status is None else "drained" if record.drain else glance.state
+        glance.state = "drained" if record.maintenance else node.state
+        counted_as = None if record.status is None else "drained" if node.drained else glance.state
         if counted_as != glance.counted_as:
             self._count_states(now)
             self._counted[glance.counted_as] -= 1
@@ -103,14 +103,14 @@ class Recorder:
         self._follow_faults(node, glance, now)
 
     def _follow_faults(self, node: Node, glance: Glance, now: float) -> None:
-        record, status = node.record, node.record.status
+        status = node.record.status
         if status is None:
             return
         faults = {printable(fault.name): fault.message for fault in status.health.faults if not fault.users_doing}
         if node.lost:
             faults[DOWN] = "it stopped reporting"
         # What happens to a drained node is an operator's doing, as likely as not.
-        begun = [] if record.drain else [name for name in faults if name not in glance.faults]
+        begun = [] if node.drained else [name for name in faults if name not in glance.faults]
         if begun and not glance.faults:
             self._count_watch(glance, now)
             signs = glance.signs.recent(now)

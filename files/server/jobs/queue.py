@@ -54,6 +54,9 @@ class Queue:
             self.jobs.touch(self.jobs.on(node.name))
         host.capacity, host.listening = status.capacity, node.session.polling
         host.usable = node.state == "ready" and not status.pause
+        window = node.next_window(date := self.clock.date())
+        host.closes = window.start - round(date - self.clock.now()) if window else math.inf
+        host.closes_for = str(window or "")
         self.scheduler.refresh(host)
         self._pass_due = True
 

@@ -22,6 +22,7 @@ from ..jobs.output import Outputs
 from ..jobs.table import Jobs
 from .clearing import Clearing
 from .liveness import Liveness
+from .maintenance import Maintenance
 from .probes import Probes
 from .records import Node, Session
 from .table import Nodes
@@ -41,6 +42,7 @@ class AgentRoutes:
     liveness: Liveness
     clearing: Clearing
     probes: Probes
+    maintenance: Maintenance
     jobs: Jobs
     outputs: Outputs
     attempts: Attempts
@@ -133,7 +135,10 @@ class AgentRoutes:
             notices["clear"] = self.clearing.orders[node.name]
         if node.under_slurm:
             drains = [f"drained by {drain.by}: {drain.reason}"] if (drain := node.record.drain) else []
-            notices["slurm"] = {"closed": "; ".join([*drains, *node.record.holds.values()])}
+            notices["slurm"] = {
+                "closed": "; ".join([*drains, *node.record.holds.values()]),
+                **self.maintenance.notice(node),
+            }
         if questions := self.witnesses.notice(node):
             notices["slurm_questions"] = questions
         if node is self.file_server.node:
@@ -148,7 +153,8 @@ class AgentRoutes:
             if here or any(node.name in each["nodes"] for each in self.jobs.archive.attempts(event.job)):
                 user = self.jobs.archive.owner(event.job)
             job, user = (event.job, user) if user else (None, OPERATORS)
-        self.events.add(event.kind, event.message, node=node.name, job=job, user=user, key=event.key, when=event.time)
+        kind = "maintenance" if event.kind == "alert" and node.record.maintenance else event.kind
+        self.events.add(kind, event.message, node=node.name, job=job, user=user, key=event.key, when=event.time)
 
 
 def _decode(piece: Output) -> bytes:

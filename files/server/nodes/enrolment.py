@@ -90,7 +90,7 @@ class Enrolments:
         self._down_since = {node.name: self._down_since.get(node.name, now) for node in down}
         for node in down:
             name, sha256, patience = self._enrolled[node.name]
-            if now - self._down_since[name] > patience and not (node.record.drain or self._jobs.on(name)):
+            if now - self._down_since[name] > patience and not (node.drained or self._jobs.on(name)):
                 del self._enrolled[name]
                 self._store.execute("DELETE FROM enrolled WHERE name = ?", (name,))
                 if self._credentials.holder(sha256):

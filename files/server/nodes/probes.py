@@ -91,7 +91,7 @@ class Probes:
                 " (SELECT id FROM test_results WHERE test = ? AND node = ? ORDER BY id DESC LIMIT -1 OFFSET ?)",
                 (result.test, node.name, RESULTS_KEPT),
             )
-            if result.revision == entry.revision and result.status != "unknown":
+            if result.revision == entry.revision and result.status != "unknown" and not node.record.maintenance:
                 self._judge(entry, node, result)
 
     def results(self, test: str | None, node: str | None, limit: int) -> list[dict[str, Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Final, Literal
@@ -10,8 +11,11 @@ from typing import Final, Literal
 from ....plugins.module_utils.messages.checkpoints import Abilities, StorageStatus
 from ....plugins.module_utils.messages.health import CheckResult, Fault
 from ...common.messages.agent import NodeStatus
+from ...common.messages.maintenance import MAX_RESERVATIONS, Hardware, SlurmStatus
 
 State = Literal["ready", "gated", "drained", "down"]
+LATEST = 1e11
+"""No date that can be written is later."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,20 @@ class Drain:
     time: float
 
 
+@dataclass(frozen=True, order=True)
+class Window:
+    """A time of maintenance, between two dates."""
+
+    start: float
+    end: float
+    reason: str
+    by: str
+
+    def __str__(self) -> str:
+        start, end = (time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(each)) for each in (self.start, self.end))
+        return f"maintenance from {start} until {end}: {self.reason}"
+
+
 @dataclass(frozen=True)
 class Record:
     """The part of a node that outlives a restart of the server."""
@@ -31,6 +49,12 @@ class Record:
     """It has the checks' results only while the node is down: they change with every sweep."""
     boot_id: str = ""
     drain: Drain | None = None
+    windows: list[Window] = field(default_factory=list)
+    """Those that operators have planned, until they end."""
+    slurm: SlurmStatus | None = None
+    """As last reported. Slurm's controller may be away for the whole of an admin's window."""
+    maintenance: Window | None = None
+    """The window that it is in."""
     holds: dict[str, str] = field(default_factory=dict)
     """Why automation keeps jobs away, by subject."""
     silent: bool = False
@@ -50,6 +74,8 @@ class Extras:
     checkpoints: Abilities | None = None
     storage: StorageStatus | None = None
     cleared: list[str] = field(default_factory=list)
+    slurm: SlurmStatus | None = None
+    hardware: Hardware | None = None
 
 
 @dataclass
@@ -92,6 +118,23 @@ class Node:
         return [fault for fault in self.gates if not fault.users_doing]
 
     @property
+    def drained(self) -> bool:
+        """Whether a person has it in hand, by a drain or in a window."""
+        return bool(self.record.drain or self.record.maintenance)
+
+    @property
+    def windows(self) -> list[Window]:
+        """Ours and those of Slurm's admins, the earliest first."""
+        reserved = self.record.slurm.reservations[:MAX_RESERVATIONS] if self.record.slurm and self.under_slurm else ()
+        sound = (each for each in reserved if 0 < each.start < each.end < LATEST)
+        theirs = (Window(each.start, each.end, f"Slurm's reservation {each.name[:200]}", "Slurm") for each in sound)
+        return sorted([*self.record.windows, *theirs])
+
+    def next_window(self, date: float) -> Window | None:
+        """The one that it is in, or else the next."""
+        return next((each for each in self.windows if date < each.end), None)
+
+    @property
     def lost(self) -> bool:
         """Whether it is silent, and not because somebody stopped its agent."""
         return self.record.silent and not self.record.agent_away
@@ -118,6 +161,8 @@ class Node:
             yield "down", record.agent_away or ("silent, and fenced" if record.fenced else "it has stopped reporting")
         if record.drain:
             yield "drained", record.drain.reason
+        if record.maintenance:
+            yield "drained", str(record.maintenance)
         for fault in self.gates:
             yield "gated", f"{fault.name}: {fault.message}"
         for reason in record.holds.values():

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
 from ....plugins.module_utils.errors import Refused
 from ....plugins.module_utils.messages import Message
+from ....plugins.module_utils.messages.health import CheckResult
 from ....plugins.module_utils.ranges import fold
 from ..api import Call, route
+from ..checkpoints.departures import runs_into
+from ..checkpoints.rounds import movable
 from ..clock import Clock
 from ..events.log import Events
 from ..jobs.attempts import Attempts
@@ -16,8 +20,11 @@ from ..jobs.scheduler import Scheduler
 from ..jobs.table import Jobs
 from .clearing import Clearing
 from .liveness import Liveness
-from .records import Drain, Node, State
+from .peers import Peers
+from .records import LATEST, Drain, Node, State, Window
 from .table import Nodes
+
+MAX_WINDOWS = 32
 
 
 @dataclass
@@ -43,6 +50,21 @@ class Draining(Selection):
 
 
 @dataclass
+class Planning(Draining):
+    """`start` and `end` are seconds since 1970. With no `start`, the window begins now."""
+
+    end: float = field(metadata={"gt": 0, "lt": LATEST})
+    start: float | None = field(default=None, metadata={"gt": 0, "lt": LATEST})
+
+
+@dataclass
+class Resuming(Selection):
+    """With `windows`, all the nodes' maintenance windows are called off, and their drains stay."""
+
+    windows: bool = False
+
+
+@dataclass
 class FaultSelection(Selection):
     """`fault` is a fault's name, such as `kernel_log` or `mount:/home`."""
 
@@ -56,6 +78,7 @@ class NodeRoutes:
     nodes: Nodes
     liveness: Liveness
     clearing: Clearing
+    peers: Peers
     jobs: Jobs
     scheduler: Scheduler
     attempts: Attempts
@@ -70,6 +93,7 @@ class NodeRoutes:
             "reason": node.reason,
             "faults": [fault.name for fault in node.faults],
             "drain": node.record.drain,
+            "windows": [each for each in node.windows if self.clock.date() < each.end],
             "slots": slots,
             "slots_used": slots - host.free_slots if host else 0,
             "jobs": [job.id for job in self.jobs.on(node.name)],
@@ -89,8 +113,9 @@ class NodeRoutes:
         """Show one node with its checks."""
         node = self.nodes.one(call["name"])
         record, status = node.record, node.record.status
+        lacks = self.peers.shortfalls.get(node.name)
         return self.summary(node) | {
-            "checks": node.checks,
+            "checks": [*node.checks, CheckResult("peers", "warn", lacks)] if lacks else node.checks,
             "fault_details": node.faults,
             "memory": status.capacity.memory if status else 0,
             "gpus": status.capacity.gpus if status else 0,
@@ -113,16 +138,49 @@ class NodeRoutes:
             nodes.update(node, drain=Drain(body.reason, call.caller.name, self.clock.date()))
         return {"changed": [node.name for node in changed]}
 
-    @route("POST", "/v1/nodes/resume", "operator")
-    async def resume(self, call: Call, body: Selection) -> dict[str, Any]:
-        """Lift a drain. A node that has a fault stays gated."""
-        chosen = self.nodes.named(body.nodes)
-        changed = [node for node in chosen if node.record.drain]
+    @route("POST", "/v1/nodes/windows", "operator")
+    async def plan_window(self, call: Call, body: Planning) -> dict[str, Any]:
+        """Plan a maintenance window. `staying` are the jobs that may run into it and cannot be moved."""
+        chosen, date = self.nodes.named(body.nodes), self.clock.date()
+        start, end = float(math.floor(body.start or date)), float(math.ceil(body.end))
+        window = Window(start, end, body.reason, call.caller.name)
+        if body.end <= max(body.start or date, date):
+            raise Refused(400, f"the window would end {'in the past' if body.end <= date else 'before it begins'}")
+        changed = [node for node in chosen if not any(_same(each, window, date) for each in node.record.windows)]
+        if full := [node.name for node in changed if len(node.record.windows) >= MAX_WINDOWS]:
+            raise Refused(409, f"{full[0]} has {MAX_WINDOWS} windows, which is the limit")
         for node in changed:
-            self.events.add("resume", f"{call.caller.name} lifted its drain", node=node.name)
-            self.nodes.update(node, drain=None)
+            self.events.add("window", f"{call.caller.name} planned {window}", node=node.name)
+            self.nodes.update(node, windows=[*node.record.windows, window])
+        jobs = {job for node in chosen for job in self.jobs.on(node.name)}
+        return {
+            "changed": [node.name for node in changed],
+            "nodes": fold(node.name for node in chosen),
+            "start": window.start,
+            "end": window.end,
+            "staying": sorted(job.id for job in jobs if runs_into(job, window, self.clock) and not movable(job)),
+        }
+
+    @route("POST", "/v1/nodes/resume", "operator")
+    async def resume(self, call: Call, body: Resuming) -> dict[str, Any]:
+        """Lift a node's drain, or else end the window that it is in. A node that has a fault stays gated."""
+        chosen, date, changed = self.nodes.named(body.nodes), self.clock.date(), []
+        for node in chosen:
+            record = node.record
+            kept = [each for each in record.windows if date < each.start and not body.windows]
+            if record.drain and not body.windows:
+                self.events.add("resume", f"{call.caller.name} lifted its drain", node=node.name)
+                self.nodes.update(node, drain=None)
+            elif kept != record.windows:
+                self.events.add("resume", f"{call.caller.name} called off its maintenance", node=node.name)
+                still = None if record.maintenance in record.windows else record.maintenance
+                self.nodes.update(node, windows=kept, maintenance=still)
+            else:
+                continue
+            changed.append(node.name)
         not_ready = {node.name: node.reason for node in chosen if node.state != "ready"}
-        return {"changed": [node.name for node in changed], "not_ready": not_ready}
+        planned = fold(node.name for node in chosen if node.record.windows)
+        return {"changed": changed, "not_ready": not_ready, "planned": planned}
 
     @route("POST", "/v1/nodes/fence", "operator")
     async def fence(self, call: Call, body: Selection) -> dict[str, list[str]]:
@@ -153,6 +211,11 @@ class NodeRoutes:
             self.events.add("clear", f"{call.caller.name} cleared {body.fault}", node=node.name)
             self.clearing.clear(node, body.fault)
         return {"changed": [node.name for node in chosen]}
+
+
+def _same(one: Window, other: Window, date: float) -> bool:
+    """Whether they are alike from now on, so that a repeated request has its effect once."""
+    return (max(one.start, date), one.end, one.reason) == (max(other.start, date), other.end, other.reason)
 
 
 def _faults(node: Node) -> list[str]:

@@ -35,7 +35,8 @@ class Storm:
         return self._members.get("", [])
 
     def follow(self, node: Node) -> None:
-        (self._reported.add if node.compute and node.record.status else self._reported.discard)(node.name)
+        counts = node.compute and node.record.status and not node.record.maintenance
+        (self._reported.add if counts else self._reported.discard)(node.name)
         if node.compute and node.record.troubled_since:
             self._troubled[node.name] = node.record.troubled_since
         else:

@@ -85,7 +85,8 @@ class Nodes:
         """Change and save the node's record, and log a new state."""
         before, told = node.record, _gist(node)
         record = node.record = amended(before, **changes)  # type: ignore[misc]
-        since = (before.troubled_since or self._clock.now()) if node.faults or node.lost else None
+        troubled = (node.faults or node.lost) and not record.maintenance
+        since = (before.troubled_since or self._clock.now()) if troubled else None
         status = record.status and _with_checks(record.status, node.checks if node.state == "down" else [])
         node.record = amended(record, troubled_since=since, status=status)  # type: ignore[misc]
         if node.record == before:
@@ -105,7 +106,7 @@ class Nodes:
         if not node.record.status or status.extras != node.record.status.extras:
             node.extras = _extras(status)
         node.checks = status.health.results
-        self.update(node, status=status)
+        self.update(node, status=status, slurm=node.extras.slurm or node.record.slurm)
 
     def set_polling(self, node: Node, polling: bool) -> None:
         """Note whether the agent is asking for work."""

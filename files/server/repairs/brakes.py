@@ -49,7 +49,7 @@ class Brakes:
         crowds: defaultdict[str, list[Incident]] = defaultdict(list)
         for incident in incidents:
             # A rack that an operator drained and switched off says nothing about the other nodes, nor do users' files.
-            if not self._nodes.hosts[incident.node].record.drain and not incident.fault.users_doing:
+            if not self._nodes.hosts[incident.node].drained and not incident.fault.users_doing:
                 crowds[incident.fault.name].append(incident)
         total = sum(1 for _ in self._nodes) if len(incidents) >= self._policy.breaker_nodes else 0
         before = set(self.tripped)

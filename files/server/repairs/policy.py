@@ -145,7 +145,7 @@ def _obstacle(incident: Incident, node: NodeView, pause: str) -> str:
         if repair.open and (repair.disruptive or repair.fault == incident.fault.name):
             return f"waiting for the check to pass after {repair.playbook}"
     if node.drained:
-        return "an operator has drained the node"
+        return "an operator has drained the node, or it is in a maintenance window"
     if pause:
         return pause
     if incident.fault.kind == DOWN:

@@ -230,7 +230,7 @@ class Remediation:
         view = NodeView(
             up=_reporting(node),
             swept=status.health.swept,
-            drained=node.record.drain is not None,
+            drained=node.drained,
             observing=status.observing,
             jobs=len(self.jobs.on(node.name)) + len(status.foreign_jobs),
             repairs=list(self.logbook.recent[node.name].values()),

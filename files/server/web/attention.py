@@ -70,7 +70,7 @@ class Attention:
         absent: defaultdict[str, list[str]] = defaultdict(list)
         for node in down:
             record = node.record
-            if node.compute and not record.drain and (record.status is None or record.agent_away):
+            if node.compute and not node.drained and (record.status is None or record.agent_away):
                 absent[node.reason.partition(";")[0]].append(node.name)
             elif not node.compute and node.state == "down":
                 yield Concern("absent", f"The host {node.name} is down", sentence(node.reason))
@@ -100,7 +100,7 @@ class Attention:
     def incidents(self) -> list[Incident]:
         """The open ones, less those of drained nodes, which a person has in hand."""
         every = self.remediation.logbook.all_incidents()
-        return [each for each in every if not self.nodes.hosts[each.node].record.drain]
+        return [each for each in every if not self.nodes.hosts[each.node].drained]
 
     def obstacle(self, incident: Incident) -> str:
         """The kind of concern that the incident is, if no repair of it will come by itself."""

@@ -1,7 +1,10 @@
 """Single values that people type: any text is read or refused, and what has a meaning keeps it."""
 
+import datetime
 import fnmatch
 import itertools
+import subprocess
+import sys
 from random import Random
 
 import pytest
@@ -125,3 +128,25 @@ def test_an_address_is_refused_or_is_one_that_a_socket_takes(text):
         if address := attempt(parse, url):
             host, port = address
             assert host.encode("idna") and host.isprintable() and 0 < port < 65536
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2027-03-05T07:00Z",
+        "2027-03-05 08:00:00+01:00",
+        "2027-03-05T08:00:00.000+0100",
+        "20270305T020000-05",
+        "2027-03-05T09:00",
+    ],
+)
+def test_a_time_may_have_any_form_of_iso_8601(text):
+    program = f"from {spellings.__name__} import moment; print(moment({text!r}))"
+    said = subprocess.check_output([sys.executable, "-c", program], env={"TZ": "EET-2"})
+    assert float(said) == datetime.datetime(2027, 3, 5, 7, tzinfo=datetime.UTC).timestamp()
+
+
+@pytest.mark.parametrize("text", ["", "+2", "2h", "friday", "05.03.2027", "2027-13-01", "+2 fortnights"])
+def test_what_is_no_time_is_refused(text):
+    with pytest.raises(NodemendError, match="write it like"):
+        spellings.moment(text)

@@ -355,6 +355,14 @@ class Machine(RuleBasedStateMachine):
         if migrate:
             self.post("/v1/nodes/migrate", nodes=name)
 
+    @step(names=st.sampled_from(["n1", "n[2-3]", "n[1-3]"]), ahead=st.sampled_from([0, 1, 3]), off=st.booleans())
+    def plan_a_window(self, names, ahead, off):
+        if off:
+            self.post("/v1/nodes/resume", nodes=names, windows=True)
+            return
+        start = self.clock.wall() + ahead
+        self.post("/v1/nodes/windows", nodes=names, start=start, end=start + 3, reason="planned work")
+
     @step(
         name=st.sampled_from([*NODES, *NODES, "filer"]),
         how=st.sampled_from(["power", "cut", "agent", "agent and power", "agent killed"]),
@@ -426,6 +434,7 @@ class Machine(RuleBasedStateMachine):
         for name in list(self.drains):
             del self.drains[name]
             self.post("/v1/nodes/resume", nodes=name)
+        self.post("/v1/nodes/resume", nodes="n[1-3]", windows=True)
         for _ in range(400):
             for host in cluster.hosts.values():
                 host.cut, host.faults[:] = False, []
