@@ -6,20 +6,28 @@ import os
 from typing import Any
 
 from ...plugins.module_utils.client import Client
-from ...plugins.module_utils.errors import NodemendError
+from ...plugins.module_utils.errors import NodemendError, explain
 from ..common import job_files
+from ..common.delivery.deliver import Delivery
 
 
-def fetch(client: Client, job: dict[str, Any], destination: str | None) -> job_files.Delivery:
+def fetch(client: Client, job: dict[str, Any], destination: str | None) -> Delivery:
     """Copy what the job changed into `destination`, by default the directory that it was submitted from."""
     if job["ended"] is None:
         raise NodemendError(f"job {job['id']} has not ended; its files can be read in {job['directory']}")
     try:
         # Root would follow the user's links with root's rights, and leave files that they cannot change.
-        if os.stat(os.path.join(job["volume"], job_files.WORK)).st_uid != os.geteuid():
+        if not _is_ours(os.path.join(job["volume"], job_files.WORK)):
             raise NodemendError(f"only {job['user']} can fetch the files of job {job['id']}")
-        delivery = job_files.deliver(job["volume"], destination or job["submit_directory"], job["id"])
+        delivery = job_files.deliver(job["volume"], job["submit_directory"], job["id"], destination)
     except OSError as error:
-        raise NodemendError(f"cannot fetch the files of job {job['id']}: {error.filename}: {error.strerror}") from None
+        raise NodemendError(f"cannot fetch the files of job {job['id']}: {explain(error)}") from None
     client.post(f"/v1/jobs/{job['id']}/fetched")
     return delivery
+
+
+def _is_ours(path: str) -> bool:
+    try:
+        return os.stat(path).st_uid == os.geteuid()
+    except PermissionError:
+        return False

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 from ...plugins.module_utils.client import Client
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.messages.jobs import LIVE_STATES
-from ...plugins.module_utils.recovery.remove import remove_tree
 from ...plugins.module_utils.text import some
-from ..common.job_files import Delivery, explain_renaming
+from ..common.delivery.deliver import Delivery
 from ..common.transfer import archive, contents
 from ..common.transfer.wire import Download, Line, upload
 from . import show
@@ -21,9 +20,9 @@ from .server import WHILE_WAITING, connect
 
 
 class Fetched(NamedTuple):
-    files: int
+    delivery: Delivery
     problems: list[str]
-    """Why some results did not come. The user has been told."""
+    """Why some results did not come. The user has been told of these, and of the delivery's notes."""
 
 
 def upload_inputs(client: Client, path: str) -> str:
@@ -38,26 +37,23 @@ def upload_inputs(client: Client, path: str) -> str:
 
 def fetch_results(client: Client, job: str | int, destination: str) -> Fetched:
     """Fetch what a job, or each ended task of an array, made."""
-    copied, beside, line = 0, [], _line()
+    delivery, line, submission = Delivery(), _line(), client.get(f"/v1/jobs/{job}")
+    sent = contents.Sent(submission["directory"], int(submission["submitted"] * 1e9))
     live, missing = [], []
     for task in _tasks(client, job):
         if task["state"] in LIVE_STATES:
             live.append(str(task["job"]))
             continue
         for result in task["results"]:
-            delivery = _download(line, result, destination)
-            copied += delivery.copied
-            beside += delivery.beside
+            delivery.add(_download(line, result, destination, sent))
         missing += [f"job {task['job']} on {node}" for node in task["missing"]]
         client.post(f"/v1/jobs/{task['job']}/results/release")
-    if beside:
-        show.note(explain_renaming(beside))
     problems = [f"not yet ended: job {some(live)}"] if live else []
     if missing:
         problems.append(f"no results of {some(missing)}: they were discarded, expired after a fetch, or never arrived")
-    for problem in problems:
-        show.note(problem)
-    return Fetched(copied, problems)
+    for note in (*delivery.notes(), *problems):
+        show.note(note)
+    return Fetched(delivery, problems)
 
 
 def discard_results(client: Client, job: str) -> None:
@@ -73,20 +69,19 @@ def _tasks(client: Client, job: str | int) -> Iterator[dict[str, Any]]:
         start = page[-1]["job"] + 1
 
 
-def _download(line: Line, result: dict[str, Any], destination: str) -> Delivery:
+def _download(line: Line, result: dict[str, Any], destination: str, sent: contents.Sent) -> Delivery:
     """The archive is checked whole before any of its files is put in place. Run again, it goes on where it stopped."""
-    staging = os.path.join(destination, contents.STAGING + result["sha256"][:32])
     source = Download(line, f"/v1/jobs/{result['job']}/results/{result['sha256']}", result["sha256"])
+
+    def unpack(staging: str) -> list[archive.Entry]:
+        return list(archive.unpack(source, staging, source.skip))
+
     with _plainly("cannot write"):
         os.makedirs(destination, exist_ok=True)
         try:
-            unpacked = list(archive.unpack(source, staging, source.skip))
+            return contents.receive(unpack, result["sha256"][:32], destination, result["job"], sent)
         except archive.Damaged as error:
-            remove_tree(staging)
             raise NodemendError(f"{error}; none of them was put in place") from None
-        delivery = contents.put_in_place(staging, unpacked, destination, result["job"])
-    remove_tree(staging)
-    return delivery
 
 
 def _line() -> Line:

@@ -30,8 +30,9 @@ def take_checkpoint(
 def describe_progress(progress: dict[str, Any] | None) -> str:
     if not progress:
         return "waiting for the job to run"
-    size = format_size(progress["size"])
-    return _STEPS.get(progress["step"]) or f"storing: {format_size(progress['copied'])} of {size}"
+    # The files that the job has open are read too.
+    copied, size = format_size(progress["copied"]), format_size(max(progress["size"], progress["copied"]))
+    return _STEPS.get(progress["step"]) or f"storing: {copied} of {size}"
 
 
 def describe_checkpoint(checkpoint: dict[str, Any]) -> str:

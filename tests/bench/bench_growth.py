@@ -113,11 +113,10 @@ def by_node_size(watch, scale):
     fill(top / "case", 1000 * scale)
     (volume := top / "volume").mkdir()
     job_files.lay_out(volume, os.getuid())
-    watch.time(
-        "node     copy 1,000 files for checkpoints", job_files.copy_in, top / "case", volume, 1 << 40, mirror=True
-    )
+    case, volume_path = str(top / "case"), str(volume)
+    watch.time("node     copy 1,000 files for checkpoints", job_files.copy_in, case, case, volume_path, 1 << 40, 1)
     fill(volume / job_files.WORK, 1000 * scale)
-    watch.time("node     bring them back, changed", job_files.deliver, volume, str(top / "case"), 1)
+    watch.time("node     bring them back, changed", job_files.deliver, volume_path, case, 1)
     watch.module("scratch: 1,000 files", "scratch", path=volume, older_than="0")
     task = {"nodemend.hpc.scratch": {"path": str(top / "case"), "older_than": "0"}}
     (top / "play.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": [task]}]))

@@ -14,12 +14,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.properties import seeded
+from tests.unit.delivery.rig import receive
 
 FILE, DIRECTORY, LINK = stat.S_IFREG | 0o644, stat.S_IFDIR | 0o755, stat.S_IFLNK | 0o777
 
 
-def entry(name, mode=FILE, data=b"", was=None):
-    return json.dumps([name, mode, len(data), 0, was]).encode() + b"\n" + data
+def entry(name, mode=FILE, data=b"", was=None, **more):
+    return json.dumps([name, mode, len(data), 0, was, *([more] if more else [])]).encode() + b"\n" + data
 
 
 def unpack(data, root):
@@ -69,8 +70,13 @@ def test_no_file_arrives_setuid(tmp_path):
         entry("device", stat.S_IFCHR | 0o666),
         entry("short", data=b"abc")[:-1],
         b"[" * 100_000,
+        entry("a", link="../outside"),
+        entry("a", LINK, b"..") + entry("b", link="a"),
+        entry("a", extended={"security.capability": "00"}),
+        entry("a", extended={"system.posix_acl_access": "00"}),
+        entry("a", group="root"),
     ],
-    ids=range(11),
+    ids=range(16),
 )
 def test_an_archive_that_reaches_outside_or_is_broken_is_refused(tmp_path, data):
     with pytest.raises((NodemendError, OSError)):
@@ -92,24 +98,20 @@ def test_any_archive_stays_inside_or_gets_a_message(parts):
         around = Path(top, "one/two/three")
         (around / "results").mkdir(parents=True)
         try:
-            unpacked = unpack(b"".join(parts), around / "staging")
-            contents.put_in_place(str(around / "staging"), unpacked, str(around / "results"), 1)
+            receive(b"".join(parts), around / "results", 1)
         except (NodemendError, OSError):
             pass
-        assert [sorted(os.listdir(place)) for place in (around, around.parent)] == [["results", "staging"], ["three"]]
+        assert [sorted(os.listdir(place)) for place in (around, around.parent)] == [["results"], ["three"]]
 
 
 def test_results_go_through_no_link_in_the_destination(tmp_path):
     for name in ("home", "results"):
         (tmp_path / name).mkdir()
-    for number, data in enumerate(
-        [
-            entry("d", LINK, b"../home") + entry("d.job-7", LINK, b"../home") + entry("f", LINK, b"../home/f"),
-            entry("d", DIRECTORY) + entry("d/key", data=b"k") + entry("f", data=b"f"),
-        ]
+    for data in (
+        entry("d", LINK, b"../home") + entry("d.job-7", LINK, b"../home") + entry("f", LINK, b"../home/f"),
+        entry("d", DIRECTORY) + entry("d/key", data=b"k") + entry("f", data=b"f"),
     ):
-        staging = tmp_path / str(number)
-        contents.put_in_place(str(staging), unpack(data, staging), str(tmp_path / "results"), 7)
+        receive(data, tmp_path / "results", 7)
     assert os.listdir(tmp_path / "home") == []
     assert [(tmp_path / "results" / name).read_text() for name in ("d.job-7+/key", "f.job-7")] == ["k", "f"]
 
@@ -117,6 +119,7 @@ def test_results_go_through_no_link_in_the_destination(tmp_path):
 def test_a_file_replaced_by_one_of_the_same_size_and_age_is_a_result(tmp_path):
     work = str(tmp_path / "work")
     data = entry("a", data=b"1", was="as sent") + entry("b", data=b"2") + entry("c", data=b"3")
-    noted = contents.note_inputs(work, archive.unpack(io.BytesIO(data), work))
+    contents.note_inputs(work, archive.unpack(io.BytesIO(data), work), notes := str(tmp_path / "notes"))
     os.rename(f"{work}/b", f"{work}/a")
-    assert [(result.name, result.was) for result in contents.results(work, noted, set())] == [("a", "as sent")]
+    (result,) = unpack(b"".join(contents.results(work, notes, set())), tmp_path / "results")
+    assert (result.name, result.was[:7], (tmp_path / "results/a").read_text()) == ("a", "as sent", "2")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import mmap
 import os
 import socket
 import subprocess
@@ -140,8 +141,16 @@ class EnclosedJob:
         self.engine.thaw()
 
     def store(self, place: str, directory: str, on_progress: Callable[[int], object] = lambda _: None) -> Image:
-        self.engine.seal(place)
-        return images.pack(place, self.plan.storage, os.path.join(directory, f"{self.plan.rank}.image"), on_progress)
+        """`on_progress` hears how many bytes have been read, also in a forked process."""
+        sealed = memoryview(mmap.mmap(-1, 8)).cast("Q")
+
+        def sealing(size: int) -> None:
+            sealed[0] = size
+            on_progress(size)
+
+        self.engine.seal(place, sealing)
+        path = os.path.join(directory, f"{self.plan.rank}.image")
+        return images.pack(place, self.plan.storage, path, lambda size: on_progress(sealed[0] + size))
 
     def discard(self, place: str) -> None:
         remove_tree(os.path.dirname(place))

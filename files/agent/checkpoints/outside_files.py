@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from ....plugins.module_utils import processes
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.text import some
-from ...common.job_files import stamp
+from ...common.delivery import content
 from .task import Setback
 
 Digests = dict[str, str]
@@ -22,16 +21,25 @@ Digests = dict[str, str]
 DELETED = " (deleted)"
 _NOT_FILES = ("/proc", "/sys", "/dev")
 _ACCELERATORS = re.compile(r"/dev/(nvidia|kfd|dri/|infiniband/|hfi|cxi|ipath)")
+_TAIL = 1 << 20
 _FLAGS = re.compile(rb"flags:\s*(\d+)")
 
 
 class Holding(NamedTuple):
     path: str
     program: str
-    code: bool = False
-    """Mapped to be executed."""
     rewritable: bool = False
     """Open for writing anywhere but at its end."""
+    appending: bool = False
+
+
+class Glance(NamedTuple):
+    size: int
+    stamp: str
+    tail: str
+    """Of a file that may grow."""
+    log: bool
+    """The job adds to it, so its end is enough to know it by."""
 
 
 def survey(members: Iterable[processes.Process]) -> set[Holding]:
@@ -41,19 +49,20 @@ def survey(members: Iterable[processes.Process]) -> set[Holding]:
 
 def _of(process: processes.Process) -> Iterator[Holding]:
     for path, mode, _, _ in processes.mappings(process.pid):
-        yield Holding(os.fsdecode(path), process.name, b"x" in mode, mode.endswith(b"s") and b"w" in mode)
+        yield Holding(os.fsdecode(path), process.name, mode.endswith(b"s") and b"w" in mode)
     for number in os.listdir(f"/proc/{process.pid}/fd"):
         target = os.readlink(f"/proc/{process.pid}/fd/{number}")
         if target.startswith("/") and (found := _FLAGS.search(processes.content(process.pid, f"fdinfo/{number}"))):
             flags = int(found[1], 8)
-            yield Holding(target, process.name, rewritable=bool(flags & os.O_ACCMODE and not flags & os.O_APPEND))
+            writing, at_end = bool(flags & os.O_ACCMODE), bool(flags & os.O_APPEND)
+            yield Holding(target, process.name, writing and not at_end, writing and at_end)
 
 
 def outside(holdings: Iterable[Holding], own: Iterable[str]) -> dict[str, bool]:
-    """The files outside the directories `own`, and whether each is code. Raises for what cannot be restored."""
+    """The files outside the directories `own`, and whether each is a log. Raises for what cannot be restored."""
     prefixes = tuple(f"{directory}/" for directory in (*own, *_NOT_FILES))
     files: dict[str, bool] = {}
-    for path, program, code, rewritable in holdings:
+    for path, program, rewritable, appending in holdings:
         if _ACCELERATORS.match(path):
             raise NodemendError(f"{program} uses {path}, whose state CRIU cannot save; use --engine app")
         if f"{path}/".startswith(prefixes) or path.startswith(("/memfd:", "/SYSV", "/[aio]", "/anon_hugepage")):
@@ -64,40 +73,103 @@ def outside(holdings: Iterable[Holding], own: Iterable[str]) -> dict[str, bool]:
             raise NodemendError(
                 f"{program} is writing to {path}, which is outside its directory and is not rolled back"
             )
-        files[path] = files.get(path, False) or code
+        files[path] = files.get(path, False) or appending
     return files
 
 
-def fingerprints(files: dict[str, bool], known: Digests) -> tuple[dict[str, str], Digests]:
-    """Code is known by its content, and other files by their size. Also returns `known` with what was read now."""
-    return {path: _fingerprint(path, code, known) for path, code in files.items()}, known
+def glance(files: dict[str, bool], writable: Iterable[str]) -> dict[str, Glance | None]:
+    """While the job is frozen: which version of each file it has. None stands for what is no regular file."""
+    found: dict[str, Glance | None] = dict.fromkeys(files)
+    for path, log in files.items():
+        if stat.S_ISREG((status := os.stat(path)).st_mode):
+            tail = _tail(path, status.st_size) if log or _may_grow(path, writable) else ""
+            found[path] = Glance(status.st_size, _stamp(status), tail, log)
+    return found
 
 
-def verify(expected: dict[str, str]) -> Digests:
+def fingerprints(
+    glanced: dict[str, Glance | None], known: Digests, on_progress: Callable[[int], object]
+) -> tuple[dict[str, str], Digests]:
+    """After the thaw: the content of those same versions. Also returns `known` with what was read now."""
+    found, read = dict.fromkeys(glanced, "present"), 0
+
+    def count(size: int) -> None:
+        nonlocal read
+        on_progress(read := read + size)
+
+    for path, (size, stamp, tail, log) in ((path, seen) for path, seen in glanced.items() if seen):
+        if log:
+            found[path] = f"log {tail} {size}"
+            continue
+        if f"{path} {stamp}" not in known:
+            digest, now = _digest(path, size, count), os.stat(path)
+            if _stamp(now) != stamp and not (tail and now.st_size > size and _tail(path, size) == tail):
+                raise Setback("transient", f"{path}, which the job has open, changed during the checkpoint")
+            known[f"{path} {stamp}"] = digest
+        found[path] = f"sha256 {known[f'{path} {stamp}']} {stamp}"
+    return found, known
+
+
+def verify(expected: dict[str, str], writable: Iterable[str]) -> Digests:
     """Raise the setback `mismatch`, naming what differs here."""
     differences, known = [], Digests()
     for path, fingerprint in sorted(expected.items()):
-        found = "missing"
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-            found = _fingerprint(path, fingerprint.startswith("sha256"), known)
-        if found != fingerprint:
-            differences.append(f"{path} {'is missing' if found == 'missing' else 'differs'}")
+        try:
+            if not _matches(path, fingerprint, _may_grow(path, writable), known):
+                differences.append(f"{path} differs")
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            differences.append(f"{path} is missing")
     if differences:
         raise Setback("mismatch", f"it lacks the files that the job was using: {some(differences)}")
     return known
 
 
-def _fingerprint(path: str, code: bool, known: Digests) -> str:
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode):
-        return "present"
-    if not code:
-        return f"{status.st_size} bytes"
-    version = f"{path} {stamp(status)}"
-    if version not in known:
-        digest = hashlib.sha256()
+def growing(files: Iterable[str], writable: Iterable[str]) -> list[str]:
+    """Those that the job or others may have added to."""
+    return [path for path in files if _may_grow(path, writable)]
+
+
+def _may_grow(path: str, writable: Iterable[str]) -> bool:
+    return path.startswith(tuple(f"{directory}/" for directory in writable))
+
+
+def _matches(path: str, fingerprint: str, may_grow: bool, known: Digests) -> bool:
+    """A fingerprint is `present`, `log TAIL SIZE`, `sha256 DIGEST` with or without a stamp, or `SIZE bytes`."""
+    status, (kind, *words) = os.stat(path), fingerprint.split()
+    if stat.S_ISREG(status.st_mode) == (kind == "present"):
+        return False
+    size = int(kind) if kind.isdigit() else int(words[1]) if words[1:] else status.st_size
+    if status.st_size < size or (status.st_size > size and not may_grow):
+        return False
+    if kind == "log":
+        return _tail(path, size) == words[0]
+    if kind == "sha256":
+        # The very same file, on a shared file system, need not be read again.
+        if _stamp(status).split() != words[1:] and _digest(path, size, lambda _: None) != words[0]:
+            return False
+        if status.st_size == size:
+            known[f"{path} {_stamp(status)}"] = words[0]
+    return True
+
+
+def _stamp(status: os.stat_result) -> str:
+    """No change to a file keeps this."""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ino} {status.st_ctime_ns}"
+
+
+def _digest(path: str, size: int, count: Callable[[int], object]) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        for block in content.blocks(file.fileno(), 0, size):
+            digest.update(block)
+            count(len(block))
+    return digest.hexdigest()
+
+
+def _tail(path: str, size: int) -> str:
+    """A checksum of what comes just before `size`. The job may be allowed to add to a log, and not to read it."""
+    try:
         with open(path, "rb") as file:
-            while chunk := file.read(1 << 20):
-                digest.update(chunk)
-        known[version] = digest.hexdigest()
-    return f"sha256 {known[version]}"
+            return hashlib.sha256(os.pread(file.fileno(), min(size, _TAIL), max(0, size - _TAIL))).hexdigest()
+    except PermissionError:
+        return "unreadable"

@@ -2,6 +2,8 @@
 
 ROOT/JOB-TIME/attempt-N          a subvolume: what that attempt reads and writes
 ROOT/JOB-TIME/checkpoint-N       root's alone: `files`, a read-only snapshot, and one image for each node
+ROOT/JOB-TIME/journal            the user's: what deliveries of the job's results have done
+ROOT/array-JOB-TIME              the user's: which files the tasks of an array have begun
 """
 
 from __future__ import annotations
@@ -75,8 +77,7 @@ class Volumes:
             btrfs.delete(os.path.join(path, SNAPSHOT) if name.startswith("checkpoint") else path, recursive=True)
             if errors := remove_tree(path).errors:
                 raise NodemendError(f"cannot remove {path}: {errors[0]}")
-        with contextlib.suppress(OSError):
-            os.rmdir(self._path(request.directory))
+        job_files.remove_journals(self._path(request.directory))
 
     def _measure(self, request: StorageRequest) -> StorageResult:
         return StorageResult(sizes=[remove_tree(self._path(name), dry_run=True).bytes for name in request.names])

@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import errno
 import functools
-import json
 import math
 import os
 import signal
@@ -140,18 +139,11 @@ def _unpack(context: Context, pipe: BinaryIO) -> None:
     work = context.spec.directory
     remove_tree(work)
     os.makedirs(context.tmp, 0o700, exist_ok=True)
-    noted = contents.note_inputs(work, archive.unpack(pipe, work))
-    with open(os.path.join(context.scratch, NOTES), "w", encoding="ascii") as file:
-        file.write(json.dumps(noted))
+    contents.note_inputs(work, archive.unpack(pipe, work), os.path.join(context.scratch, NOTES))
 
 
 def _pack(context: Context, pipe: BinaryIO) -> None:
-    noted = {}
-    # Without the notes, which the job can reach, the inputs go back too.
-    with contextlib.suppress(OSError, ValueError), open(os.path.join(context.scratch, NOTES), "rb") as file:
-        noted = json.load(file)
-    work = context.spec.directory
     unreadable: set[str] = set()
-    pipe.writelines(archive.pack(work, contents.results(work, noted, unreadable)))
+    pipe.writelines(contents.results(context.spec.directory, os.path.join(context.scratch, NOTES), unreadable))
     if unreadable:
         raise NodemendError(f"{_PARTLY} {len(unreadable)} that the job's user cannot read, such as {min(unreadable)}")

@@ -1,7 +1,7 @@
 """Bring back the files that a job made in its private directory.
 
-They go to the directory that the job was submitted from. A file that has changed there since is kept, and the job's
-is put beside it. An interrupted fetch goes on where it stopped.
+They go to the directory that the job was submitted from. A file that the job never saw is kept, and the job's is put
+beside it. An interrupted fetch goes on where it stopped.
 
 examples:
   nodemend fetch 17
@@ -18,7 +18,6 @@ from typing import Any
 from ....plugins.module_utils.client import Client
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.units import format_size
-from ...common.job_files import explain_renaming
 from .. import job_volume, show, transfers
 from ..server import connect, job_id
 
@@ -45,15 +44,16 @@ def run(args: argparse.Namespace) -> int:
     destination = args.to and os.path.abspath(args.to)
     problems: list[str] = []
     if job.get("volume"):
-        copied, beside = job_volume.fetch(client, job, destination)
+        delivery = job_volume.fetch(client, job, destination)
         destination = destination or job["submit_directory"]
-        if beside:
-            show.note(explain_renaming(beside))
+        for note in delivery.notes():
+            show.note(note)
     else:
         destination = destination or _own_directory(client, job)
-        copied, problems = transfers.fetch_results(client, args.job, destination)
+        delivery, problems = transfers.fetch_results(client, args.job, destination)
+    copied = delivery.copied
     if args.json:
-        show.as_json({"directory": destination, "files": copied, "problems": problems})
+        show.as_json({"directory": destination, "files": copied, "problems": problems, "conflicts": delivery.notes()})
     elif copied or not problems:
         show.note(f"fetched {copied} file{'s' * (copied != 1)} into {destination}")
     return 1 if problems else 0

@@ -126,6 +126,8 @@ class Progress:
     """Of the job's command, once it has ended."""
     setback: Optional[SetbackKind] = None
     round: Optional[RoundProgress] = None
+    conflicts: list[str] = field(default_factory=list)
+    """What the user has to be told of the delivery of the results."""
 
 
 @dataclass

@@ -44,11 +44,11 @@ def holder(path, statement):
         yield processes.read(child.pid)
 
 
-def expect_held(path, statement, code=False, rewritable=False):
+def expect_held(path, statement, rewritable=False, appending=False):
     with holder(path, statement) as process:
         assert in_use.identity_of(path.stat()) in in_use.files_in_use(str(path.parent), [process.pid])
         held = {each for each in outside_files.survey([process]) if each.path.startswith(f"{path.parent}/")}
-    assert held == {outside_files.Holding(str(path), process.name, code, rewritable)}
+    assert held == {outside_files.Holding(str(path), process.name, rewritable, appending)}
 
 
 @seeded(20)
@@ -59,7 +59,7 @@ def expect_held(path, statement, code=False, rewritable=False):
 )
 def test_a_mapped_file_may_have_any_name_of_one_line(tmp_path_factory, name, sharing, more):
     path, statement = tmp_path_factory.mktemp("mapped") / name, MAP.format(sharing, mmap.PROT_READ | more)
-    expect_held(path, statement, more == mmap.PROT_EXEC, (sharing, more) == (mmap.MAP_SHARED, mmap.PROT_WRITE))
+    expect_held(path, statement, (sharing, more) == (mmap.MAP_SHARED, mmap.PROT_WRITE))
 
 
 @pytest.mark.parametrize("name", ["a\rb c d e f g", "a\nb"])
@@ -71,7 +71,7 @@ def test_a_mapped_file_may_have_a_line_break_in_its_name(tmp_path, name):
 @given(names, st.sampled_from(["rb", "wb", "r+b", "ab", "a+b"]))
 def test_an_open_file_may_have_any_name(tmp_path_factory, name, mode):
     path = tmp_path_factory.mktemp("open") / name
-    expect_held(path, f"kept = open(path, {mode!r})", rewritable=mode in ("wb", "r+b"))
+    expect_held(path, f"kept = open(path, {mode!r})", mode in ("wb", "r+b"), mode in ("ab", "a+b"))
 
 
 @seeded(15)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -78,7 +79,7 @@ class Engine:
         """Let the job go on, however far `freeze` and `dump` got."""
         freezer.thaw(self.cgroup)
 
-    def seal(self, images: str) -> None:
+    def seal(self, images: str, on_progress: Callable[[int], object]) -> None:
         """Complete the images while the job runs again."""
 
     def restore(self, images: str) -> None:

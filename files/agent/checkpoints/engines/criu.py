@@ -15,7 +15,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .....plugins.module_utils import processes, state_file
@@ -26,7 +26,7 @@ from .. import freezer, outside_files
 from ..enclosure import ROOT_PID
 from ..task import Setback, Task
 from ..view import KIT, TEMPORARY, VAULT
-from . import criu_links
+from . import criu_links, criu_sizes
 from .base import Engine
 
 _OPTIONS = (
@@ -92,11 +92,12 @@ class Criu(Engine):
         members, own = self.enclosure.members(), (self.enclosure.view.directory, *TEMPORARY)
         self._vet(members)
         held = outside_files.survey(members)
-        facts = {"files": outside_files.outside(held, own), "clocks": self.enclosure.clocks(), "links": {}}
-        surroundings = Task(lambda: self._save_surroundings(images))
+        files = outside_files.outside(held, own)
+        facts: dict[str, object] = {"clocks": self.enclosure.clocks(), "links": {}}
+        surroundings = Task(lambda: self._save_surroundings(images, files))
         if places := criu_links.directories(held, own):
             # tar must not meet CRIU's links as they come and go.
-            surroundings.result()
+            facts["files"] = surroundings.result()
             facts["links"] = self._dump_with_links(images, places)
         else:
             try:
@@ -109,7 +110,7 @@ class Criu(Engine):
             except Exception:
                 surroundings.result()
                 raise
-            surroundings.result()
+            facts["files"] = surroundings.result()
         state_file.save(os.path.join(images, _FACTS), facts)
 
     def _dump(self, images: str, *options: str) -> None:
@@ -153,10 +154,12 @@ class Criu(Engine):
         finally:
             super().thaw()
 
-    def seal(self, images: str) -> None:
+    def seal(self, images: str, on_progress: Callable[[int], object]) -> None:
         facts = _read(os.path.join(images, _FACTS))
         known = state_file.load(outside_files.Digests, self._digests) or {}
-        facts["files"], known = self.enclosure.call_as_user(lambda: outside_files.fingerprints(facts["files"], known))
+        facts["files"], known = self.enclosure.call_as_user(
+            lambda: outside_files.fingerprints(facts["files"], known, on_progress)
+        )
         state_file.save(self._digests, known)
         state_file.save(os.path.join(images, _FACTS), facts)
 
@@ -164,7 +167,10 @@ class Criu(Engine):
         assert self.network
         facts = _read(os.path.join(images, _FACTS))
         self.enclosure.set_clocks(facts["clocks"])
-        state_file.save(self._digests, self.enclosure.call_as_user(lambda: outside_files.verify(facts["files"])))
+        files, writable = facts["files"], self.enclosure.view.writable
+        state_file.save(self._digests, self.enclosure.call_as_user(lambda: outside_files.verify(files, writable)))
+        if growing := outside_files.growing(files, writable):
+            criu_sizes.forget_sizes(images, growing)
         self._probe_kernel()
         self.network.close()
         with open(os.path.join(images, _TEMPORARY_FILES), "rb") as archive:
@@ -208,8 +214,8 @@ class Criu(Engine):
         if len(tops) > 1:
             raise NodemendError(f"{tops[-1].name} has left the job's process tree")
 
-    def _save_surroundings(self, images: str) -> None:
-        """What CRIU does not look at: IPC objects, which cannot be saved, and the temporary directories."""
+    def _save_surroundings(self, images: str, files: dict[str, bool]) -> object:
+        """What CRIU does not look at: IPC objects, which cannot be saved, temporary directories, and outside files."""
         if any(self.enclosure.call(lambda: [_lines(f"/proc/sysvipc/{kind}") > 1 for kind in ("shm", "sem", "msg")])):
             raise NodemendError("the job uses System V shared memory, semaphores or queues; use --engine app")
         view = self.enclosure.view
@@ -220,6 +226,7 @@ class Criu(Engine):
             listing.write(b"".join(os.fsencode(name) + b"\0" for name in names))
             listing.seek(0)
             _succeed(self.enclosure.run([*tar, "--null", "--files-from=-"], stdin=listing, stdout=archive))
+        return self.enclosure.call_as_user(lambda: outside_files.glance(files, view.writable))
 
     def _criu(
         self, *arguments: str, images: str | None = None, keep: int | None = None, in_cgroup: bool = False

@@ -13,7 +13,7 @@ import shlex
 from collections.abc import Iterable
 
 from .....plugins.module_utils.errors import NodemendError
-from ....common.job_files import is_nfs_placeholder
+from ....common.delivery.names import is_nfs_placeholder
 from ..outside_files import DELETED, Holding
 
 NOTES = "links"

@@ -119,14 +119,17 @@ class CheckpointedWorkload(LaunchingWorkload):
         instruction, spec = self._instruction, self.context.spec
         if not os.path.isdir(self._volume):
             raise NodemendError(f"{self._volume} is not there; is the job storage mounted?")
+        given, array = self.context.assignment, ""
+        if self._first:
+            image = instruction.image
+            earlier = os.path.join(self._storage, image.path.partition("/")[0]) if image else None
+            array = job_files.provide_journals(self._volume, given.uid, earlier, given.array_job)
         self._account.become()
         with _users_fault():
             paths = [view.resolve(path) for path in (spec.directory, *self._spec.writable)]
             if self._first and not instruction.image:
                 source = self._spec.input or spec.directory
-                job_files.copy_in(
-                    source, self._volume, instruction.copy_limit, mirror=os.path.samefile(source, paths[0])
-                )
+                job_files.copy_in(source, spec.directory, self._volume, instruction.copy_limit, given.job, array)
         if self._first and instruction.image and instruction.delivered:
             with contextlib.suppress(FileNotFoundError):
                 job_files.adopt(self._volume, os.path.join(self._storage, instruction.delivered))
@@ -199,13 +202,13 @@ class CheckpointedWorkload(LaunchingWorkload):
 
     def _send_results(self) -> list[str]:
         self._account.become()
-        return job_files.deliver(self._volume, self.context.spec.directory, self.context.assignment.job).beside
+        return job_files.deliver(self._volume, self.context.spec.directory, self.context.assignment.job).notes()
 
-    def _delivered(self, beside: list[str]) -> None:
-        self._progress.done = "deliver"
+    def _delivered(self, conflicts: list[str]) -> None:
+        self._progress.done, self._progress.conflicts = "deliver", conflicts
         self._tell()
-        if beside:
-            self.context.event("results_renamed", job_files.explain_renaming(beside))
+        if conflicts:
+            self.context.event("results_renamed", "; ".join(conflicts))
         self._finish("")
 
     def _finish(self, problem: str) -> None:
