@@ -1,5 +1,6 @@
 """The archive of inputs and results, and where its files may and may not go."""
 
+import contextlib
 import io
 import json
 import os
@@ -97,10 +98,8 @@ def test_any_archive_stays_inside_or_gets_a_message(parts):
     with tempfile.TemporaryDirectory() as top:
         around = Path(top, "one/two/three")
         (around / "results").mkdir(parents=True)
-        try:
+        with contextlib.suppress(NodemendError, OSError):
             receive(b"".join(parts), around / "results", 1)
-        except (NodemendError, OSError):
-            pass
         assert [sorted(os.listdir(place)) for place in (around, around.parent)] == [["results"], ["three"]]
 
 

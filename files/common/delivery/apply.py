@@ -120,7 +120,16 @@ class Applier:
         if not step.there:
             name = self._draft_for(step.target)
             directory, last = tree.at(name, writing=True)
-            os.mkdir(last, 0o700, dir_fd=directory)
+            # Only a member of the group can change a mode and keep the setgid bit, so it is made with the right one.
+            parent = os.fstat(directory)
+            mode = (
+                step.attributes.mode if parent.st_mode & stat.S_ISGID and parent.st_gid == step.attributes.group else 0
+            )
+            umask = os.umask(0)
+            try:
+                os.mkdir(last, mode & 0o1777 | 0o700, dir_fd=directory)
+            finally:
+                os.umask(umask)
         else:
             self._expect(name, step.there)
             if step.there.attributes.extended != step.attributes.extended:

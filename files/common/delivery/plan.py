@@ -208,7 +208,8 @@ class _Planner:
             return None
         same_file = name in origins and set(origins) <= set(group)
         growth = scene.growth.get(name)
-        if growth and not (same_file or (not origins and len(group) == there.links == 1)):
+        alone = not origins and len(group) == results.inputs.get(name, ours).links == 1
+        if not (same_file or alone):
             growth = None
         if not growth:
             if not same_file or there.same_content(ours) or there.inode != results.inputs[name].inode:

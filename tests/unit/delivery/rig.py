@@ -23,10 +23,12 @@ from ansible_collections.nodemend.hpc.files.common.transfer import archive, cont
 USER, COLLEAGUE, PROJECT, OTHER_GROUP = 4201, 4202, 4300, 4301
 """Ids that need no account. The user is in the group PROJECT, and not in OTHER_GROUP."""
 CHANGES = {
-    *("open", "write", "sendfile", "ftruncate", "mkdir", "mkfifo", "symlink", "link", "rename", "unlink", "rmdir"),
-    *("chmod", "fchmod", "chown", "setxattr", "removexattr", "utime", "fsync", "lstat"),
+    *("write", "sendfile", "ftruncate", "mkdir", "mkfifo", "symlink", "link", "rename", "unlink", "rmdir"),
+    *("chmod", "fchmod", "chown", "setxattr", "removexattr", "utime"),
 }
-"""The calls that count as steps. Every change to a file is one of them, or is followed by one."""
+"""The calls that count as steps for a kill. A call that creates a file or exchanges two is followed by one."""
+LOOKS = {*CHANGES, "lstat"}
+"""For a second writer, it also matters whether the delivery has looked yet."""
 
 
 class Child:
@@ -81,10 +83,10 @@ def sh(directory, script):
 
 def at_step(number, action):
     """In this process, from now on: do something just before that step."""
-    steps = itertools.count()
+    steps, calls = itertools.count(), CHANGES if action is die else LOOKS
 
     def hook(_, event, call):
-        counts = event == "c_call" and call.__module__ == "posix" and call.__name__ in CHANGES
+        counts = event == "c_call" and call.__module__ == "posix" and call.__name__ in calls
         if counts and next(steps) == number:
             sys.setprofile(None)
             action()
@@ -172,6 +174,8 @@ class Job:
                 Tree.exchange = lambda *_: False
             if step is not None:
                 at_step(step, then)
+            # The disk keeps what a killed process wrote, so waiting for it would only cost time.
+            os.fsync = lambda _: None
             try:
                 return self._deliver(to and str(to))
             finally:

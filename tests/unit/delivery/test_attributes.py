@@ -24,7 +24,7 @@ def strangers_read(top):
 def test_no_step_shows_a_private_file_to_anyone_else(site, kind):
     site.top.chmod(0o755)
     script = "echo secret | tee own project listed d/new > new; echo secret >> log; chmod 600 new log; chmod 700 d"
-    for step in itertools.count(0, 2):
+    for step in itertools.count():
         site.home = site.directory(f"home-{step}")
         sh(site.home, "mkdir d; echo old | tee own project listed log; chmod 600 own; chmod 660 project")
         os.chown(site.home / "project", -1, PROJECT)
@@ -57,7 +57,7 @@ def test_a_mode_that_the_user_tightened_meanwhile_stays_tight(site, kind):
 @both_kinds
 @pytest.mark.parametrize("bond", ["colleague's", "foreign group", "linked outside", "colleague's directory"])
 def test_a_file_that_a_new_one_could_not_stand_in_for_is_written_in_place(site, kind, bond):
-    for step in itertools.count(0, 3):
+    for step in itertools.count():
         site.home = site.directory(f"home-{step}")
         sh(site.home, "mkdir d; echo old > d/f; chmod 660 d/f")
         path = site.home / "d/f"

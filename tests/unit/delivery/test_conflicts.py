@@ -9,7 +9,7 @@ from ansible_collections.nodemend.hpc.files.common import job_files
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 
 from tests.faulty_storage import fill, tmpfs
-from tests.unit.delivery.rig import Killed, sh, snapshot, texts
+from tests.unit.delivery.rig import Killed, as_user, sh, snapshot, texts
 
 START = "mkdir d; echo a > a; echo b > b; echo f > d/f; touch -d 2020-01-01 a b"
 BEFORE = {"a": "a\n", "b": "b\n", "d/f": "f\n"}
@@ -152,3 +152,32 @@ def test_a_directory_past_the_limit_is_refused(site):
     sh(site.home, "truncate -s 2G sparse")
     with pytest.raises(NodemendError, match=r"more than 1 GiB.*--input"):
         job_files.measure(str(site.home), 1 << 30)
+
+
+def test_a_new_file_is_on_the_disk_before_anything_is_deleted(site):
+    job = site.checkpointed("cat a > d/new; rm a; echo job > b")
+
+    def trace():
+        calls = []
+
+        def note(name):
+            real = getattr(os, name)
+
+            def call(file, *more, **options):
+                calls.append((name, os.readlink(f"/proc/self/fd/{file}") if name == "fsync" else file))
+                return real(file, *more, **options)
+
+            setattr(os, name, call)
+
+        for name in ("fsync", "link", "rename"):
+            note(name)
+        job_files.deliver(job.volume, str(site.home), job.id)
+        return calls
+
+    calls = as_user(trace)
+    draft = next(file for name, file in calls if name == "link")
+    named = calls.index(("link", draft))
+    first_loss = next(place for place, (name, _) in enumerate(calls) if name == "rename")
+    assert (
+        calls.index(("fsync", f"{site.home}/d/{draft}")) < named < calls.index(("fsync", f"{site.home}/d")) < first_loss
+    )

@@ -14,8 +14,8 @@ START = f"mkdir d e; echo old | tee a b c d/f e/f same; chgrp {PROJECT} a; ln -s
 JOB = "echo job > a; echo more >> b; mv c moved; rm -r d; mkdir new; echo job > new/f; ln -sf b link"
 PRELUDE = f"""
 import json, os, subprocess, sys, time
-from ansible_collections.nodemend.hpc.files.common import job_files
-from ansible_collections.nodemend.hpc.files.common.transfer import archive, contents
+from ansible_collections.nodemend.hpc.plugins.module_utils import job_files
+from ansible_collections.nodemend.hpc.plugins.module_utils.transfer import archive, contents
 import ctypes, io
 
 def become():
