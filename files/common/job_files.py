@@ -86,8 +86,8 @@ def copy_in(source: str, home: str, volume: str, limit: int, job: int, array: st
     """`home` is the submit directory, to which the results will go."""
     measure(source, limit)
     with Tree(source) as inputs, Tree(home) as top, Tree(os.path.join(volume, WORK)) as work:
-        record = Record(home=[top.place, top.place_as(home)], mirror=top.place == inputs.place, job=job, array=array)
-        copier = _Copier(work, shielded=not os.stat(volume).st_mode & stat.S_IXOTH)
+        record = Record(home=[top.place, top.place_as(home)], copy=_label(volume), job=job, array=array)
+        record.mirror, copier = top.place == inputs.place, _Copier(work, volume)
         for name, status in inputs.walk():
             with contextlib.suppress(FileNotFoundError):
                 copier.add(inputs if name else top, name, status if name else os.stat(home))
@@ -98,7 +98,7 @@ def copy_in(source: str, home: str, volume: str, limit: int, job: int, array: st
 def adopt(volume: str, earlier: str) -> None:
     """Results may go back from the subvolume `earlier`, or have. They are the job's own, for later ones to undo."""
     record = Record.load(os.path.join(volume, RECORD))
-    if (label := "/".join(earlier.split("/")[-2:])) in record.adopted:
+    if _label(earlier) in record.adopted:
         return
     before = Record.load(os.path.join(earlier, RECORD))
     with journal.opened(_journal(earlier)) as notes, Tree(os.path.join(earlier, WORK), notes) as work:
@@ -112,19 +112,20 @@ def adopt(volume: str, earlier: str) -> None:
         before.made.setdefault(name, [])
     for name, versions in before.made.items():
         record.made[name] = list(dict.fromkeys((*record.made.get(name, ()), *versions)))
-    record.adopted.append(label)
+    record.adopted.append(_label(earlier))
     record.save(os.path.join(volume, RECORD))
 
 
 def deliver(volume: str, home: str, job: int, destination: str | None = None) -> delivery.Delivery:
     """Bring the results to the submit directory `home`, or copy them to another, where nothing is replaced."""
     record, destination = Record.load(os.path.join(volume, RECORD)), destination or home
-    os.makedirs(destination, exist_ok=True)
+    mode = record.inputs[""].original.attributes.mode if "" in record.inputs else 0o777
+    os.makedirs(destination, mode & 0o777 | 0o700, exist_ok=True)
     with journal.opened(_journal(volume)) as notes, Tree(os.path.join(volume, WORK), notes) as work:
         results = record.results(work, job)
         results.mark = str(record.job or job)
         with Tree(destination, notes) as tree:
-            if tree.place in record.home if record.home else os.path.samefile(destination, home):
+            if tree.place in record.home if record.home else tree.place == tree.place_as(os.path.realpath(home)):
                 results.saw_destination, results.made, results.joins = record.mirror, record.made, True
             results.gone = [name for name in results.gone if results.own_versions(name)]
             array = os.path.join(os.path.dirname(os.path.dirname(volume)), record.array)
@@ -134,8 +135,9 @@ def deliver(volume: str, home: str, job: int, destination: str | None = None) ->
 class _Copier:
     """Copies inputs so that the job finds them as it would the originals."""
 
-    def __init__(self, work: Tree, shielded: bool) -> None:
-        self._work, self._shielded = work, shielded
+    def __init__(self, work: Tree, volume: str) -> None:
+        self._work, self._pins = work, os.path.join(volume, STATE, "linked")
+        self._shielded = not os.stat(volume).st_mode & stat.S_IXOTH
         self._originals: dict[str, Version] = {}
         self._copies: dict[str, Attributes] = {}
         self._linked: dict[tuple[int, int], str] = {}
@@ -165,6 +167,7 @@ class _Copier:
         self._originals[name] = version
         if version.links > 1:
             self._linked[status.st_dev, status.st_ino] = name
+            work.pin(name, self._pins)
 
     def finish(self) -> dict[str, Input]:
         """A directory gets its attributes last, since they may shut it or be handed down."""
@@ -188,6 +191,10 @@ def _as_owner(source: Tree, name: str, status: os.stat_result, wanted: Attribute
     with source.handle(name) as handle:
         rights = sum(right for right in (os.R_OK, os.W_OK, os.X_OK) if os.access(path_of(handle), right))
     return wanted._replace(mode=wanted.mode & ~0o700 | rights << 6)
+
+
+def _label(volume: str) -> str:
+    return "/".join(volume.split("/")[-2:])
 
 
 def _provide(path: str, uid: int) -> None:

@@ -14,7 +14,7 @@ from . import content, copying, names
 from .joining import Joining
 from .journal import Journal
 from .plan import Adjust, Plan, Put, Write
-from .tree import ABSENT, UNLINKABLE, Tree, path_of, unless_absent
+from .tree import ABSENT, UNLINKABLE, Tree, path_of, unless_absent, without_umask
 from .versions import Results, Version, split
 
 T = TypeVar("T")
@@ -125,11 +125,8 @@ class Applier:
             mode = (
                 step.attributes.mode if parent.st_mode & stat.S_ISGID and parent.st_gid == step.attributes.group else 0
             )
-            umask = os.umask(0)
-            try:
+            with without_umask():
                 os.mkdir(last, mode & 0o1777 | 0o700, dir_fd=directory)
-            finally:
-                os.umask(umask)
         else:
             self._expect(name, step.there)
             if step.there.attributes.extended != step.attributes.extended:
@@ -167,7 +164,7 @@ class Applier:
         if replacing := [draft for draft in drafts if draft.there and not (clean and self.overtaken)]:
             self._sync()
             for directory, members in _by_directory((draft.target, draft) for draft in replacing):
-                with self._step(directory), self._joining.locked(directory):
+                with self._step(directory), tree.locked(directory):
                     for draft in members:
                         with self._step(draft.target):
                             self._replace(draft)
@@ -297,7 +294,7 @@ class Applier:
         files = ((name, name) for name, there in removals.items() if not there.is_directory)
         for directory, members in _by_directory(files):
             left = set(members)
-            with self._step(directory), contextlib.suppress(PermissionError), self._joining.locked(directory):
+            with self._step(directory), contextlib.suppress(PermissionError), tree.locked(directory):
                 self._touched.add(directory)
                 for name in members:
                     with self._step(name), contextlib.suppress(PermissionError):

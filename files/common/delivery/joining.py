@@ -34,7 +34,8 @@ class Joining:
 
     def growth(self, scene: Scene) -> dict[str, Growth]:
         """The files to which lines can be added. Each is read under its lock, and so with no line half written."""
-        sent = {name: Prefix(*prefix) for _, name, *prefix in self._journal.entries("joined")}
+        joined = self._journal.entries("joined")
+        sent = {name: Prefix(*prefix) for _, name, *prefix, copy in joined if copy == self._results.copy}
         places: dict[str, list[str]] = {}
         for name, there in scene.files.items():
             if there.kind == stat.S_IFREG and name not in scene.shut and self._is_joinable(name):
@@ -64,7 +65,8 @@ class Joining:
             if self._is_joinable(name) and (status := self._destination.status(draft)):
                 ours = self._results.files[name]
                 with self._source.open(name) as file:
-                    offers.append(("offered", name, ours.size, content.digest(file, ours.size), draft, status.st_ino))
+                    whole = ours.size, content.digest(file, ours.size)
+                offers.append(("offered", name, *whole, self._results.copy, draft, status.st_ino))
         self._journal.add(offers)
         if self._array and (begun := [("begun", *offer[1:4]) for offer in offers if not self._base(offer[1])]):
             with journal.opened(self._array) as array:
@@ -80,8 +82,8 @@ class Joining:
                 offers.append(offer)
         self._destination.forget()
         taken = [
-            ("joined", name, size, digest)
-            for name, size, digest, draft, inode in offers
+            ("joined", name, *what)
+            for name, *what, draft, inode in offers
             if self._has_inode(name, inode)
             or not any(self._has_inode(each, inode) for each in (draft, f"{draft.removesuffix('part')}old"))
         ]

@@ -31,6 +31,8 @@ class Record:
     """See `Results`."""
     adopted: list[str] = field(default_factory=list)
     """The subvolumes that `made` tells of."""
+    copy: str = ""
+    """The subvolume into which the inputs were copied."""
     job: int = 0
     """The first of the jobs that go on from one another."""
     array: str = ""
@@ -43,7 +45,7 @@ class Record:
         by_inode: dict[int, list[str]] = {}
         for name, (_, copy) in self.inputs.items():
             by_inode.setdefault(copy.inode, []).append(name)
-        results, present, as_found = Results(job, {}), set[str](), dict[str, Attributes]()
+        results, present, as_found = Results(job, {}, copy=self.copy), set[str](), dict[str, Attributes]()
         results.inputs = {name: each.original for name, each in self.inputs.items()}
         for name, status in work.walk(on_shut):
             present.add(name)

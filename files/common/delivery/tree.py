@@ -142,10 +142,10 @@ class Tree:
         finally:
             self.restore(name)
 
-    def create(self, name: str) -> Descriptor:
-        """A new file, which only its owner can read."""
+    def create(self, name: str, mode: int = 0o600) -> Descriptor:
+        """A new file, which by default only its owner can read."""
         directory, last = self.at(name, writing=True)
-        return Descriptor(os.open(last, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory))
+        return Descriptor(os.open(last, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode, dir_fd=directory))
 
     def version(self, name: str, status: os.stat_result, sizes: Collection[int] = ()) -> Version:
         """With the digest if it has one of these sizes: otherwise there is nothing that it could be the same as."""
@@ -224,7 +224,8 @@ class Tree:
         """It is empty, and NFS locks only what is open for writing, so everyone may write to it."""
         while True:
             try:
-                file = self.create(path)
+                with without_umask():
+                    return self.create(path, 0o666)
             except FileExistsError:
                 self.forget()
                 try:
@@ -232,10 +233,6 @@ class Tree:
                 except OSError as error:
                     if error.errno not in (errno.ENOENT, errno.ESTALE):
                         raise
-            else:
-                with contextlib.suppress(PermissionError):
-                    os.fchmod(file, 0o666)
-                return file
 
     def unlink(self, name: str) -> None:
         directory, last = self.at(name, writing=True)
@@ -272,12 +269,29 @@ class Tree:
         return bool(call) and not call(directory, os.fsencode(last), directory, os.fsencode(split(other)[1]), _EXCHANGE)
 
     def sync(self, files: Collection[str]) -> None:
-        """For many files one commit of the whole file system is far quicker, and leaves their own little to do."""
-        if len(files) > _FEW:
-            durable.sync_file_system(path_of(self.directory("")))
+        """For many files one commit of the whole file system is far quicker.
+
+        That is all that a disk needs. A file system with no device of its own may ignore it, as FUSE does.
+        """
+        committed: set[int] = set()
         for name in files:
-            with unless_absent(), self.open(name) as file:
-                os.fsync(file)
+            with unless_absent():
+                if len(files) > _FEW:
+                    directory = self.at(name)[0]
+                    if (device := os.fstat(directory).st_dev) not in committed:
+                        durable.sync_file_system(path_of(directory))
+                        committed.add(device)
+                    if os.major(device):
+                        continue
+                with self.open(name) as file:
+                    os.fsync(file)
+
+    def pin(self, name: str, place: str) -> None:
+        """Give a file another name outside the tree, so that no later file can get its inode and pass for it."""
+        os.makedirs(place, 0o700, exist_ok=True)
+        directory, last = self.at(name)
+        with contextlib.suppress(FileExistsError):
+            os.link(last, f"{place}/{self.present(name).st_ino}", src_dir_fd=directory, follow_symlinks=False)
 
     def _enter(self, name: str, parent: int, rights: int) -> None:
         try:
@@ -310,6 +324,15 @@ def unless_absent() -> Iterator[None]:
     except OSError as error:
         if error.errno not in ABSENT:
             raise
+
+
+@contextlib.contextmanager
+def without_umask() -> Iterator[None]:
+    umask = os.umask(0)
+    try:
+        yield
+    finally:
+        os.umask(umask)
 
 
 class Descriptor(int):

@@ -83,6 +83,8 @@ class Results:
     """What it deleted."""
     joins: bool = False
     """Lines that it added to a file may be joined with those of others."""
+    copy: str = ""
+    """Names the copy of the inputs. A job that starts again from the beginning gets another."""
     mark: str = ""
     """Names its drafts. Deliveries with the same mark share a journal, and so never run at once."""
 

@@ -51,6 +51,7 @@ def inputs(path: str) -> tuple[str, list[Entry]]:
 def note_inputs(work: str, unpacked: Iterable[Entry], notes: str) -> None:
     """Give the inputs their attributes, and write to `notes` what `results` needs to know of them."""
     os.mkdir(work, 0o700)
+    remove_tree(f"{notes}.linked")
     originals, record = dict[str, Version](), Record()
     with Tree(work) as tree:
         for entry in unpacked:
@@ -61,6 +62,8 @@ def note_inputs(work: str, unpacked: Iterable[Entry], notes: str) -> None:
             originals[entry.name] = Version(wanted)
             if entry.was:
                 record.sent_as[entry.name] = entry.was
+                if stat.S_ISREG(entry.mode) and entry.was.split()[5:6] not in ([], ["1"]):
+                    tree.pin(entry.name, f"{notes}.linked")
         for name, original in originals.items():
             status = tree.present(name)
             with contextlib.suppress(PermissionError):
@@ -75,9 +78,10 @@ def results(work: str, notes: str, unreadable: set[str]) -> Iterator[bytes]:
         return
     record = Record()
     # Without the notes, which the job can reach, the inputs go back too.
-    with contextlib.suppress(OSError, ValueError):
+    with contextlib.suppress(OSError, ValueError, TypeError, LookupError, AttributeError):
         record = Record.load(notes)
-    with journal.opened(f"{notes}.journal") as own, Tree(work, own) as tree:
+    # The node's disk may be full, and nothing there needs mending after a kill.
+    with open(os.devnull, "r+b") as nowhere, Tree(work, journal.Journal(nowhere.fileno())) as tree:
         changes, describer, entries = record.results(tree, 0, unreadable.add), _Describer(), []
         for name, ours in changes.files.items():
             if was := record.sent_as.get(name):

@@ -1,4 +1,4 @@
-"""Run in the VM, as root: tasks that deliver at once through two NFS mounts. Prints what the server's disk then holds."""
+"""Run in the VM, as root: tasks deliver at once through two NFS mounts. Prints what the server's disk holds."""
 
 import json
 import os
@@ -30,7 +30,7 @@ def as_alice(work):
 
 
 def finish(*children):
-    assert not any([os.waitpid(pid, 0)[1] for pid in children])
+    assert {os.waitpid(pid, 0)[1] for pid in children} == {0}
 
 
 def start_task(case, task):

@@ -80,6 +80,13 @@ def test_a_file_that_a_new_one_could_not_stand_in_for_is_written_in_place(site, 
             break
 
 
+@both_kinds
+def test_a_file_that_the_job_made_anew_does_not_reach_the_other_names_of_the_old_one(site, kind):
+    sh(site.home, "echo old > f; ln f ../outside")
+    getattr(site, kind)("rm f; echo job > f").deliver()
+    assert sh(site.home, "cat f ../outside").split() == ["job", "old"]
+
+
 def test_the_job_cannot_write_where_a_plain_run_could_not(site):
     sh(site.home, "mkdir d; echo old > f")
     for name in ("d", "f"):
