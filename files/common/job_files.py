@@ -20,6 +20,8 @@ WORK = "work"
 OUTPUT = "output"
 STATE = "state"
 RECORD = "copied"
+LINKED = "linked"
+"""Holds a second name of each input that has several."""
 JOURNAL = "journal"
 """Beside a job's subvolumes, since it must not be rolled back."""
 MAX_FILES = 1_000_000
@@ -27,7 +29,7 @@ MAX_FILES = 1_000_000
 
 def lay_out(volume: str, uid: int) -> None:
     """As root: give a new subvolume its parts, and shut other users out of it."""
-    for name in (WORK, STATE):
+    for name in (WORK, STATE, LINKED):
         with contextlib.suppress(FileExistsError):
             os.mkdir(os.path.join(volume, name), 0o700)
         os.chown(os.path.join(volume, name), uid, -1)
@@ -136,7 +138,7 @@ class _Copier:
     """Copies inputs so that the job finds them as it would the originals."""
 
     def __init__(self, work: Tree, volume: str) -> None:
-        self._work, self._pins = work, os.path.join(volume, STATE, "linked")
+        self._work, self._pins = work, os.path.join(volume, LINKED)
         self._shielded = not os.stat(volume).st_mode & stat.S_IXOTH
         self._originals: dict[str, Version] = {}
         self._copies: dict[str, Attributes] = {}

@@ -45,6 +45,7 @@ def run(args: argparse.Namespace) -> int:
             "engine": job.get("engine"),
             "checkpointing": job.get("checkpointing") and describe_progress(job["checkpointing"]),
             "last checkpoint failed": job.get("checkpoint_error"),
+            "results": "; ".join(job["conflicts"]),
         }
     )
     if job["checkpoints"]:

@@ -33,4 +33,6 @@ def wait_for(client: Client, number: str | int) -> int:
         job = client.get(f"/v1/jobs/{number}/end", wait=50, timeout=70)
     if job["state"] != "completed":
         show.note(f"job {job['id']} {job['state']}: {job['reason']}")
+    for conflict in job["conflicts"]:
+        show.note(f"job {number}: {conflict}")
     return _STATUS.get(job["state"], job["exit_code"] or 1)

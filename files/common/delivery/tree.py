@@ -288,9 +288,9 @@ class Tree:
 
     def pin(self, name: str, place: str) -> None:
         """Give a file another name outside the tree, so that no later file can get its inode and pass for it."""
-        os.makedirs(place, 0o700, exist_ok=True)
         directory, last = self.at(name)
-        with contextlib.suppress(FileExistsError):
+        with contextlib.suppress(FileExistsError, PermissionError):
+            os.makedirs(place, 0o700, exist_ok=True)
             os.link(last, f"{place}/{self.present(name).st_ino}", src_dir_fd=directory, follow_symlinks=False)
 
     def _enter(self, name: str, parent: int, rights: int) -> None:

@@ -36,7 +36,7 @@ class CheckpointAdmission:
         ledger = self.ledgers.find(number)
         if not earlier or not ledger or not self.ledgers.existing(ledger):
             raise Refused(409, f"job {number} has no checkpoint{' any more' if ledger and ledger.taken else ''}")
-        return recovery.continuation(earlier.spec, spec)
+        return recovery.continuation(earlier.with_output_named(earlier.spec), spec)
 
     def accept(self, spec: JobSpec, need: Need) -> list[str]:
         """Choose the job's engine. Refuses the job, or returns what its user should be told."""
@@ -52,5 +52,6 @@ class CheckpointAdmission:
         """Give a job that goes on from another that one's checkpoints."""
         if job.spec.checkpoint and job.wish.from_job and (earlier := self.ledgers.find(job.wish.from_job)):
             kept = [replace(each, failed_restores=0) for each in self.ledgers.existing(earlier)]
-            same = {name: getattr(earlier, name) for name in ("key", "taken", "delivered")}
+            # The earlier job's results may be fetched at any time.
+            same = {"key": earlier.key, "taken": earlier.taken, "delivered": earlier.results or earlier.delivered}
             self.ledgers.update(self.ledgers.of(job).job, checkpoints=kept, **same)

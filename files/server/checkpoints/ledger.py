@@ -9,7 +9,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any
 
-from ....plugins.module_utils.messages.checkpoints import Image, Stage
+from ....plugins.module_utils.messages.checkpoints import Finish, Image, Stage
 from ....plugins.module_utils.records import build, to_json
 from ..jobs.records import Job
 from ..jobs.table import Jobs
@@ -64,6 +64,8 @@ class Ledger:
     """The latest subvolume in which the job has run."""
     delivered: str = ""
     """The latest from which results may have gone back."""
+    finished: Finish | None = None
+    """Once results have begun to go back, the job's code never runs again: it would meet some of its own."""
     returned: bool = False
     """The results of the job's end are in the submit directory."""
     failure: str = ""

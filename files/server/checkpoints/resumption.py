@@ -44,6 +44,9 @@ class Resumption:
 
     def begin_attempt(self, job: Job) -> None:
         ledger = self.ledgers.of(job)
+        if ledger.finished:
+            self.ledgers.update(job.id, volume=ledger.results, volume_ready=True, limit_settled=True, returned=False)
+            return
         volume, latest = ledger.path("attempt", job.record.serial), next(reversed(ledger.checkpoints), None)
         self.ledgers.update(job.id, paths=[*ledger.paths, volume], volume=volume, returned=False, restoring=latest)
 
@@ -51,11 +54,16 @@ class Resumption:
         ledger, limit = self.ledgers.of(job), self.settings.max_copy
         image = ledger.restoring.images[job.record.nodes.index(node)] if ledger.restoring else None
         order, gently = ledger.round.order if ledger.round else None, bool(job.record.cancelled)
-        return Instruction(ledger.stage, ledger.volume, ledger.key, limit, image, ledger.delivered, order, gently)
+        if finished := None if ledger.delivering else ledger.finished:
+            # A supervisor that does not know `finished` must not copy inputs over the results.
+            limit = -1
+        earlier = ledger.delivered
+        return Instruction(ledger.stage, ledger.volume, ledger.key, limit, image, earlier, order, gently, finished)
 
     def writes_are_private(self, job: Job) -> bool:
         """Whether all that the attempt can write is its own, so that the next may start while it still lives."""
-        return job.wish.engine != "blcr" and not job.wish.writable and not self.ledgers.of(job).delivering
+        ledger = self.ledgers.of(job)
+        return job.wish.engine != "blcr" and not job.wish.writable and not (ledger.delivering or ledger.finished)
 
     def note_setback(self, job: Job, kind: str, reason: str, node: str = "") -> None:
         """Record that the attempt could not go on from its checkpoint, and decide what follows."""

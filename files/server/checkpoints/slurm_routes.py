@@ -83,7 +83,7 @@ class SlurmRoutes:
         state = RunState(
             job.id, record.state, obstacle or self.queue.reason(job), record.exit_code, job in jobs.on(node.name)
         )
-        state.objection = objection
+        state.objection, state.reason = objection, "; ".join(filter(None, (state.reason, *record.conflicts)))
         if ledger:
             state.advanced = bool(ledger.checkpoints) and ledger.checkpoints[-1].attempt == record.last_run
             running = state.here and ledger.running_since

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ....plugins.module_utils.messages.checkpoints import Stage
+from ....plugins.module_utils.messages.checkpoints import Finish, Stage
 from ....plugins.module_utils.units import format_duration
 from ..clock import Clock
 from ..events.log import Events
@@ -104,7 +104,7 @@ class Stages:
         elif exit_code and setbacks.get("failed", 0) < job.spec.retries:
             self.attempts.stop(job, Ending("exited", exit_code, node=first))
         else:
-            self.ledgers.update(job.id, delivering=True, delivered=ledger.volume)
+            self.ledgers.update(job.id, delivering=True, delivered=ledger.volume, finished=Finish(exit_code))
 
 
 def _stage(job: Job, ledger: Ledger) -> Stage:

@@ -16,6 +16,7 @@ from ....plugins.module_utils.text import printable
 from ..store.store import Store
 from .records import Attempt, Batch, Ending, Job, Record
 
+MAX_CONFLICTS = 10
 _BLANK_RECORD = vars(Record())
 _BLANK_SPEC = vars(JobSpec("/"))
 
@@ -92,6 +93,19 @@ class Archive:
             " id BETWEEN ?1 AND coalesce((SELECT ?1 + size - 1 FROM submissions WHERE id = ?1), ?1) GROUP BY +state"
         )
         return Counter(dict(map(tuple, self.store.query(sql, (number,)))))
+
+    def conflicts(self, job: Job, *, whole_array: bool) -> list[str]:
+        """What the user has to know of the results of a job, or of all tasks of its array, each thing once."""
+        found = dict.fromkeys(job.record.conflicts)
+        if whole_array and job.spec.checkpoint:
+            sql = (
+                "SELECT DISTINCT value FROM jobs, json_each(record, '$.conflicts') WHERE jobs.id BETWEEN ? AND ?"
+                " AND ended IS NOT NULL"
+            )
+            rows = self.store.query(sql, (job.batch.id, job.batch.id + job.batch.size - 1))
+            found.update(dict.fromkeys(row[0] for row in rows))
+        more = [f"and {len(found) - MAX_CONFLICTS} more, which `nodemend events` lists"]
+        return list(found)[:MAX_CONFLICTS] + more * (len(found) > MAX_CONFLICTS)
 
     def count(self, state: str) -> int:
         return int(self.store.query("SELECT count(*) FROM jobs WHERE state = ?", (state,))[0][0])

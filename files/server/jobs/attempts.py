@@ -61,6 +61,8 @@ class Attempts:
         self.jobs.update(
             job, current=attempt, attempts=record.attempts + 1, last_run=attempt.number, started=started, reason=""
         )
+        if job.spec.checkpoint and not record.began_on:
+            self.jobs.update(job, began_on=record.nodes[0])
         self.mail.began(job)
 
     def hear(self, node: Node, status: AttemptStatus) -> None:

@@ -114,8 +114,9 @@ def _task_spec(batch: Batch) -> tuple[JobSpec, int]:
 def _assignment(job: Job, node: str) -> Assignment:
     attempt, index = job.attempt, job.record.index
     names, part = list(attempt.parts), attempt.parts[node]
+    spec = job.with_output_named(_task_spec(job.batch)[0]) if job.record.began_on else _task_spec(job.batch)[0]
     return Assignment(
-        *(job.id, attempt.number, job.user, job.batch.uid, _task_spec(job.batch)[0], names, names.index(node)),
+        *(job.id, attempt.number, job.user, job.batch.uid, spec, names, names.index(node)),
         *(part.slots, part.gpus, None if index is None else job.batch.id, index, attempt.secret),
         *(job.batch.size, job.record.attempts),
     )

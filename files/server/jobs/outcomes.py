@@ -44,6 +44,7 @@ class Outcomes:
         decided = verdict.judge(job.spec, ending, record.setbacks, suitable)
         if job.spec.checkpoint:
             decided = self.resumption.end_attempt(job, ending, decided)
+            self.jobs.update(job, conflicts=next(iter(attempt.progress.values())).conflicts)
         if record.cancelled and decided.state != "completed":
             decided = verdict.Verdict("cancelled", record.cancelled)
         unstarted = attempt.stage == "run" and ending.outcome in ("declined", "refused")

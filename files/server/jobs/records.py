@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, OrderedDict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Final, Literal
 
 from ....plugins.module_utils.messages.checkpoints import CheckpointSpec, Progress
@@ -120,6 +120,10 @@ class Record:
     cancelled: str = ""
     current: Attempt | None = None
     avoided: dict[str, Avoidance] = field(default_factory=dict)
+    began_on: str = ""
+    """For a checkpointed job, the node that `%N` in the name of its output stands for, wherever it moves."""
+    conflicts: list[str] = field(default_factory=list)
+    """What its user has to know of the return of its results."""
 
     @property
     def phase(self) -> JobState:
@@ -160,7 +164,13 @@ class Job:
     @property
     def output_file(self) -> str | None:
         """Where the job writes its output, if not to the server."""
-        spec, first = self.spec, next(iter(self.record.nodes), "")
-        return spec.output and output_path(
-            spec.output, spec, self.id, self.user, first, self.batch.id, self.record.index
-        )
+        return self.spec.output and self._path(self.spec.output)
+
+    def with_output_named(self, spec: JobSpec) -> JobSpec:
+        """The spec with this job's output files in place of their patterns, for whatever goes on writing to them."""
+        output, error = (each and self._path(each).replace("%", "%%") for each in (spec.output, spec.error))
+        return replace(spec, output=output, error=error)
+
+    def _path(self, pattern: str) -> str:
+        node = self.record.began_on or next(iter(self.record.nodes), "")
+        return output_path(pattern, self.spec, self.id, self.user, node, self.batch.id, self.record.index)

@@ -105,7 +105,8 @@ class JobRoutes:
     @route("GET", "/v1/jobs/{job}", "user")
     async def show(self, call: Call) -> dict[str, Any]:
         """Show one job with its attempts."""
-        return self.views.detail(named_job(self.jobs, call))
+        job = named_job(self.jobs, call)
+        return self.views.detail(job) | {"conflicts": self.jobs.archive.conflicts(job, whole_array=is_array(call, job))}
 
     @route("GET", "/v1/jobs/{job}/end", "user")
     async def end(self, call: Call, query: Wait) -> dict[str, Any] | None:
@@ -121,7 +122,8 @@ class JobRoutes:
         if not over():
             return None
         bad = jobs.archive.between(job.id, job.id + job.batch.size - 1, 1, only_bad=True) if array else []
-        return self.views.summary(bad[0] if bad else job)
+        conflicts = jobs.archive.conflicts(job, whole_array=array)
+        return self.views.summary(bad[0] if bad else job) | {"conflicts": conflicts}
 
     @route("POST", "/v1/jobs/{job}/cancel", "user")
     async def cancel(self, call: Call) -> dict[str, int]:

@@ -27,6 +27,7 @@ class JobViews:
             "state": record.state,
             "reason": self.queue.reason(job),
             "exit_code": record.exit_code,
+            "conflicts": record.conflicts,
             "nodes": record.nodes,
             "attempts": record.attempts,
             "checkpoints": [],

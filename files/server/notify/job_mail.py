@@ -43,6 +43,7 @@ class JobMail:
         else:
             states = sorted(+batch.phases)
             well, news, text = states == ["completed"], "ended", f"Its {batch.size} tasks: {', '.join(states)}."
+        text = "\n".join([text, *self.archive.conflicts(job, whole_array=batch.size > 1)])
         self._send(job, "end" if well or "end" in job.spec.mail else "fail", news, text, number=batch.id)
 
     def checkpoint_failed(self, job: Job, message: str) -> None:

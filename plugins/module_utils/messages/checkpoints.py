@@ -86,6 +86,13 @@ class RoundOrder:
 
 
 @dataclass
+class Finish:
+    """How a job's command ended. Without an exit code, it reached its time limit."""
+
+    exit_code: Optional[int] = None
+
+
+@dataclass
 class Instruction:
     """`AttemptOrder.checkpoint`."""
 
@@ -97,10 +104,12 @@ class Instruction:
     copy_limit: int = 0
     image: Optional[Image] = None
     delivered: str = ""
-    """An earlier subvolume from which results have already gone back."""
+    """An earlier subvolume from which results may have gone back, or may yet."""
     round: Optional[RoundOrder] = None
     gently: bool = False
     """If it is told to stop, the job gets time to end by itself."""
+    finished: Optional[Finish] = None
+    """The job has ended in this subvolume, and was lost while its results went back. Only that is done again."""
 
 
 @dataclass

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 
 from .....plugins.module_utils import processes
 from .....plugins.module_utils.errors import NodemendError
-from .....plugins.module_utils.messages.checkpoints import STAGES, Instruction, Progress, Stage
+from .....plugins.module_utils.messages.checkpoints import STAGES, Finish, Instruction, Progress, Stage
 from .....plugins.module_utils.records import build
 from ....common import job_files
 from ....common.messages.agent import AttemptOrder
@@ -106,10 +106,21 @@ class CheckpointedWorkload(LaunchingWorkload):
         done, wanted = STAGES.index(self._progress.done), STAGES.index(self._instruction.stage)
         if done < wanted:
             # A job that ends in mid-dump may have crashed because the dump was killed, which its end will show.
-            if not (self._saver and self._saver.dumping):
+            if self._instruction.finished and STAGES[done + 1] != "deliver":
+                self._pass(STAGES[done + 1], self._instruction.finished)
+            elif not (self._saver and self._saver.dumping):
                 getattr(self, f"_{STAGES[done + 1]}")()
         elif self._saver and self._progress.done == "run":
             self._saver.follow(self._instruction.round)
+
+    def _pass(self, stage: Stage, finished: Finish) -> None:
+        """Report a stage that an earlier attempt has been through."""
+        if stage == "run" and self._first:
+            self._follow_output()
+            self._progress.exit_code, self._progress.at_limit = finished.exit_code, finished.exit_code is None
+        self._progress.done = stage
+        self._tell()
+        self._advance()
 
     def _set_up(self) -> None:
         self._worker.start("files", self._bring_files, self._enclose)
@@ -174,7 +185,10 @@ class CheckpointedWorkload(LaunchingWorkload):
         self.context.loop.watch(self._job.enclosure.ended, self._exited)
         self._do("run", self._job.run)
         if self._first:
-            self._follower = OutputFollower(self.context, os.path.join(self._volume, job_files.OUTPUT))
+            self._follow_output()
+
+    def _follow_output(self) -> None:
+        self._follower = OutputFollower(self.context, os.path.join(self._volume, job_files.OUTPUT))
 
     def _exited(self) -> None:
         assert self._job
