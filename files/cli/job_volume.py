@@ -15,6 +15,8 @@ def fetch(client: Client, job: dict[str, Any], destination: str | None) -> Deliv
     """Copy what the job changed into `destination`, by default the directory that it was submitted from."""
     if job["ended"] is None:
         raise NodemendError(f"job {job['id']} has not ended; its files can be read in {job['directory']}")
+    if not destination and not os.path.isdir(job["submit_directory"]):
+        raise NodemendError(f"there is no directory {job['submit_directory']} here; say with --to where the files go")
     try:
         # Root would follow the user's links with root's rights, and leave files that they cannot change.
         if not _is_ours(os.path.join(job["volume"], job_files.WORK)):

@@ -84,6 +84,23 @@ def test_a_job_whose_results_wait_is_not_forgotten(cluster):
         cluster.job(job)
 
 
+def test_a_job_that_was_forgotten_while_its_results_waited_gets_a_record_again(cluster):
+    cancel(cluster, job := running(cluster))
+    server, before = cluster.server, cluster.job(job)
+    server.app.jobs.archive.forget(range(job, job + 1))
+    server.app.store.execute("DELETE FROM migrations WHERE name LIKE '%forgotten_jobs'")
+    server.app.store.commit()
+    server.restart()
+    cluster.wait(2)
+    seen = cluster.job(job)
+    assert (seen["user"], seen["volume"], seen["submitted"]) == ("alice", before["volume"], int(before["submitted"]))
+    assert "its record had expired" in page_of(server, job)
+    server.call(ALICE, "POST", "/v1/jobs/{}/fetched", job)
+    server.call(ALICE, "POST", "/v1/jobs/{}/purge", job)
+    cluster.wait(2)
+    assert cluster.hosts["filer"].paths == set()
+
+
 def test_the_output_keeps_its_name_on_another_node_and_in_a_job_that_goes_on(cluster):
     job = running(cluster, output="100%%-%j-%N.out")
     host, _ = part_of(cluster, job)
