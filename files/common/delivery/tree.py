@@ -103,7 +103,8 @@ class Tree:
         return os.lstat(last, dir_fd=directory)
 
     def listing(self, name: str) -> list[str]:
-        return os.listdir(self.directory(name))
+        """It is opened anew, because BTRFS shows a reader no name that is newer than its descriptor."""
+        return os.listdir(path_of(self.directory(name)))
 
     def walk(self, on_shut: Callable[[str], object] | None = None) -> Iterator[tuple[str, os.stat_result]]:
         """All but sockets and devices, from the top, each directory before what it holds."""
