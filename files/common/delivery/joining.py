@@ -31,6 +31,7 @@ class Joining:
         self._results, self._source, self._destination = results, source, destination
         self._journal, self._array = own, array
         self._joinable: dict[str, bool] = {}
+        self._promised: dict[str, int] = {}
 
     def growth(self, scene: Scene) -> dict[str, Growth]:
         """The files to which lines can be added. Each is read under its lock, and so with no line half written."""
@@ -96,7 +97,8 @@ class Joining:
             whole = size == growth.shared.size or (growth.shared.size and os.pread(file, 1, max(size - 1, 0)) == b"\n")
             if not (whole and content.starts_with(file, growth.shared)):
                 return False
-        self._destination.rename(draft, f"{draft.removesuffix('part')}join{size}")
+        self._destination.rename(draft, promise := f"{draft.removesuffix('part')}join{size}")
+        self._promised[promise] = size
         return True
 
     @contextlib.contextmanager
@@ -108,7 +110,7 @@ class Joining:
 
     def finish(self, directory: str) -> None:
         """Under the lock: add all lines that this user's jobs have promised here."""
-        tree, promises = self._destination, {}
+        tree, promises, self._promised = self._destination, self._promised, {}
         for last in tree.listing(directory):
             found = last.startswith(names.PREFIX) and names.TEMPORARY.fullmatch(last)
             status = found and found["offset"] and tree.status(join(directory, last))

@@ -150,10 +150,10 @@ class Site:
 
 
 @contextlib.contextmanager
-def new_site():
+def new_site(parent=None):
     if os.geteuid():
         pytest.skip("acting as a user with two groups needs root")
-    with tempfile.TemporaryDirectory() as top:
+    with tempfile.TemporaryDirectory(dir=parent) as top:
         os.chown(top, USER, USER)
         yield Site(Path(top))
 

@@ -34,8 +34,8 @@ def draw_start(random, kinds=ALL, modes=(*OPEN_MODES, 0o555)):
 
 @seeded(60)
 @given(randoms)
-def test_a_checkpointed_job_leaves_what_a_plain_run_does(random):
-    with new_site() as site:
+def test_a_checkpointed_job_leaves_what_a_plain_run_does(btrfs, random):
+    with new_site(random.choice([None, btrfs])) as site:
         job, expected = run_both(site, draw_start(random), draw(random, "job", 14))
         assert job.deliver(like_nfs=random.random() < 0.5).notes() == []
         assert snapshot(site.home) == expected
@@ -71,9 +71,9 @@ def test_a_job_on_a_remote_node_leaves_the_same_and_deletes_nothing(random):
 
 @seeded(12)
 @given(randoms)
-def test_a_delivery_that_is_killed_at_each_step_in_turn_loses_and_shows_nothing(random):
+def test_a_delivery_that_is_killed_at_each_step_in_turn_loses_nothing(btrfs, random):
     """Each try is killed a step later than the last, so kills also fall into what mends an earlier one."""
-    with new_site() as site:
+    with new_site(random.choice([None, btrfs])) as site:
         job, expected = run_both(site, draw_start(random), draw(random, "job", 8))
         lasting, like_nfs = lines(site.home).keys() & lines(job.work).keys(), random.random() < 0.5
         for step in itertools.count():
