@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import struct
 
 from tests.unit.delivery.rig import COLLEAGUE, PROJECT, USER
@@ -50,7 +49,10 @@ def _write(name, data, flags, offset=0):
 
 def _delete(name):
     if os.path.isdir(name) and not os.path.islink(name):
-        shutil.rmtree(name)
+        # In one order on every file system, since it may stop halfway.
+        for last in sorted(os.listdir(name)):
+            _delete(f"{name}/{last}")
+        os.rmdir(name)
     else:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(name)
