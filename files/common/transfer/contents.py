@@ -120,7 +120,7 @@ def _results(entries: list[Entry], source: Tree, destination: Tree, job: int, se
         if stat.S_ISDIR(entry.mode):
             found.files[name] = Version(wanted)
         elif stat.S_ISLNK(entry.mode):
-            found.files[name] = source.version(name, source.present(name))._replace(attributes=wanted)
+            found.files[name] = source.version(name, source.present(name))._replace(attributes=wanted, inode=number)
         else:
             own = Version(
                 wanted._replace(mode=wanted.mode & ~0o6000), entry.size, entry.mtime_ns, number, 0, links[name]
@@ -129,10 +129,14 @@ def _results(entries: list[Entry], source: Tree, destination: Tree, job: int, se
         if entry.was:
             with contextlib.suppress(ValueError, TypeError, LookupError):
                 _note_original(found, name, entry.was, destination, sent)
-    linked: dict[int, list[str]] = {}
+    origins: dict[int, list[str]] = {}
     for name in found.origins:
-        found.origins[name] = linked.setdefault(found.inputs[name].inode, [])
-        found.origins[name].append(name)
+        origins.setdefault(found.files[name].inode, []).append(name)
+    found.origins = {
+        name: origins[ours.inode]
+        for name, ours in found.files.items()
+        if ours.inode in origins and not ours.is_directory
+    }
     return found
 
 

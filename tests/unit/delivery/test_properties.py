@@ -90,7 +90,10 @@ def test_every_version_survives_a_writer_a_second_delivery_a_kill_and_a_full_dis
     with new_site() as site, tmpfs(site.top / "small", "size=1m") as disk:
         site.home = site.directory("small/home")
         start, array = draw_start(random, modes=OPEN_MODES), random.choice([None, 1])
+        note(start)
         as_user(perform, site.home, start)
+        # Of a file with two names, each writer may knowingly remove one.
+        single = {line for line, count in lines(site.home).items() if count == 1}
         jobs = [site.checkpointed(array=array), random.choice([site.remote, lambda: site.checkpointed(array=array)])()]
         for job in jobs:
             note(work := draw(random, f"job{job.id}", 8, modes=OPEN_MODES))
@@ -115,7 +118,7 @@ def test_every_version_survives_a_writer_a_second_delivery_a_kill_and_a_full_dis
         if not report.exists():
             as_user(write)
         overwritten, written = (set(part.split()) for part in report.read_text().split("\n"))
-        lasting = ((first & second) - overwritten) | written
+        lasting = ((first & second & single) - overwritten) | written
         if random.random() < 0.4:
             filler = fill(disk)
             os.truncate(filler, filler.stat().st_size - 4096 * random.randrange(4))
