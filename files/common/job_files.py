@@ -142,11 +142,11 @@ class _Copier:
         self._shielded = not os.stat(volume).st_mode & stat.S_IXOTH
         self._originals: dict[str, Version] = {}
         self._copies: dict[str, Attributes] = {}
-        self._linked: dict[tuple[int, int], str] = {}
+        self._linked: dict[tuple[int, ...], str] = {}
 
     def add(self, source: Tree, name: str, status: os.stat_result) -> None:
-        work = self._work
-        if first := self._linked.get((status.st_dev, status.st_ino)):
+        work, identity = self._work, (status.st_dev, status.st_ino, status.st_mtime_ns)
+        if first := self._linked.get(identity):
             work.link(work, first, name)
             self._originals[name], self._copies[name] = self._originals[first], self._copies[first]
             return
@@ -168,7 +168,7 @@ class _Copier:
                 os.mkdir(last, 0o700, dir_fd=directory)
         self._originals[name] = version
         if version.links > 1:
-            self._linked[status.st_dev, status.st_ino] = name
+            self._linked[identity] = name
             work.pin(name, self._pins)
 
     def finish(self) -> dict[str, Input]:

@@ -72,6 +72,9 @@ class Applier:
                 with self._step(target):
                     self._tree.rename_to_free(draft, target)
                     self._touched.add(split(target)[0])
+            for adjustment in reversed(plan.openings) if not self.overtaken else ():
+                with self._step(adjustment.target):
+                    self._adjust(adjustment)
         finally:
             self._drafts.update(unneeded)
             self._discard_drafts()
@@ -259,6 +262,7 @@ class Applier:
             if not step.growth:
                 self._journal.add([("overwriting", tree.place, name)])
                 self._expect(name, step.there)
+                os.ftruncate(file, 0)
             elif not (stat.S_ISREG(os.fstat(file).st_mode) and self._joining.promise(name, step.growth, draft)):
                 raise _changed()
             if step.attributes != step.there.attributes:

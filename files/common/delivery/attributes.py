@@ -34,7 +34,12 @@ def read(file: int | str, status: os.stat_result) -> Attributes:
     found = []
     if not stat.S_ISLNK(status.st_mode):
         for name in _names(file):
-            value = os.getxattr(file, name)
+            try:
+                value = os.getxattr(file, name)
+            except OSError as error:
+                if error.errno in (errno.ENODATA, errno.ENOTSUP):
+                    continue
+                raise
             found.append((name, (_with_mode(value, 0) if name == ACL else value).hex()))
     return Attributes(status.st_mode, status.st_gid, tuple(sorted(found)))
 
@@ -59,9 +64,8 @@ def write(file: int | str, wanted: Attributes) -> None:
         for name in sorted(values, reverse=True):
             if values[name] != had.get(name):
                 value = bytes.fromhex(values[name])
-                if name != ACL:
-                    _granted(os.setxattr, file, name, value)
-                elif not _granted(os.setxattr, file, name, _with_mode(value, mode)):
+                granted = _granted(os.setxattr, file, name, _with_mode(value, mode) if name == ACL else value)
+                if not granted and (name == ACL or (name == NFS4_ACL and _names_someone(value))):
                     mode = _without_group(mode)
         now = now._replace(mode=os.stat(file).st_mode)
     if stat.S_IMODE(now.mode) != mode:
@@ -146,6 +150,11 @@ def _granted(call: Callable[..., None], *arguments: object) -> bool:
 
 def _without_group(mode: int) -> int:
     return mode & ~stat.S_ISGID & (~0o070 | mode << 3)
+
+
+def _names_someone(nfs4_acl: bytes) -> bool:
+    """Whether it says more than a mode does. It starts with the number of its entries."""
+    return int.from_bytes(nfs4_acl[:4], "big") > sum(map(nfs4_acl.count, (b"OWNER@", b"GROUP@", b"EVERYONE@")))
 
 
 def _entries(acl: bytes) -> Iterator[tuple[int, int, int]]:

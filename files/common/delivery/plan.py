@@ -92,6 +92,8 @@ class Plan:
     removals: dict[str, Version] = field(default_factory=dict)
     renames: dict[str, str] = field(default_factory=dict)
     """Results that wait under a draft's name until a file has made way for a directory, or the reverse."""
+    openings: list[Adjust] = field(default_factory=list)
+    """A directory is opened to more people only once what the job took out of it has gone."""
 
     beside: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
@@ -169,8 +171,11 @@ class _Planner:
             attributes = self._attributes(name, there)
         else:
             attributes = there.attributes
-        if not there or attributes != there.attributes:
-            self._plan.adjustments.append(Adjust(target, there, attributes))
+        early = attributes._replace(mode=attributes.mode & (there.attributes.mode | ~0o077)) if there else attributes
+        if not there or early != there.attributes:
+            self._plan.adjustments.append(Adjust(target, there, early))
+        if early != attributes:
+            self._plan.openings.append(Adjust(target, there, attributes))
         self._places[name] = target, attributes
 
     def _file(self, group: list[str], wanted: list[str]) -> None:

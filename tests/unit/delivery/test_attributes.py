@@ -38,6 +38,19 @@ def test_no_step_shows_a_private_file_to_anyone_else(site, kind):
     assert strangers_read(site.home) == b"secret\n"
 
 
+def test_a_directory_is_opened_only_after_the_jobs_deletions(site):
+    site.top.chmod(0o755)
+    for step in itertools.count():
+        site.home = site.directory(f"home-{step}")
+        sh(site.home, "mkdir -m 700 d; echo secret | tee d/f d/g > f; chmod 600 f; ln f ../$(basename $PWD)-f")
+        job = site.checkpointed("rm d/f; echo public | tee d/g > f; chmod 755 d f")
+        with contextlib.suppress(Killed):
+            job.deliver(step=step)
+            break
+        assert strangers_read(site.home) == b"", step
+    assert sh(site.home, "stat -c %a d f").split() == ["755", "755"]
+
+
 def test_nobody_else_enters_the_subvolume(site):
     site.top.chmod(0o755)
     sh(site.home, "echo secret > a")
