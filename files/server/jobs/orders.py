@@ -77,7 +77,7 @@ class AttemptOrders:
             if (job := self.jobs.live.get(number)) and not self.jobs.current(node.name, number, serial)
         ]
         for job, serial in strays:
-            if serial > job.record.serial and self.restoration.doubts(job):
+            if serial > job.record.serial and self._may_have_had(node, job):
                 self._pass_over(job, serial)
         if not strays:
             self.restoration.account_for(node.name)
@@ -85,11 +85,17 @@ class AttemptOrders:
     def adopt(self, node: Node, status: AttemptStatus) -> None:
         """Take up an attempt that began after the backup. One with other nodes or checkpoints cannot be."""
         job, host = self.jobs.live.get(status.job), self.scheduler.hosts.get(node.name)
-        if job and host and self.restoration.doubts(job) and status.attempt > job.record.serial:
+        if job and host and self._may_have_had(node, job) and status.attempt > job.record.serial:
             self._pass_over(job, status.attempt)
             if status.phase in ("running", "ended") and job.spec.nodes == 1 and not job.spec.checkpoint:
                 self.attempts.begin(job, {node.name: (share := host.carve(job.batch.need, 0))}, status.attempt)
                 self.scheduler.occupy(node.name, job.id, share)
+
+    def _may_have_had(self, node: Node, job: Job) -> bool:
+        """Whether the node could have been given the job since the backup. Only then is it believed."""
+        if not self.restoration.doubts(job) or not (host := self.scheduler.hosts.get(node.name)):
+            return False
+        return node.under_slurm if job.spec.slurm_job else host.could_hold(job.batch.need)
 
     def _pass_over(self, job: Job, serial: int) -> None:
         """A later attempt shows that the one in the backup has ended."""

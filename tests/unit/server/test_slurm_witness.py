@@ -4,6 +4,7 @@ import pytest
 from ansible_collections.nodemend.hpc.files.common.messages.slurm import Sighting
 from ansible_collections.nodemend.hpc.files.server.access.credentials import Grant, digest
 from ansible_collections.nodemend.hpc.files.server.checkpoints.witnesses import OPEN_PER_NODE, Claim, is_host
+from ansible_collections.nodemend.hpc.files.server.store import database
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
 
 from tests.in_process import ALICE, BOB, OPERATOR, MadeUpClock, Server
@@ -251,3 +252,24 @@ def test_the_file_server_cannot_put_words_into_a_users_job(site):
     site.hosts["filer"].report(events=[{"key": "a", "time": 1, "kind": "note", "message": "forged", "job": number}])
     seen = {caller.name: str(site.server.call(caller, "GET", "/v1/events")) for caller in (ALICE, OPERATOR)}
     assert [name for name, text in seen.items() if "forged" in text] == ["root"]
+
+
+@pytest.mark.parametrize("liar", ["n2", "filer"])
+def test_after_a_restore_a_host_is_not_believed_about_a_job_that_it_could_not_have_had(tmp_path, liar):
+    clock, state = MadeUpClock(), tmp_path / "state"
+    cluster = Cluster(Server(tmp_path, clock, HOSTS, heartbeat=SETTINGS["heartbeat"]), clock)
+    number = cluster.submit(nodelist="n1")
+    cluster.wait(1)
+    database.back_up(str(state), str(tmp_path / "backup"))
+    cluster.server.crash()
+    (tmp_path / "backup").replace(state / database.FILE_NAME)
+    cluster.server.start()
+
+    host, claimed = cluster.hosts[liar], {"job": number, "attempt": 2, "phase": "running"}
+    said = {"session": "s", "sequence": 1, "boot_id": "b0", "status": host.status(), "attempts": [claimed]}
+    cluster.server.call(liar, "POST", "/v1/agent/report", **said)
+    cluster.server.call(liar, "POST", "/v1/agent/poll", session="s", known=[f"{number}.2"], wait=0)
+    assert cluster.job(number)["nodes"] == ["n1"]
+    cluster.wait(2)
+    assert [part.status["attempt"] for part in cluster.hosts["n1"].parts.values() if part.running] == [1]
+    cluster.server.crash()
