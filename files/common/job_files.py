@@ -25,6 +25,8 @@ LINKED = "linked"
 JOURNAL = "journal"
 """Beside a job's subvolumes, since it must not be rolled back."""
 MAX_FILES = 1_000_000
+_BLOCK, _PER_FILE = 4096, 1024
+"""What BTRFS rounds a file up to, and roughly what its metadata takes."""
 
 
 def lay_out(volume: str, uid: int) -> None:
@@ -70,18 +72,20 @@ def remove_journals(directory: str) -> None:
 
 
 def measure(source: str, limit: int) -> int:
-    """The bytes that copying would read. Stops at once past the limit."""
-    total = 0
+    """The room that a copy would take. Stops at once if it would read more bytes than the limit."""
+    total = room = 0
     with Tree(source) as tree:
         for count, (_, status) in enumerate(tree.walk()):
-            total += status.st_size if stat.S_ISREG(status.st_mode) else 0
+            size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+            total, room = total + size, room + size + -size % _BLOCK + _PER_FILE
             if total > limit or count > MAX_FILES:
                 what = format_size(limit) if total > limit else f"{MAX_FILES:,} files"
                 raise NodemendError(
-                    f"{source} holds more than {what}, the most that is copied for a checkpointed job; "
+                    f"{source} holds more than {what}, the most that is copied for a checkpointed job "
+                    "(see your quota in `nodemend usage`); "
                     "name a smaller directory with --input"
                 )
-    return total
+    return room
 
 
 def copy_in(source: str, home: str, volume: str, limit: int, job: int, array: str = "") -> None:

@@ -22,6 +22,7 @@ from .checkpoints.departures import Departures
 from .checkpoints.file_server import FileServer
 from .checkpoints.ledger import Ledgers
 from .checkpoints.resumption import Resumption
+from .checkpoints.room import Room
 from .checkpoints.rounds import Rounds
 from .checkpoints.routes import CheckpointRoutes
 from .checkpoints.slurm_routes import SlurmRoutes
@@ -131,7 +132,8 @@ class App:
         # What an attempt's beginning and end call.
         self.file_server = files = FileServer(nodes, jobs, ledgers)
         self.cleanup = Cleanup(clock, jobs, ledgers, files)
-        resumption = Resumption(config.checkpoints, clock, events, nodes, ledgers, files)
+        self.room = room = Room(clock, events, jobs, ledgers, files, self.cleanup, store.saved("storage alerts", int))
+        resumption = Resumption(config.checkpoints, clock, events, nodes, ledgers, files, room)
         staging, mail = Staging(depot), JobMail(archive, events, outbox)
         usage = Usage(store, clock)
         scheduler = Scheduler(store.saved("turns", int), store.saved("reservations", Reservation), usage.of)
@@ -141,7 +143,7 @@ class App:
 
         # What begins and ends attempts.
         rounds = Rounds(config.checkpoints, clock, events, nodes, attempts, ledgers, files, log, mail)
-        self.stages = Stages(clock, events, nodes, storm, jobs, attempts, ledgers, files, resumption, rounds, log)
+        self.stages = Stages(clock, events, nodes, storm, jobs, attempts, ledgers, files, resumption, room, rounds, log)
         self.departures = Departures(clock, nodes, jobs, ledgers, rounds)
         dependencies = Dependencies(jobs)
         self.queue = queue = Queue(
@@ -224,6 +226,7 @@ class App:
                 if number in jobs.checkpointed:
                     self.stages.follow(jobs.checkpointed[number])
                 self.cleanup.follow(number)
+                self.room.follow(number)
                 self.file_server.follow(number)
             if not jobs.changed:
                 self.queue.schedule()
@@ -256,6 +259,7 @@ class App:
             self.departures,
             self.stages,
             self.cleanup,
+            self.room,
             self.remediation,
             self.recorder,
             self.peers,

@@ -16,6 +16,8 @@
         __nodemend_agent_from_storage:
           storage:
             root: "{{ storage_root }}"
+            quota: "{{ storage_quota }}"
+            user_quotas: "{{ storage_user_quotas }}"
         __nodemend_engine: >-
           {{ 'none' if 'nodemend_compute' not in group_names
              else nodemend_checkpoints.engine | default('blcr' if __kernel[:2] <= [3, 17] else 'criu') }}

@@ -5,26 +5,27 @@ The `btrfs` command nests a snapshot inside a destination that exists. The kerne
 
 from __future__ import annotations
 
+import array
 import errno
 import fcntl
 import os
 import stat
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from .errors import NodemendError
 
 # From linux/btrfs.h. POWER swaps the two direction bits of an ioctl's number.
-_READ, _WRITE = (1 << 30, 1 << 31) if os.uname().machine.startswith("ppc") else (1 << 31, 1 << 30)
+READ, WRITE = (1 << 30, 1 << 31) if os.uname().machine.startswith("ppc") else (1 << 31, 1 << 30)
 _VOLUME = struct.Struct("=q4088s")
-_VOLUME_V2 = struct.Struct("=q8xQ32x4040s")
+_VOLUME_V2 = struct.Struct("=q8xQQQ16x4040s")
 _INFO = struct.Struct("=Q256xQ16xQ16s16s16xQ24x16xQ8x96x")
 _CHILDREN = struct.Struct("=Q4080sB7x")
 _LOOKUP = struct.Struct("=QQ256s3824s")
-_SYNC, _CREATE, _DESTROY, _SNAPSHOT, _GET_INFO, _GET_CHILDREN, _GET_PATH = 8, 14, 15, 23, 60, 61, 62
-_FLAG_READ_ONLY = 2
+_SYNC, _DESTROY, _SNAPSHOT, _CREATE, _GET_INFO, _GET_CHILDREN, _GET_PATH = 8, 15, 23, 24, 60, 61, 62
+_FLAG_READ_ONLY, _FLAG_QUOTA_GROUPS = 2, 4
 _ROOT_READ_ONLY = 1
 _ROOT_INODE = 256
 _HINTS = {
@@ -51,7 +52,8 @@ class Subvolume:
 
 
 @contextmanager
-def _opened(path: str, failure: str, flags: int = 0) -> Iterator[int]:
+def opened(path: str, failure: str, flags: int = 0) -> Iterator[int]:
+    """A directory's descriptor. An error within is raised with `failure` before it."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | flags)
         try:
@@ -66,10 +68,17 @@ def _request(direction: int, number: int, size: int) -> int:
     return direction | size << 16 | 0x94 << 8 | number
 
 
-def _call(descriptor: int, direction: int, number: int, argument: bytes) -> bytearray:
+def call(descriptor: int, direction: int, number: int, argument: bytes) -> bytearray:
+    """One ioctl. Returns its argument as the kernel has left it."""
     buffer = bytearray(argument)
     fcntl.ioctl(descriptor, _request(direction, number, len(buffer)), buffer)
     return buffer
+
+
+def _make(descriptor: int, number: int, name: bytes, groups: Sequence[int], source: int = 0, flags: int = 0) -> None:
+    inherit = array.array("Q", [0, len(groups), *[0] * 7, *groups])
+    flags |= _FLAG_QUOTA_GROUPS * bool(groups)
+    call(descriptor, WRITE, number, _VOLUME_V2.pack(source, flags, 8 * len(inherit), inherit.buffer_info()[0], name))
 
 
 def _split(path: str) -> tuple[str, bytes]:
@@ -94,8 +103,8 @@ def absolute(path: str) -> str:
 
 def require_btrfs(directory: str) -> None:
     """Refuse a directory in which no subvolume can be made. BTRFS seen through NFS does not count."""
-    with _opened(directory, f"{directory} cannot hold subvolumes") as descriptor:
-        _call(descriptor, _READ, _GET_INFO, bytes(_INFO.size))
+    with opened(directory, f"{directory} cannot hold subvolumes") as descriptor:
+        call(descriptor, READ, _GET_INFO, bytes(_INFO.size))
 
 
 def is_btrfs(directory: str) -> bool:
@@ -117,8 +126,8 @@ def is_subvolume(path: str) -> bool:
 
 def describe(path: str) -> Subvolume:
     _require_subvolume(path)
-    with _opened(path, f"cannot read {path}", os.O_NOFOLLOW) as descriptor:
-        answer = _call(descriptor, _READ, _GET_INFO, bytes(_INFO.size))
+    with opened(path, f"cannot read {path}", os.O_NOFOLLOW) as descriptor:
+        answer = call(descriptor, READ, _GET_INFO, bytes(_INFO.size))
     number, _, flags, uuid, origin, last_change, created = _INFO.unpack(answer)
     read_only = bool(flags & _ROOT_READ_ONLY)
     return Subvolume(path, number, uuid.hex(), origin.hex() if any(origin) else "", read_only, created, last_change)
@@ -126,7 +135,7 @@ def describe(path: str) -> Subvolume:
 
 def subvolumes(directory: str, *, prefix: str = "") -> list[Subvolume]:
     """Those directly in the directory whose names start with `prefix`, oldest first."""
-    with _opened(directory, f"cannot list {directory}") as descriptor:
+    with opened(directory, f"cannot list {directory}") as descriptor:
         paths = [os.path.join(directory, name) for name in os.listdir(descriptor) if name.startswith(prefix)]
     return sorted((describe(path) for path in paths if is_subvolume(path)), key=lambda each: each.number)
 
@@ -135,9 +144,9 @@ def nested(path: str) -> list[str]:
     """The subvolumes inside this one, each before the one that holds it. No file is visited."""
     _require_subvolume(path)
     found = []
-    with _opened(path, f"cannot look into {path}", os.O_NOFOLLOW) as descriptor:
+    with opened(path, f"cannot look into {path}", os.O_NOFOLLOW) as descriptor:
         for number, directory in _children(descriptor):
-            answer = _call(descriptor, _READ | _WRITE, _GET_PATH, _LOOKUP.pack(directory, number, b"", b""))
+            answer = call(descriptor, READ | WRITE, _GET_PATH, _LOOKUP.pack(directory, number, b"", b""))
             name, within = (os.fsdecode(text.partition(b"\0")[0]) for text in _LOOKUP.unpack(answer)[2:])
             child = os.path.join(path, within, name)
             if not is_subvolume(child) or describe(child).number != number:
@@ -152,7 +161,7 @@ def _children(descriptor: int) -> Iterator[tuple[int, int]]:
     more = True
     while more:
         try:
-            fcntl.ioctl(descriptor, _request(_READ | _WRITE, _GET_CHILDREN, len(buffer)), buffer)
+            fcntl.ioctl(descriptor, _request(READ | WRITE, _GET_CHILDREN, len(buffer)), buffer)
             more = False
         except OSError as error:
             if error.errno != errno.EOVERFLOW:
@@ -170,11 +179,11 @@ def plan_create(path: str) -> bool:
     return True
 
 
-def create(path: str) -> None:
-    """An empty subvolume. Its parent must exist, and the path must not."""
+def create(path: str, groups: Sequence[int] = ()) -> None:
+    """An empty subvolume, in those quota groups. Its parent must exist, and the path must not."""
     parent, name = _split(path)
-    with _opened(parent, f"cannot create the subvolume {path}") as descriptor:
-        _call(descriptor, _WRITE, _CREATE, _VOLUME.pack(0, name))
+    with opened(parent, f"cannot create the subvolume {path}") as descriptor:
+        _make(descriptor, _CREATE, name, groups)
 
 
 def require_whole(source: str) -> None:
@@ -184,23 +193,25 @@ def require_whole(source: str) -> None:
         raise NodemendError(f"{source} holds the subvolume {inside[0]}, whose files a snapshot would leave out")
 
 
-def snapshot(source: str, path: str, *, read_only: bool = True, skip_nested: bool = False) -> None:
+def snapshot(
+    source: str, path: str, *, read_only: bool = True, skip_nested: bool = False, groups: Sequence[int] = ()
+) -> None:
     """A copy of one instant, on disk when this returns. With `read_only=False` it restores a snapshot."""
     _require_subvolume(source)
     if not skip_nested:
         require_whole(source)
     parent, name = _split(path)
     failure = f"cannot snapshot {source} as {path}"
-    with _opened(source, failure, os.O_NOFOLLOW) as original, _opened(parent, failure) as descriptor:
-        _call(descriptor, _WRITE, _SNAPSHOT, _VOLUME_V2.pack(original, _FLAG_READ_ONLY * read_only, name))
+    with opened(source, failure, os.O_NOFOLLOW) as original, opened(parent, failure) as descriptor:
+        _make(descriptor, _SNAPSHOT, name, groups, original, _FLAG_READ_ONLY * read_only)
 
 
 def delete(path: str, *, recursive: bool = False) -> None:
     """Remove a subvolume with its files, at once however many. The space comes back in the background."""
     for each in plan_delete(path, recursive=recursive):
         parent, name = _split(each)
-        with _opened(parent, f"cannot delete the subvolume {each}") as descriptor:
-            _call(descriptor, _WRITE, _DESTROY, _VOLUME.pack(0, name))
+        with opened(parent, f"cannot delete the subvolume {each}") as descriptor:
+            call(descriptor, WRITE, _DESTROY, _VOLUME.pack(0, name))
 
 
 def plan_delete(path: str, *, recursive: bool = False) -> list[str]:
@@ -215,5 +226,5 @@ def plan_delete(path: str, *, recursive: bool = False) -> list[str]:
 
 def sync(directory: str) -> None:
     """Put everything on that file system on disk."""
-    with _opened(directory, f"cannot sync {directory}") as descriptor:
+    with opened(directory, f"cannot sync {directory}") as descriptor:
         fcntl.ioctl(descriptor, _request(0, _SYNC, 0))

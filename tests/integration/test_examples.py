@@ -14,14 +14,15 @@ from pathlib import Path
 import pytest
 from ansible_collections.nodemend.hpc.files.agent import cgroups
 
-from tests.integration.examples import on_the_host
+from tests.integration.examples import full_storage, on_the_host
 from tests.lab.harness.system import CHECKOUT
 from tests.waiting import wait_for
 
 PLUGINS = sorted(path.stem for kind in ("modules", "inventory") for path in CHECKOUT.glob(f"plugins/{kind}/*.py"))
 ETC = {
-    "passwd": "root:x:0:0::/root:/bin/sh\nalice:x:2001:2001::/home/alice:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
-    "group": "root:x:0:\nalice:x:2001:\nnodemend:x:990:alice\nnogroup:x:65534:\n",
+    "passwd": "root:x:0:0::/root:/bin/sh\nalice:x:2001:2001::/home/alice:/bin/sh\n"
+    "bob:x:2002:2002::/home/bob:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
+    "group": "root:x:0:\nalice:x:2001:\nbob:x:2002:\nnodemend:x:990:alice\nnogroup:x:65534:\n",
     "hosts": "127.0.0.1 localhost n1 n1-bmc\n",
 }
 READ_ONLY = "/usr /bin /sbin /lib /lib64 /etc/alternatives /etc/ld.so.cache /sys/devices/system/cpu"
@@ -53,6 +54,14 @@ def test_a_plugin_has_examples_and_a_test_of_them_unless_it_is_only_a_step_of_th
 
 
 def test_the_examples_do_what_they_say(cgroup, tmp_path):
+    run_confined(on_the_host, cgroup, tmp_path)
+
+
+def test_a_user_who_fills_their_quota_harms_no_other(cgroup, tmp_path):
+    run_confined(full_storage, cgroup, tmp_path)
+
+
+def run_confined(module, cgroup, tmp_path):
     for directory in ("btrfs", "etc"):
         (tmp_path / directory).mkdir()
     for name, text in ETC.items():
@@ -66,7 +75,7 @@ def test_the_examples_do_what_they_say(cgroup, tmp_path):
         host += ["--perms", "0755", "--dir", Path(path).parent, "--ro-bind-try", path, path]
     host += ["--bind", cgroup, "/sys/fs/cgroup", "--ro-bind", sys.prefix, "/venv", "--dir", on_the_host.MARK]
     host += [word for name, value in ENVIRONMENT.items() for word in ("--setenv", name, value)]
-    tests = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", on_the_host.__file__]
+    tests = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", module.__file__]
     command = ["unshare", "--mount", "sh", "-ec", PREPARE, cgroup, *host, *tests]
     done = subprocess.run(command, cwd=tmp_path, input="", capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr

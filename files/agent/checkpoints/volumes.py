@@ -1,14 +1,13 @@
 """The job storage, as the file server changes it.
 
 ROOT/JOB-TIME/attempt-N          a subvolume: what that attempt reads and writes
-ROOT/JOB-TIME/checkpoint-N       root's alone: `files`, a read-only snapshot, and one image for each node
+ROOT/JOB-TIME/checkpoint-N       a subvolume, root's alone: `files`, a read-only snapshot, and each node's image
 ROOT/JOB-TIME/journal            the user's: what deliveries of the job's results have done
 ROOT/array-JOB-TIME              the user's: which files the tasks of an array have begun
 """
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 
@@ -17,6 +16,7 @@ from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.checkpoints import SNAPSHOT, StorageRequest, StorageResult
 from ....plugins.module_utils.recovery.remove import remove_tree
 from ...common import job_files
+from .quotas import Quotas
 from .task import as_error
 
 _JOB = r"\d+-\d{8}T\d{6}"
@@ -24,8 +24,8 @@ _PART = r"(attempt|checkpoint)-\d+"
 
 
 class Volumes:
-    def __init__(self, root: str) -> None:
-        self.root = root
+    def __init__(self, root: str, quotas: Quotas) -> None:
+        self.root, self.quotas = root, quotas
 
     def problem(self) -> str:
         """Why no request can be done."""
@@ -56,28 +56,36 @@ class Volumes:
                 source = os.path.join(self._path(request.source), SNAPSHOT)
                 if not os.path.lexists(source):
                     return StorageResult(f"the snapshot {source} is missing", source_missing=True)
-                btrfs.snapshot(source, volume, read_only=False)
+                btrfs.snapshot(source, volume, read_only=False, groups=self.quotas.for_files(request.uid))
             else:
-                btrfs.create(volume)
+                btrfs.create(volume, self.quotas.for_files(request.uid))
         job_files.lay_out(volume, request.uid)
         return StorageResult()
 
     def _reserve(self, request: StorageRequest) -> None:
-        with contextlib.suppress(FileExistsError):
-            os.mkdir(self._path(request.directory, request.target), 0o700)
+        path = self._path(request.directory, request.target)
+        if not os.path.exists(path):
+            btrfs.create(path, self.quotas.for_images(request.uid, request.size))
+        os.chmod(path, 0o700)
 
     def _snapshot(self, request: StorageRequest) -> None:
         target = os.path.join(self._path(request.directory, request.target), SNAPSHOT)
         if not os.path.exists(target):
-            btrfs.snapshot(self._path(request.source), target)
+            btrfs.snapshot(self._path(request.source), target, groups=self.quotas.for_files(request.uid))
+            # It has put the job's files on disk, so the room for the images is now known.
+            self.quotas.look()
 
     def _remove(self, request: StorageRequest) -> None:
         for name in request.names:
             path = self._path(request.directory, name)
-            btrfs.delete(os.path.join(path, SNAPSHOT) if name.startswith("checkpoint") else path, recursive=True)
+            self.quotas.release(path)
+            # A checkpoint from before there were quotas is a plain directory.
+            btrfs.delete(path if btrfs.is_subvolume(path) else os.path.join(path, SNAPSHOT), recursive=True)
             if errors := remove_tree(path).errors:
                 raise NodemendError(f"cannot remove {path}: {errors[0]}")
         job_files.remove_journals(self._path(request.directory))
 
     def _measure(self, request: StorageRequest) -> StorageResult:
+        if request.size:
+            self.quotas.look_before_copy(request.uid, request.size)
         return StorageResult(sizes=[remove_tree(self._path(name), dry_run=True).bytes for name in request.names])

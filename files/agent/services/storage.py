@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import os
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.checkpoints import StorageRequest, StorageResult, StorageStatus
+from ....plugins.module_utils.messages.space import parse_quota
 from ....plugins.module_utils.records import build
 from ..agent import Agent
 from ..orders import Notices
@@ -20,19 +23,25 @@ class Settings:
     """The `storage` section: where the job storage is, on every host that has it."""
 
     root: str = ""
+    quota: Any = "30%"
+    """What each user's jobs may hold there: a size, a share of the storage, or `none`."""
+    user_quotas: dict[str, Any] = field(default_factory=dict)
+    """The exceptions, by name or user id."""
 
     def __post_init__(self) -> None:
         if self.root and not os.path.isabs(self.root):
             raise NodemendError(f"root: {self.root!r} is not an absolute path")
+        for quota in (self.quota, *self.user_quotas.values()):
+            parse_quota(quota, 0)
 
 
 SECTIONS = {"storage": Settings}
 
 
 def start(agent: Agent) -> None:
-    root = agent.config.sections["storage"].root
-    if "storage" in agent.config.duties and root:
-        service = _Service(agent, root)
+    settings = agent.config.sections["storage"]
+    if "storage" in agent.config.duties and settings.root:
+        service = _Service(agent, settings)
         agent.on_notices.append(service.take)
         agent.run(service.watch)
 
@@ -40,10 +49,12 @@ def start(agent: Agent) -> None:
 class _Service:
     """Does each job's tasks in order, so a removal never overtakes what it removes. No job waits for another."""
 
-    def __init__(self, agent: Agent, root: str) -> None:
+    def __init__(self, agent: Agent, settings: Settings) -> None:
+        from ..checkpoints.quotas import Quotas
         from ..checkpoints.volumes import Volumes
 
-        self._agent, self._volumes = agent, Volumes(root)
+        self._quotas = Quotas(settings.root, settings.quota, settings.user_quotas)
+        self._agent, self._volumes = agent, Volumes(settings.root, self._quotas)
         self._lock = threading.Lock()
         self._results: dict[str, StorageResult | None] = {}
         self._queues: dict[str, collections.deque[tuple[str, StorageRequest]]] = {}
@@ -52,11 +63,15 @@ class _Service:
 
     def watch(self) -> None:
         while True:
-            time.sleep(2)
             problem = self._volumes.problem()
+            if not problem:
+                # A storage that cannot even be synced fails each request too, which tells the users.
+                with contextlib.suppress(NodemendError, OSError):
+                    self._quotas.look()
             with self._lock:
                 self._problem = problem
                 self._publish()
+            time.sleep(2)
 
     def take(self, notices: Notices) -> None:
         with self._lock:
@@ -86,4 +101,4 @@ class _Service:
 
     def _publish(self) -> None:
         results = {key: result for key, result in self._results.items() if result}
-        self._agent.set_extra("storage", StorageStatus(self._volumes.root, self._problem, results))
+        self._agent.set_extra("storage", StorageStatus(self._volumes.root, self._problem, results, self._quotas.space))

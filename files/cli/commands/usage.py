@@ -1,4 +1,4 @@
-"""Show what checkpointed jobs hold in the job storage.
+"""Show what checkpointed jobs hold in the job storage, and your quota there.
 
 Operators see everyone's. A checkpoint also keeps the old versions of files that the job has changed since.
 
@@ -20,9 +20,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    jobs = connect().get("/v1/storage/usage")
+    client = connect()
+    jobs = client.get("/v1/storage/usage")
+    storage = client.get("/v1/storage/quotas")
     if args.json:
-        return show.as_json(jobs)
+        users = {each["user"]: each for each in storage["users"]}
+        return show.as_json([{**job, "quota": users.get(job["user"])} for job in jobs])
     rows = [
         (
             *(job[name] for name in ("job", "user", "state")),
@@ -34,4 +37,8 @@ def run(args: argparse.Namespace) -> int:
         for job in jobs
     ]
     headings = ("JOB", "USER", "STATE", "FILES", "CHECKPOINTS", "IMAGES", "KEPT UNTIL")
-    return show.table(headings, rows, "No job holds anything in the job storage.")
+    show.table(headings, rows, "No job holds anything in the job storage.")
+    if storage["size"]:
+        print(f"\nThe job storage has {format_size(storage['free'])} free of {format_size(storage['size'])}.")
+    quotas = [(each["user"], format_size(each["used"]), format_size(each["quota"])) for each in storage["users"]]
+    return show.table(("USER", "USED", "QUOTA"), quotas)

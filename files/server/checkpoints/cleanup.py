@@ -44,6 +44,12 @@ class Cleanup:
             if not self._heir(ledger):
                 self.purge(ledger)
 
+    def evict(self, user: str | None) -> None:
+        """Purge the completed jobs whose results are back, of one user or of all."""
+        for ledger in self.ledgers.completed(user):
+            if not self._heir(ledger):
+                self.purge(ledger)
+
     def _heir(self, ledger: Ledger) -> int | None:
         """A live job that would restore from this one's checkpoints."""
         live = (other for other in self.ledgers.open.values() if other.job in self.jobs.live)

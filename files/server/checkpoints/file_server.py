@@ -6,8 +6,10 @@ import asyncio
 import os
 import secrets
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ....plugins.module_utils.messages.checkpoints import StorageRequest, StorageResult, StorageStatus
+from ....plugins.module_utils.messages.space import Space
 from ..jobs.table import Jobs
 from ..nodes.records import Node
 from ..nodes.table import Nodes
@@ -20,10 +22,12 @@ def requests(ledger: Ledger) -> dict[str, StorageRequest]:
     if ledger.volume and not ledger.volume_ready:
         source = ledger.restoring.path if ledger.restoring else ""
         owed.append(StorageRequest("create", directory, ledger.uid, name(ledger.volume), source))
+    if ledger.asking and not ledger.granted:
+        owed.append(StorageRequest("measure", directory, ledger.uid, name(ledger.volume), size=ledger.needs))
     if now and (not now.reserved or (now.step == "dump" and not now.snapshotted)):
-        owed.append(
-            StorageRequest("snapshot" if now.reserved else "reserve", directory, 0, name(now.name), ledger.volume)
-        )
+        last = sum(image.stored for each in ledger.checkpoints[-1:] for image in each.images)
+        action: Literal["snapshot", "reserve"] = "snapshot" if now.reserved else "reserve"
+        owed.append(StorageRequest(action, directory, ledger.uid, name(now.name), ledger.volume, size=last))
     if ledger.unwanted and not ledger.removal_paused_until:
         owed.append(StorageRequest("remove", directory, names=list(map(name, ledger.unwanted))))
     tries = ledger.removal_failures
@@ -47,6 +51,11 @@ class FileServer:
     def root(self) -> str:
         """Where every host finds the job storage. Empty if the cluster has none."""
         return self._status.root
+
+    @property
+    def space(self) -> Space | None:
+        """None until the file server has measured."""
+        return self._status.space
 
     @property
     def trouble(self) -> str | None:

@@ -76,14 +76,21 @@ class Ledger:
     """Added to the numbers in new paths, to pass those that a restored database does not know."""
     mismatches: dict[str, Mismatch] = field(default_factory=dict)
     delay: str = ""
-    """Why the next attempt waits, until `delayed_until`."""
+    """Why the next attempt waits, until `delayed_until`. Without that time, it waits for room."""
     delayed_until: float = 0
+    needs: int = 0
+    """The room for a copy of its files that it has asked for, and has yet to fill."""
+    fruitless: dict[str, int] = field(default_factory=dict)
+    """How many attempts were lost, and how many declined, since one got somewhere."""
     removal_failures: int = 0
     removal_paused_until: float = 0
 
     # These describe the present attempt.
     volume: str = ""
     volume_ready: bool = False
+    asking: bool = False
+    """Whether it has said what it `needs`. The file server then measures, and the room is `granted` or not."""
+    granted: bool = False
     restoring: Checkpoint | None = None
     stage: Stage = "wait"
     running_since: float = 0
@@ -144,6 +151,11 @@ class Ledgers:
     def expired(self, now: float) -> list[Ledger]:
         return self._select("expires < ?", now)
 
+    def completed(self, user: str | None) -> list[Ledger]:
+        """Those that are kept though the job has completed and its results are back, of one user or of all."""
+        done = "EXISTS (SELECT 1 FROM jobs WHERE id = job AND state = 'completed')"
+        return self._select(f"expires < 1e99 AND user = coalesce(?, user) AND {done}", user)
+
     def existing(self, ledger: Ledger) -> list[Checkpoint]:
         """Its checkpoints, less those that have been purged with the job in whose directory they lay."""
         owners = (self.find(int(each.path.partition("-")[0])) for each in ledger.checkpoints)
@@ -191,4 +203,4 @@ class Ledgers:
 
 
 def _orders(ledger: Ledger) -> object:
-    return ledger.stage, ledger.volume, ledger.delivered, ledger.round and ledger.round.order
+    return ledger.stage, ledger.volume, ledger.granted, ledger.delivered, ledger.round and ledger.round.order

@@ -5,17 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ....plugins.module_utils.messages.checkpoints import Instruction
+from ....plugins.module_utils.units import format_duration
 from ..clock import Clock
 from ..events.log import Events
 from ..jobs.records import Ending, Job
-from ..jobs.verdict import Verdict
+from ..jobs.verdict import Verdict, pause
 from ..nodes.table import Nodes
 from . import matching, recovery
 from .file_server import FileServer
 from .ledger import NO_ATTEMPT, Ledger, Ledgers, Mismatch
+from .room import Room
 from .settings import CheckpointSettings
 
 MISMATCH_RETRY = 600
+FRUITFUL = 600
+"""An attempt that runs this long, or is checkpointed, has got somewhere."""
 
 
 @dataclass
@@ -26,12 +30,17 @@ class Resumption:
     nodes: Nodes
     ledgers: Ledgers
     file_server: FileServer
+    room: Room
 
     def waits_for(self, job: Job) -> str:
         """Why the job cannot start yet."""
         if trouble := self.file_server.trouble:
             return f"waiting: {trouble}"
-        return self.ledgers.open[job.id].delay if job.id in self.ledgers.open else ""
+        return (
+            self.ledgers.open[job.id].delay
+            if job.id in self.ledgers.open and job.record.serial
+            else self.room.waits_for(job)
+        )
 
     def objection(self, job: Job, node: str) -> str | None:
         """Why this node will not do."""
@@ -58,7 +67,9 @@ class Resumption:
             # A supervisor that does not know `finished` must not copy inputs over the results.
             limit = -1
         earlier = ledger.delivered
-        return Instruction(ledger.stage, ledger.volume, ledger.key, limit, image, earlier, order, gently, finished)
+        return Instruction(
+            ledger.stage, ledger.volume, ledger.key, limit, image, earlier, order, gently, finished, not ledger.granted
+        )
 
     def writes_are_private(self, job: Job) -> bool:
         """Whether all that the attempt can write is its own, so that the next may start while it still lives."""
@@ -86,8 +97,21 @@ class Resumption:
         if (cause := said.get(ending.node)) and cause.setback and self.ledgers.of(job).restoring:
             self.note_setback(job, cause.setback, ending.reason, ending.node)
         verdict, returned = self.ledgers.of(job).verdict or verdict, next(iter(said.values())).done == "deliver"
+        self._back_off(job, verdict)
         self.ledgers.update(job.id, returned=returned, **NO_ATTEMPT)
         return Verdict("failed", ending.reason) if verdict.state == "completed" and not returned else verdict
+
+    def _back_off(self, job: Job, verdict: Verdict) -> None:
+        """Have the next attempt wait, the longer the more in a row have got nowhere."""
+        ledger, now = self.ledgers.of(job), self.clock.now()
+        saved = any(each.attempt == job.record.serial and each.path in ledger.paths for each in ledger.checkpoints)
+        fruitful = saved or 0 < ledger.running_since < now - FRUITFUL
+        counts, kind = {} if fruitful else ledger.fruitless, verdict.setback or ""
+        count = counts.get(kind, 0) + 1 if kind in ("lost", "declined") else 0
+        self.ledgers.update(job.id, fruitless=counts | {kind: count} if count else counts)
+        if (seconds := pause(count)) and now + seconds > ledger.delayed_until:
+            delay = f"pausing for {format_duration(seconds)}, since {count} attempts in a row were {kind}"
+            self.ledgers.update(job.id, delay=delay, delayed_until=now + seconds)
 
     def forget_attempt(self, job: Job) -> None:
         self.ledgers.update(self.ledgers.of(job).job, **NO_ATTEMPT)

@@ -13,7 +13,7 @@ from ..jobs.attempts import Attempts
 from ..jobs.records import Ending, Job
 from ..nodes.table import Nodes
 from ..notify.job_mail import JobMail
-from . import protocol
+from . import protocol, room
 from .file_server import FileServer
 from .ledger import KEPT, Checkpoint, Ledger, Ledgers
 from .protocol import Failed, Round, Taken
@@ -115,13 +115,14 @@ class Rounds:
         if done.disturbed or (failed.transient and ledger.retries < TRANSIENT_TRIES):
             self.abandon(job, retries=ledger.retries + 1)
             return
-        if failed.reason != ledger.failure:
-            self._tell(job, "checkpoint_failed", message := f"a checkpoint failed: {failed.reason}")
+        reason = room.explain_failure(self.file_server.space, ledger.uid, failed.reason)
+        if reason != ledger.failure:
+            self._tell(job, "checkpoint_failed", message := f"a checkpoint failed: {reason}")
             if not ledger.failure:
                 self.mail.checkpoint_failed(job, message)
         until = self.clock.now() + min(FIRST_BACKOFF * 2 ** min(ledger.failures, 10), LONGEST_BACKOFF)
         count = ledger.failures + 1
-        self._close(job, ledger, done, failure=failed.reason, failed_at=done.began, failures=count, stays_until=until)
+        self._close(job, ledger, done, failure=reason, failed_at=done.began, failures=count, stays_until=until)
 
     def _close(self, job: Job, ledger: Ledger, done: Round, **changes: Any) -> None:
         requested = ledger.requested if ledger.requested > done.began else 0

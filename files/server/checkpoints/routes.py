@@ -111,8 +111,25 @@ class CheckpointRoutes:
 
     @route("GET", "/v1/storage", "user")
     async def storage(self, call: Call) -> dict[str, Any]:
-        """Say where the job storage is, and how much a job may copy into it."""
-        return {"root": self.file_server.root or None, "max_copy": self.settings.max_copy}
+        """Say where the job storage is, and how much a job of yours may copy into it."""
+        space, uid, most = self.file_server.space, call.caller.uid, self.settings.max_copy
+        largest = space.largest(uid) if space and uid is not None else most
+        return {"root": self.file_server.root or None, "max_copy": min(most, largest)}
+
+    @route("GET", "/v1/storage/quotas", "user")
+    async def quotas(self, call: Call) -> dict[str, Any]:
+        """Say how full the job storage is, and your quota in it; operators see those of all who hold something."""
+        space, caller = self.file_server.space, call.caller
+        if not space:
+            return {"size": None, "free": None, "users": []}
+        users = {each.uid: each.user for each in self.ledgers.occupied(None)} if caller.operator else {}
+        if not users and caller.uid is not None:
+            users = {caller.uid: caller.name}
+        limited = {uid: name for uid, name in users.items() if space.quota_of(uid) < space.size}
+        rows = [
+            {"user": name, "used": space.used_by(uid), "quota": space.quota_of(uid)} for uid, name in limited.items()
+        ]
+        return {"size": space.size, "free": space.free, "users": rows}
 
     @route("GET", "/v1/storage/usage", "user")
     async def usage(self, call: Call) -> list[dict[str, Any]]:

@@ -19,6 +19,7 @@ from . import protocol, recovery
 from .file_server import FileServer
 from .ledger import Ledger, Ledgers
 from .resumption import Resumption
+from .room import Room
 from .rounds import Rounds
 
 SICK_FOR = 2
@@ -37,6 +38,7 @@ class Stages:
     ledgers: Ledgers
     file_server: FileServer
     resumption: Resumption
+    room: Room
     rounds: Rounds
     log: CheckpointLog
 
@@ -47,6 +49,12 @@ class Stages:
             self.rounds.abandon(job)
         elif made := self.file_server.answer(ledger, "create"):
             self._made(job, made.error, made.source_missing)
+        elif not ledger.asking and (needs := next(iter(job.attempt.progress.values())).needs):
+            self.ledgers.update(job.id, asking=True, needs=needs)
+        elif self.file_server.answer(ledger, "measure"):
+            if verdict := self.room.decide(job):
+                self.ledgers.update(job.id, verdict=verdict)
+                self.attempts.stop(job, Ending("declined", reason=verdict.reason))
         elif done == {"run"} and not ledger.running_since:
             self._running(job, ledger)
         elif (stage := _stage(job, ledger)) != ledger.stage:
@@ -76,7 +84,7 @@ class Stages:
         self.attempts.stop(job, Ending("declined", reason=error))
 
     def _running(self, job: Job, ledger: Ledger) -> None:
-        self.ledgers.update(job.id, running_since=self.clock.now(), results=ledger.volume)
+        self.ledgers.update(job.id, running_since=self.clock.now(), results=ledger.volume, needs=0)
         if restored := ledger.restoring:
             age = format_duration(max(self.clock.now() - (restored.began or restored.time), 0))
             message = f"it goes on from checkpoint {restored.number}, {age} old, on {','.join(job.record.nodes[:20])}"

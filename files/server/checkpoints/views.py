@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ....plugins.module_utils.messages.space import Space
+from ....plugins.module_utils.units import format_size
 from ...common import job_files
 from ..clock import Clock
 from ..jobs.records import Job
@@ -57,7 +59,7 @@ class CheckpointViews:
             for each in ledger.checkpoints
         ]
         if job.record.ended and not ledger.purged:
-            view["reason"] = "; ".join(filter(None, (job.record.reason, *_advice(job, ledger))))
+            view["reason"] = "; ".join(filter(None, (job.record.reason, *_advice(job, ledger, self.file_server.space))))
         if ledger.results and not ledger.purged:
             view["volume"] = os.path.join(root, ledger.results)
             if not ledger.returned:
@@ -68,7 +70,10 @@ class CheckpointViews:
         return view
 
 
-def _advice(job: Job, ledger: Ledger) -> Iterator[str]:
+def _advice(job: Job, ledger: Ledger, space: Space | None) -> Iterator[str]:
+    if job.record.state == "failed" and space and space.room(ledger.uid) <= 0:
+        quota = format_size(space.quota_of(ledger.uid))
+        yield f"your quota of {quota} in the job storage is used up; see `nodemend usage`"
     if ledger.results and not ledger.returned:
         yield f"`nodemend fetch {job.id}` brings its files back"
     if job.record.state == "timeout" and ledger.checkpoints:

@@ -13,6 +13,7 @@ MAX_SICKENED = 2
 """A job that fails and leaves one node after another sick is more likely the cause than the victim."""
 MAX_LOSSES = 10
 MAX_AVOID = 300
+PROMPT_TRIES, FIRST_PAUSE = 3, 5
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class Verdict:
     reason: str
     setback: str | None = None
     avoid: float = 0
+
+
+def pause(losses: int) -> float:
+    """How long to wait after that many losses. The first few are followed at once, so that a rescue is quick."""
+    return 0 if losses <= PROMPT_TRIES else min(MAX_AVOID, FIRST_PAUSE << min(losses - PROMPT_TRIES - 1, 10))
 
 
 def judge(spec: JobSpec, ending: Ending, setbacks: Mapping[str, int], suitable_nodes: int) -> Verdict:
@@ -45,7 +51,7 @@ def judge(spec: JobSpec, ending: Ending, setbacks: Mapping[str, int], suitable_n
             return Verdict("failed", f"{said}; it asked not to be started again")
         case "lost" if ending.exit_code is None:
             if spec.checkpoint or setbacks.get("lost", 0) < MAX_LOSSES:
-                return Verdict("pending", said, "lost")
+                return Verdict("pending", said, "lost", 0 if spec.checkpoint else pause(setbacks.get("lost", 0) + 1))
             return Verdict("failed", f"{said}; it has lost its node {MAX_LOSSES + 1} times")
         case "lost" if setbacks.get("sickened", 0) < MAX_SICKENED:
             return Verdict("pending", said, "sickened", 1)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from ....plugins.module_utils.text import printable
 from ...common.ladders import DOWN
 from ..access import certificate
+from ..checkpoints import room
 from ..checkpoints.file_server import FileServer
 from ..clock import Clock
 from ..history.recorder import Recorder
@@ -53,6 +54,8 @@ class Attention:
         found = [*self._silence(), *self._repairs()]
         if self.file_server.root and self.file_server.trouble:
             found.append(Concern("storage", "Jobs cannot be checkpointed", sentence(self.file_server.trouble)))
+        if filling := room.warning(self.file_server.space):
+            found.append(Concern("storage", "The job storage is filling up", sentence(filling)))
         if ending := certificate.warning(self.certificate_ends, self.clock.date()):
             found.append(Concern("certificate", "The certificate needs renewing", sentence(ending)))
         return sorted(found, key=lambda concern: KINDS.index(concern.kind))

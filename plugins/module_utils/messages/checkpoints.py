@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Optional, get_args
 
 from . import Message
+from .space import Space
 
 EngineName = Literal["criu", "app", "blcr"]
 MIN_INTERVAL = 1.0
@@ -110,6 +111,8 @@ class Instruction:
     """If it is told to stop, the job gets time to end by itself."""
     finished: Optional[Finish] = None
     """The job has ended in this subvolume, and was lost while its results went back. Only that is done again."""
+    copy_waits: bool = False
+    """The job's files are not to be copied in yet: the server awaits `Progress.needs`, or room for that."""
 
 
 @dataclass
@@ -137,6 +140,8 @@ class Progress:
     round: Optional[RoundProgress] = None
     conflicts: list[str] = field(default_factory=list)
     """What the user has to be told of the delivery of the results."""
+    needs: int = 0
+    """The bytes that the copy of the job's files will take."""
 
 
 @dataclass
@@ -150,6 +155,8 @@ class StorageRequest:
     source: str = ""
     """Within the job storage."""
     names: list[str] = field(default_factory=list)
+    size: int = 0
+    """What a checkpoint's images are likely to take; with `measure`, a copy."""
 
 
 @dataclass
@@ -166,3 +173,5 @@ class StorageStatus:
     root: str = ""
     problem: str = ""
     results: dict[str, StorageResult] = field(default_factory=dict)
+    space: Optional[Space] = None
+    """At least as fresh as every result of `measure`."""

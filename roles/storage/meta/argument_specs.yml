@@ -25,6 +25,14 @@ argument_specs:
         description: The size of a new image, which is reserved at once.
         type: str
         default: 20G
+      storage_quota:
+        description: What each user's jobs may hold there. A size, a share of the storage, or V(none).
+        type: str
+        default: 30%
+      storage_user_quotas:
+        description: The quotas of single users, by name or user id.
+        type: dict
+        default: {}
       storage_share:
         description: V(existing) exports and mounts nothing, and only checks that each host sees the storage.
         type: str

@@ -1,6 +1,7 @@
 """Agents, a file server and a repair runner that speak the real protocol, and run nothing."""
 
 import itertools
+from collections import Counter
 from dataclasses import dataclass, field
 
 from ansible_collections.nodemend.hpc.files.server.app import TICK
@@ -70,7 +71,7 @@ class Part:
         """The job's command ends."""
         self.say(exit_code=code) if self.wish else self.end(now, "exited", code)
 
-    def obey(self, order, now):
+    def obey(self, order, now, cluster):
         self.order, progress = order, self.status["progress"]
         if order["want"] == "stop":
             self.end(now, "stopped")
@@ -83,7 +84,13 @@ class Part:
         if not self.wish:
             return
         done, wanted = STAGES.index(progress["done"]), STAGES.index(order["checkpoint"]["stage"])
-        if done < wanted and (self.running or STAGES[done + 1] != "run"):
+        told = order["checkpoint"]
+        copies = not done and wanted and not (self.assignment["rank"] or told["image"] or told["finished"])
+        if copies and told["copy_waits"]:
+            self.say(needs=cluster.copy)
+        elif done < wanted and (self.running or STAGES[done + 1] != "run"):
+            if copies:
+                cluster.copies[told["volume"]] = str(self.assignment["uid"]), cluster.copy
             self.say(done=STAGES[done + 1])
         elif progress["done"] == "deliver" and self.assignment["rank"] == 0:
             code = progress.get("exit_code")
@@ -131,9 +138,12 @@ class Host:
 
     def status(self):
         faults = [{"name": name, "kind": "service", "message": "it is stopped"} for name in self.faults]
-        extras = {"checkpoints": ABLE} if self.name in NODES else {"storage": {"root": "/srv", "results": self.results}}
+        extras = {"checkpoints": ABLE} if self.name in NODES else {"storage": self.storage()}
         capacity = {"slots": 2, "memory": 8, "scratch": 100}
         return {"capacity": capacity, "health": {"swept": True, "faults": faults}, "extras": extras}
+
+    def storage(self):
+        return {"root": "/srv", "results": self.results, "space": self.cluster.space()}
 
     @property
     def has_news(self):
@@ -192,7 +202,7 @@ class Host:
             if order["want"] == "stop":
                 self.cluster.on_stop(self, self.parts[name])
             before = self.parts[name].status
-            self.parts[name].obey(order, now)
+            self.parts[name].obey(order, now, self.cluster)
             if self.parts[name].status != before:
                 self.version = None
         for name in orders["superseded"]:
@@ -208,6 +218,8 @@ class Host:
         """As the file server."""
         if task["action"] == "remove":
             self.paths -= {f"{task['directory']}/{name}" for name in task["names"]}
+        elif task["action"] == "measure":
+            pass
         elif task["source"] and task["source"] not in self.paths:
             return {"error": f"{task['source']} is missing", "source_missing": True}
         else:
@@ -222,6 +234,7 @@ class Cluster:
         self.server, self.clock, self.now = server, clock, 1.0
         self.hosts = {name: Host(name, self) for name in (*NODES, "filer")}
         self.repairs, self.repairs_work = {}, True
+        self.copy, self.copies, self.foreign = 1 << 20, {}, 0
         clock.while_asleep = self.flow
         self.flow()
 
@@ -233,6 +246,13 @@ class Cluster:
 
     def on_talk(self):
         """A host has spoken, or its jobs have changed."""
+
+    def space(self):
+        """The job storage holds the copies, each of the size `copy`, and `foreign` bytes of something else."""
+        used, size = Counter(), 1000 << 20
+        for volume in self.copies.keys() & self.hosts["filer"].paths:
+            used[self.copies[volume][0]] += self.copies[volume][1]
+        return {"size": size, "free": size - self.foreign - used.total(), "quota": 300 << 20, "used": dict(used)}
 
     def parts(self):
         return [(host, part) for host in self.hosts.values() for part in host.parts.values()]

@@ -123,7 +123,21 @@ class CheckpointedWorkload(LaunchingWorkload):
         self._advance()
 
     def _set_up(self) -> None:
-        self._worker.start("files", self._bring_files, self._enclose)
+        instruction = self._instruction
+        if instruction.image or not (self._first and instruction.copy_waits):
+            self._worker.start("files", self._bring_files, self._enclose)
+        elif not self._progress.needs:
+            self._worker.start("measure", self._measure, self._measured)
+
+    def _measure(self) -> int:
+        self._account.become()
+        with _users_fault():
+            view.resolve(self.context.spec.directory)
+            return job_files.measure(self._spec.input or self.context.spec.directory, self._instruction.copy_limit)
+
+    def _measured(self, needs: int) -> None:
+        self._progress.needs = needs
+        self._tell()
 
     def _bring_files(self) -> list[str]:
         """Returns the real paths of the job's directory and of its exceptions."""

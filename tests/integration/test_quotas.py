@@ -1,0 +1,218 @@
+"""The file server's quotas, on a real BTRFS in an image. The `btrfs` command is the witness."""
+
+import errno
+import itertools
+import os
+import shutil
+import subprocess
+
+import pytest
+from ansible_collections.nodemend.hpc.files.agent.checkpoints.quotas import Quotas
+from ansible_collections.nodemend.hpc.files.agent.checkpoints.volumes import Volumes
+from ansible_collections.nodemend.hpc.files.agent.services.storage import Settings
+from ansible_collections.nodemend.hpc.files.common import job_files
+from ansible_collections.nodemend.hpc.plugins.module_utils import btrfs
+from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
+from ansible_collections.nodemend.hpc.plugins.module_utils.messages.checkpoints import StorageRequest
+from ansible_collections.nodemend.hpc.plugins.module_utils.records import build
+
+from tests.waiting import wait_for
+
+MIB, ALICE, BOB = 1 << 20, 1001, 1002
+FULL = os.strerror(errno.EDQUOT)
+
+
+@pytest.fixture
+def root(tmp_path):
+    """An empty file system of 512 MiB, for one test to fill."""
+    if os.geteuid() or not shutil.which("mkfs.btrfs"):
+        pytest.skip("mounting an image needs root and btrfs-progs")
+    image, point = tmp_path / "image", tmp_path / "storage"
+    point.mkdir()
+    subprocess.run(["truncate", "--size=512M", image], check=True)
+    subprocess.run(["mkfs.btrfs", image], check=True, capture_output=True)
+    subprocess.run(["mount", "-o", "loop,noatime", image, point], check=True)
+    yield point
+    subprocess.run(["umount", point], check=True)
+    image.unlink()
+
+
+def storage(root, quota="40M", by_user=None):
+    volumes = Volumes(str(root), Quotas(str(root), quota, by_user or {}))
+    volumes.quotas.look()
+    return volumes
+
+
+class Job:
+    numbers = itertools.count(1)
+
+    def __init__(self, volumes, uid):
+        self.volumes, self.uid, self.name = volumes, uid, f"{next(self.numbers)}-20270101T000000"
+        self.directory = os.path.join(volumes.root, self.name)
+        assert self.ask("create", target="attempt-1") == ""
+
+    def ask(self, action, **fields):
+        return self.volumes.do(StorageRequest(action, self.name, self.uid, **fields)).error
+
+    def checkpoint(self, number):
+        assert self.ask("reserve", target=f"checkpoint-{number}") == ""
+        assert self.ask("snapshot", target=f"checkpoint-{number}", source=f"{self.name}/attempt-1") == ""
+
+    def write(self, name, mebibytes):
+        """Returns how many went in before the quota refused."""
+        with open(f"{self.directory}/{name}", "ab", buffering=0) as file:
+            for count in range(mebibytes):
+                try:
+                    file.write(b"y" * MIB)
+                except OSError as error:
+                    if error.errno != errno.EDQUOT:
+                        raise
+                    return count
+            os.fsync(file.fileno())
+        return mebibytes
+
+
+def shown(root, uid):
+    """The user's use and limit, by the `btrfs` command, which must have no doubts about them."""
+    command = ["btrfs", "qgroup", "show", "-r", "--raw", "--sync", root]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    (row,) = [line.split() for line in done.stdout.splitlines() if line.startswith(f"101/{uid} ")]
+    return None if done.stderr else (int(row[1]), row[3])
+
+
+def used(volumes, uid):
+    volumes.quotas.look(sync=True)
+    return wait_for(lambda: shown(volumes.root, uid), "the kernel to count")[0]
+
+
+@pytest.mark.parametrize("name", ["work/data", "output"])
+def test_endless_writing_stops_at_the_quota_and_another_user_goes_on(root, name):
+    volumes = storage(root, "30%")
+    careless, second, other = Job(volumes, ALICE), Job(volumes, ALICE), Job(volumes, BOB)
+    assert second.write("attempt-1/work/data", 50) == 50
+    assert 90 <= careless.write(f"attempt-1/{name}", 1000) <= 512 * 0.3 - 50
+    assert careless.ask("reserve", target="checkpoint-1") == FULL
+    other.checkpoint(1)
+    assert (other.write("attempt-1/work/data", 30), other.write("checkpoint-1/image", 30)) == (30, 30)
+    assert used(volumes, ALICE) == volumes.quotas.look().used_by(ALICE)
+
+
+def test_empty_files_count_and_a_copy_of_them_is_foreseen(root):
+    volumes = storage(root, "3M")
+    careless, other = Job(volumes, ALICE), Job(volumes, BOB)
+
+    def flood():
+        for count in range(200_000):
+            os.mknod(f"{careless.directory}/attempt-1/work/file-number-{count}")
+
+    with pytest.raises(OSError, match=FULL):
+        flood()
+    assert MIB // 2 < used(volumes, ALICE) < 4 * MIB
+    assert job_files.measure(f"{careless.directory}/attempt-1/work", 1 << 30) > used(volumes, ALICE)
+    assert other.write("attempt-1/work/data", 2) == 2
+
+
+def test_snapshots_count_only_for_what_has_changed(root):
+    volumes = storage(root)
+    job = Job(volumes, ALICE)
+    job.write("attempt-1/work/data", 15)
+    job.checkpoint(1)
+    assert job.ask("create", target="attempt-2", source=f"{job.name}/checkpoint-1") == ""
+    assert used(volumes, ALICE) // MIB == 15
+    for attempt in (1, 2):
+        os.unlink(f"{job.directory}/attempt-{attempt}/work/data")
+    assert 20 <= job.write("attempt-2/work/new", 100) <= 25
+
+
+def test_images_stop_short_of_the_quota_so_that_the_job_can_still_write(root):
+    volumes = storage(root, "100M")
+    jobs = [Job(volumes, ALICE), Job(volumes, ALICE)]
+    jobs[0].write("attempt-1/work/data", 30)
+    for job in jobs:
+        job.checkpoint(1)
+    assert 50 <= jobs[0].write("checkpoint-1/image", 40) + jobs[1].write("checkpoint-1/image", 1000) <= 60
+    assert jobs[0].write("attempt-1/work/result", 8) == 8
+    assert jobs[1].ask("remove", names=["checkpoint-1"]) == ""
+    assert jobs[1].ask("reserve", target="checkpoint-2", size=40 * MIB) == FULL
+    assert jobs[1].ask("reserve", target="checkpoint-2", size=5 * MIB) == ""
+
+
+def test_a_copy_s_fit_is_judged_by_figures_that_include_the_last_copy(root):
+    volumes = storage(root)
+    jobs = [Job(volumes, ALICE) for _ in range(3)]
+    for job in jobs:
+        assert job.ask("measure", size=10 * MIB) == ""
+        before = volumes.quotas.space.used_by(ALICE)
+        with open(f"{job.directory}/attempt-1/work/input", "wb") as file:
+            file.write(bytes(10 * MIB))
+    assert before // MIB == 20
+
+
+def test_images_never_fill_the_storage(root):
+    volumes = storage(root, "100%")
+    job, other = Job(volumes, ALICE), Job(volumes, BOB)
+    other.write("attempt-1/work/data", 200)
+    job.checkpoint(1)
+    assert 50 < job.write("checkpoint-1/image", 1000) < 312
+    assert other.write("attempt-1/work/data", 15) == 15
+
+
+def test_all_is_removed_far_past_the_quota_and_the_room_comes_back(root):
+    job = Job(storage(root), ALICE)
+    job.write("attempt-1/work/data", 20)
+    job.checkpoint(1)
+    job.write("checkpoint-1/image", 100)
+    job.write("attempt-1/output", 100)
+    job.volumes = volumes = storage(root, "5M")
+    assert job.ask("remove", names=["checkpoint-1", "attempt-1"]) == ""
+    assert os.listdir(root) == []
+    wait_for(lambda: volumes.quotas.look().used_by(ALICE) < MIB, "the room to come back")
+    assert Job(volumes, ALICE).write("attempt-1/work/data", 3) == 3
+    assert volumes.quotas.look().problem == ""
+
+
+def test_what_was_stored_without_quotas_is_counted_restored_and_removed(root):
+    job = Job(storage(root, "none"), ALICE)
+    job.write("attempt-1/work/data", 20)
+    os.mkdir(f"{job.directory}/checkpoint-1")
+    btrfs.snapshot(f"{job.directory}/attempt-1", f"{job.directory}/checkpoint-1/files")
+    job.write("checkpoint-1/image", 1)
+    os.unlink(f"{job.directory}/attempt-1/work/data")
+    job.write("attempt-1/work/new", 10)
+    assert subprocess.run(["btrfs", "qgroup", "show", root], capture_output=True, check=False).returncode
+
+    job.volumes = volumes = storage(root)
+    wait_for(lambda: volumes.quotas.look(sync=True).used_by(ALICE) // MIB == 30, "the kernel to count")
+    assert job.ask("create", target="attempt-2", source=f"{job.name}/checkpoint-1") == ""
+    assert os.path.getsize(f"{job.directory}/attempt-2/work/data") == 20 * MIB
+    assert used(volumes, ALICE) // MIB == 30
+    assert job.write("attempt-1/work/new", 100) <= 10
+    assert job.ask("remove", names=["checkpoint-1", "attempt-1", "attempt-2"]) == ""
+    assert os.listdir(root) == []
+
+
+def test_the_kernel_is_made_to_count_again_when_it_has_lost_count(root):
+    volumes = storage(root)
+    job = Job(volumes, ALICE)
+    job.write("attempt-1/work/data", 10)
+    snapshot = ["snapshot", "-i", f"101/{BOB}", f"{job.directory}/attempt-1", root / "by hand"]
+    Job(volumes, BOB)
+    subprocess.run(["btrfs", "subvolume", *snapshot], check=True, capture_output=True)
+    assert shown(root, ALICE) is None
+    assert used(volumes, BOB) // MIB == 10
+
+
+def test_a_changed_setting_applies_to_jobs_that_run(root):
+    job = Job(storage(root), ALICE)
+    Job(job.volumes, 0)
+    assert "no such user" in storage(root, "20M", {"root": "60M", "no one": "1G"}).quotas.space.problem
+    assert [shown(root, uid)[1] for uid in (ALICE, 0)] == [str(20 * MIB), str(60 * MIB)]
+    storage(root, "none")
+    assert job.write("attempt-1/work/data", 80) == 80
+
+
+@pytest.mark.parametrize("quota", ["0", "0%", "101%", "-1G", "lots", "", 30, [1]])
+def test_a_quota_that_makes_no_sense_is_refused(quota):
+    for settings in ({"quota": quota}, {"user_quotas": {"alice": quota}}):
+        with pytest.raises(NodemendError, match="is not a quota"):
+            build(Settings, settings)
