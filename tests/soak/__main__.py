@@ -57,9 +57,9 @@ def run_machine(root, seed, steps):
     violations, batches = [], itertools.count(seed * 1000)
     try:
         while machine.Machine.steps < steps:
-            machine.run(100, batch := next(batches))
+            machine.run(50, batch := next(batches))
     except Exception as error:
-        violations.append(f"machine.run(100, {batch}): {''.join(traceback.format_exception(error))}")
+        violations.append(f"machine.run(50, {batch}): {''.join(traceback.format_exception(error))}")
     return {"counts": {"steps": machine.Machine.steps, "restarts": machine.Machine.restarts}, "violations": violations}
 
 

@@ -161,11 +161,10 @@ class WatchedCluster(Cluster):
             self.troubled[host.name] = self.now
 
 
-def step(most=1000, **strategies):
+def step(most=1000, name_=None, **strategies):
     """A rule after which the server may be killed. One that is a story of many requests comes `most` times a run."""
 
     def declare(action):
-        @functools.wraps(action, assigned=("__name__",), updated=())
         def run(self, then, **drawn):
             Machine.steps += 1
             self.taken[action] += 1
@@ -176,9 +175,9 @@ def step(most=1000, **strategies):
             if then:
                 self.restart(away=then == "outage")
 
-        del run.__wrapped__
+        run.__name__ = name_ or action.__name__
         run = precondition(lambda self: self.taken[action] < most)(run) if most < 1000 else run
-        return rule(then=st.sampled_from([None] * 12 + ["restart"] * 3 + ["outage"]), **strategies)(run)
+        return rule(then=st.sampled_from([None] * 28 + ["restart"] * 3 + ["outage"]), **strategies)(run)
 
     return declare
 
@@ -414,10 +413,11 @@ class Machine(RuleBasedStateMachine):
         self.cluster.hosts[name].mishap = mishap
         self.cluster.hosts[name].talk()
 
-    @step(name=st.sampled_from([*NODES, "filer"]))
-    def talk(self, name):
-        self.cluster.hosts[name].talk()
-        self.cluster.on_talk()
+    def talk(self, first):
+        """One message, from the next host that has something to say."""
+        hosts = list(self.cluster.hosts.values())
+        if any(host.talk() for host in hosts[first:] + hosts[:first]):
+            self.cluster.on_talk()
 
     @step(seconds=st.sampled_from([0.5, 0.5, 1, 2]))
     def wait(self, seconds):
@@ -460,7 +460,12 @@ class Machine(RuleBasedStateMachine):
             shutil.rmtree(self.root)
 
 
-def run(examples, seed_value, steps=100):
+# Hypothesis draws its rules evenly. Most steps are single messages, so that a restart can fall between any two.
+for number in range(40):
+    setattr(Machine, f"talk_{number}", step(name_=f"talk_{number}")(functools.partial(Machine.talk, first=number % 4)))
+
+
+def run(examples, seed_value, steps=300):
     """Shrinking is left out: it takes many minutes, and the steps that are printed show the fault."""
     chosen = settings(
         max_examples=examples,

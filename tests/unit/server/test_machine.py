@@ -10,7 +10,7 @@ from ansible_collections.nodemend.hpc.files.server.store.store import Store
 from tests.in_process import ROUTES_BY_PATH
 from tests.unit.server import machine
 
-EXAMPLES, SEED = 60, 1
+EXAMPLES, SEED = 45, 1
 
 
 def test_a_restart_changes_nothing_and_the_promises_hold():
