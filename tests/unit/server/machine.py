@@ -161,7 +161,7 @@ class WatchedCluster(Cluster):
             self.troubled[host.name] = self.now
 
 
-def step(most=1000, name_=None, **strategies):
+def step(most=None, name_=None, **strategies):
     """A rule after which the server may be killed. One that is a story of many requests comes `most` times a run."""
 
     def declare(action):
@@ -176,8 +176,10 @@ def step(most=1000, name_=None, **strategies):
                 self.restart(away=then == "outage")
 
         run.__name__ = name_ or action.__name__
-        run = precondition(lambda self: self.taken[action] < most)(run) if most < 1000 else run
-        return rule(then=st.sampled_from([None] * 28 + ["restart"] * 3 + ["outage"]), **strategies)(run)
+        if most:
+            run = precondition(lambda self: self.taken[action] < most)(run)
+        then = [None, "restart"] if most else [None] * 28 + ["restart"] * 3 + ["outage"]
+        return rule(then=st.sampled_from(then), **strategies)(run)
 
     return declare
 
