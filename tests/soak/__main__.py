@@ -7,6 +7,7 @@ import math
 import os
 import random
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -20,6 +21,7 @@ from tests.lab.harness.hosts import Lab
 from tests.unit.server import machine
 
 from . import cycles, mishaps, random_faults
+from .careless import run as careless
 
 RUNS = Path(__file__).parents[2] / ".soak" / "runs.jsonl"
 
@@ -28,6 +30,8 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.soak", description=__doc__)
     parser.add_argument("--steps", type=int, default=1_000_000, metavar="N", help="of the server's state machine")
     parser.add_argument("--faults", type=int, default=1000, metavar="N", help="random faults under a stream of jobs")
+    parser.add_argument("--careless", type=int, default=3, metavar="N", help="runs of 2 minutes with a careless user")
+    parser.add_argument("--no-vm", action="store_true", help="leave out that user's memory and processes")
     parser.add_argument("--cycles", type=int, default=10_000, metavar="N", help="saves and restores of an MPI job")
     parser.add_argument("--rollbacks", type=int, default=1000, metavar="N", help="those of a job that changes files")
     parser.add_argument("--mishaps", type=int, default=200, metavar="N", help="faults in mid-save or mid-restore")
@@ -41,6 +45,10 @@ def main():
     clean = record(run_machine, args.seed, args.steps) if args.steps else True
     if args.faults:
         clean &= record(random_faults.run_apart, args.seed, args.faults)
+    for _ in range(args.careless):
+        clean &= record(careless.run_apart, args.seed, 120)
+    if args.careless and not args.no_vm:
+        clean &= record(run_in_vm, args.seed)
     if args.mishaps or args.cycles or args.rollbacks:
         cluster = Cluster(Lab()) if args.reuse_lab else provisioned_cluster()
         if args.mishaps:
@@ -63,6 +71,18 @@ def run_machine(root, seed, steps):
     return {"counts": {"steps": machine.Machine.steps, "restarts": machine.Machine.restarts}, "violations": violations}
 
 
+def run_in_vm(root, seed):
+    """Jobs that eat all memory or processes, which only the virtual machine's own kernel may meet."""
+    tests = ["tests/lab/test_job_limits_vm.py", "-k", "under_pressure or without_end"]
+    with open(root / "pytest.log", "w") as log:
+        # Under CI a skip fails.
+        environment, checkout = {**os.environ, "CI": "1"}, Path(__file__).parents[2]
+        done = subprocess.run(
+            [sys.executable, "-m", "pytest", *tests], cwd=checkout, env=environment, stdout=log, check=False
+        )
+    return {"counts": {"runs in the virtual machine": 1}, "violations": [f"{tests[0]} failed"] * bool(done.returncode)}
+
+
 def record(experiment, seed, *arguments):
     """Run an experiment, and keep its logs if it found anything."""
     root, began = Path(tempfile.mkdtemp(prefix="nodemend-soak-")), time.monotonic()
@@ -70,6 +90,8 @@ def record(experiment, seed, *arguments):
     RUNS.parent.mkdir(exist_ok=True)
     with open(RUNS, "a") as runs:
         print(json.dumps({"seed": seed, "seconds": round(time.monotonic() - began), **verdict}), file=runs)
+    for name, seconds in verdict.get("figures", {}).items():
+        print(f"{name}: {' and '.join(f'{each:.3f} s' for each in seconds)}")
     for failure, count in Counter(verdict.get("failures", ())).items():
         print(f"{count} x {failure}")
     if not verdict["violations"]:

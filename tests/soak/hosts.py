@@ -56,7 +56,7 @@ class Host:
         self.disk = cluster.root / "disks" / name
         self.disk.mkdir(parents=True)
         sh("mount", "-t", "tmpfs", "-o", f"size={disk_size},mode=755", "disk", self.disk)
-        self._command = [BIN / program, "run", "--config", cluster.root / f"{name}.yml"]
+        self.daemon_command = [BIN / program, "run", "--config", cluster.root / f"{name}.yml"]
         self._clock = cluster.root / f"{name}.clock"
         self.set_clock(0)
         self.lock = threading.RLock()
@@ -82,7 +82,7 @@ class Host:
         library = Path(importlib.util.find_spec("libfaketime").origin).parent / "vendor/libfaketime/src"
         wall_clock_only = ["FAKETIME_DONT_FAKE_MONOTONIC=1", "NO_FAKE_STAT=1", "FAKE_UTIME=0"]
         faked = [f"LD_PRELOAD={library}/libfaketime.so.1", f"FAKETIME_TIMESTAMP_FILE={self._clock}"]
-        return ["env", *faked, *wall_clock_only, "FAKETIME_CACHE_DURATION=1", *self._command]
+        return ["env", *faked, *wall_clock_only, "FAKETIME_CACHE_DURATION=1", *self.daemon_command]
 
     def signal(self, number):
         if daemon := self.daemon():

@@ -2,22 +2,17 @@
 
 import contextlib
 import json
-import os
 import random
-import subprocess
-import sys
 from collections import Counter
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from pathlib import Path
 
-from ansible_collections.nodemend.hpc.files.agent import cgroups
 from ansible_collections.nodemend.hpc.files.cli.server import newest
 
 from tests.waiting import wait_for
 
-from . import checker, faults, inspection
+from . import apart, checker, faults, inspection
 from .history import Fault, History, now
-from .hosts import Cluster, remove_cgroup, sh
+from .hosts import Cluster
 from .stream import Stream
 
 NODES = 4
@@ -124,32 +119,11 @@ class Run:
 
 
 def run_apart(root, seed, count):
-    """The counts and violations of a run. It has namespaces of its own, and whatever it starts ends with them."""
-    cgroup = f"/nodemend-soak-{os.getpid()}"
-    apart = [
-        "setpriv",
-        "--pdeathsig=KILL",
-        "unshare",
-        "--pid",
-        "--mount",
-        "--net",
-        "--ipc",
-        "--kill-child",
-        "--mount-proc",
-    ]
-    command = [sys.executable, "-m", __spec__.name, root, cgroup, seed, count]
-    root.chmod(0o755)
-    try:
-        subprocess.run([*apart, *map(str, command)], cwd=Path(__file__).parents[2], check=True)
-    finally:
-        remove_cgroup(Path(cgroups.locate(cgroup)))
-    return json.loads((root / "verdict.json").read_text())
+    """The counts and violations of a run."""
+    return apart.launch(__spec__.name, root, seed, count)
 
 
 def _run_inside(root, cgroup, seed, count):
-    assert os.getpid() == 1, "run it through `python -m tests.soak`"
-    sh("ip", "link", "set", "lo", "up")
-    sh("mount", "-t", "tmpfs", "shm", "/dev/shm")
     with Cluster(root, NODES, cgroup) as cluster:
         run = Run(cluster, seed)
         backup = run.storm(count)
@@ -158,8 +132,8 @@ def _run_inside(root, cgroup, seed, count):
     counts = Counter(f"{'server' if fault.host == 'server' else 'node'}: {fault.kind}" for fault in run.history.faults)
     starts = [mark.job for mark in run.history.ledger if mark.what == "start"]
     counts.update(faults=counts.total(), jobs=len(run.history.orders), restarts=len(starts) - len(set(starts)))
-    (root / "verdict.json").write_text(json.dumps({"counts": counts, "violations": violations}))
+    return {"counts": counts, "violations": violations}
 
 
 if __name__ == "__main__":
-    _run_inside(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))
+    apart.serve(_run_inside)
