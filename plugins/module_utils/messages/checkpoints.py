@@ -13,6 +13,7 @@ MIN_INTERVAL = 1.0
 DEFAULT_PORT = 7412
 SNAPSHOT = "files"
 UNTESTED = "its self-test has not ended"
+_BYTES = {"ge": 0, "lt": 2**50}
 
 
 @dataclass
@@ -67,9 +68,9 @@ class Image:
 
     path: str
     sha256: str
-    size: int
+    size: int = field(metadata=_BYTES)
     """Unpacked."""
-    stored: int
+    stored: int = field(metadata=_BYTES)
 
 
 @dataclass
@@ -121,9 +122,9 @@ class RoundProgress:
     done: Optional[Step] = None
     error: str = ""
     transient: bool = False
-    size: int = 0
+    size: int = field(default=0, metadata=_BYTES)
     """A guess until the dump is done."""
-    copied: int = 0
+    copied: int = field(default=0, metadata=_BYTES)
     pause: float = 0
     image: Optional[Image] = None
 
@@ -134,13 +135,13 @@ class Progress:
 
     done: Stage = "wait"
     at_limit: bool = False
-    exit_code: Optional[int] = None
+    exit_code: Optional[int] = field(default=None, metadata={"ge": 0, "le": 255})
     """Of the job's command, once it has ended."""
     setback: Optional[SetbackKind] = None
     round: Optional[RoundProgress] = None
     conflicts: list[str] = field(default_factory=list)
     """What the user has to be told of the delivery of the results."""
-    needs: int = 0
+    needs: int = field(default=0, metadata=_BYTES)
     """The bytes that the copy of the job's files will take."""
 
 

@@ -3,6 +3,7 @@
 import pytest
 from ansible_collections.nodemend.hpc.files.server.jobs.orders import BYTES_PER_TICK
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
+from pydantic import ValidationError
 
 from tests.in_process import ALICE, BOB, OPERATOR
 
@@ -139,3 +140,15 @@ def test_more_scratch_space_than_any_node_has_is_refused(cluster):
     cluster.submit(ALICE, scratch=100)
     with pytest.raises(Refused, match="needs 101 B of scratch space, and the largest that suit it have 100 B"):
         cluster.submit(ALICE, scratch=101)
+
+
+@pytest.mark.parametrize(
+    "progress",
+    [{"exit_code": 10**30}, {"round": {"name": "", "image": {"path": "", "sha256": "", "size": 10**30, "stored": 0}}}],
+)
+def test_a_figure_that_the_database_cannot_hold_is_refused_before_any_step_follows_from_it(cluster, progress):
+    checkpointed(cluster)
+    ((host, part),) = cluster.parts()
+    part.say(**progress)
+    with pytest.raises(ValidationError):
+        host.report()
