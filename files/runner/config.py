@@ -1,7 +1,5 @@
 """The runner's config file, and what it allows."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 from pathlib import Path

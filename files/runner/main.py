@@ -1,7 +1,5 @@
 """The `nodemend-runner` command."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import logging

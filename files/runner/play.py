@@ -1,7 +1,5 @@
 """Plays one playbook against one node through ansible-runner."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

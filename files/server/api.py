@@ -1,7 +1,5 @@
 """How a subject declares its routes, and what every request goes through."""
 
-from __future__ import annotations
-
 import json
 import logging
 from collections import Counter

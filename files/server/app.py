@@ -5,8 +5,6 @@ A record changes only through `update` of its table, which saves it and marks it
 changed, so the same code builds that picture after a restart.
 """
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The server's two times: a steady one for durations and deadlines, and dates for people."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The server's config file."""
 
-from __future__ import annotations
-
 import ssl
 from dataclasses import dataclass, field
 from typing import Any

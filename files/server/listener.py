@@ -4,8 +4,6 @@ After a restart every agent calls at once. Thousands of handshakes side by side 
 take is never given back.
 """
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import logging

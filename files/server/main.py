@@ -1,7 +1,5 @@
 """The `nodemend-server` command."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import sys

@@ -1,7 +1,5 @@
 """The OpenAPI description, made from the routes' own declarations so that it cannot drift from them."""
 
-from __future__ import annotations
-
 import ast
 import asyncio
 import functools

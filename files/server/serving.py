@@ -1,7 +1,5 @@
 """Runs the server."""
 
-from __future__ import annotations
-
 import asyncio
 import ctypes
 import gc

@@ -1,7 +1,5 @@
 """Long polls, and what ends them."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Hashable
 

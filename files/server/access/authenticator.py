@@ -1,7 +1,5 @@
 """Finds out whose request this is."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from aiohttp import web

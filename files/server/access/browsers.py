@@ -4,8 +4,6 @@ A cookie opens the pages and nothing else. To act, a browser must also send a ke
 which neither another site nor another port of the same host can read, though both can make it send the cookie.
 """
 
-from __future__ import annotations
-
 import hmac
 import re
 import secrets

@@ -1,7 +1,5 @@
 """The end of the server's certificate. Past it no agent can connect."""
 
-from __future__ import annotations
-
 import time
 from pathlib import Path
 

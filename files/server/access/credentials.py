@@ -1,7 +1,5 @@
 """Callers, the credentials of hosts, and the tickets of users for whom a login host vouches."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import hmac

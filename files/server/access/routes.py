@@ -1,7 +1,5 @@
 """The routes that give out tickets and tokens, and sign browsers in."""
 
-from __future__ import annotations
-
 import math
 import secrets
 from dataclasses import dataclass, field

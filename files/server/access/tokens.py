@@ -1,7 +1,5 @@
 """The records of users' tokens. A signed-in browser is one too, so it is listed and revoked like one."""
 
-from __future__ import annotations
-
 import sqlite3
 from dataclasses import dataclass
 from typing import Any

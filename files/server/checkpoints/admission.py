@@ -1,7 +1,5 @@
 """What a submission with checkpoints is checked for, and what it takes over from an earlier job."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from ....plugins.module_utils.errors import Refused

@@ -1,7 +1,5 @@
 """Removes from the job storage what no job needs any more. Results that have not come back are never among it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ....plugins.module_utils.errors import Refused

@@ -1,7 +1,5 @@
 """Gets the checkpointed jobs of our queue off nodes whose maintenance window is near. Under Slurm the agent does."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """What the agent on the file server is asked to do, and what it has answered."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import secrets

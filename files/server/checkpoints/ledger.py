@@ -1,7 +1,5 @@
 """What each job has in the job storage, and which of it is still wanted."""
 
-from __future__ import annotations
-
 import json
 import secrets
 import time

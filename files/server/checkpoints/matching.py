@@ -1,7 +1,5 @@
 """Which engine serves a job, and which nodes can start or restore it. Pure."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 

@@ -5,8 +5,6 @@ A node that has thawed by itself answers with an error from then on, so a checkp
 its image is one in which every node was still frozen after the snapshot.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 

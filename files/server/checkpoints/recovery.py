@@ -1,7 +1,5 @@
 """Which checkpoint a job goes on from, and as what job. Pure."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from ....plugins.module_utils.errors import Refused

@@ -1,7 +1,5 @@
 """Where an attempt of a checkpointed job may start, from which checkpoint, and what its end means for the next."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ....plugins.module_utils.messages.checkpoints import Instruction

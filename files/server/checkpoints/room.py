@@ -1,7 +1,5 @@
 """Lets a job's files be copied into the job storage only when they fit, and says when the storage is filling up."""
 
-from __future__ import annotations
-
 import errno
 import os
 from collections import Counter

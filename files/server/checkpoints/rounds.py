@@ -1,7 +1,5 @@
 """Takes the checkpoints of running attempts: decides when, and carries out what the protocol says."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

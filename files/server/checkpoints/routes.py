@@ -1,7 +1,5 @@
 """The routes for checkpoints and the job storage."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, field
 from typing import Any

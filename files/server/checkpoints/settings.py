@@ -1,7 +1,5 @@
 """The `checkpoints` section of the server's config."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ....plugins.module_utils.errors import NodemendError

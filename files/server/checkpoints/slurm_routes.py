@@ -1,7 +1,5 @@
 """The routes by which a checkpointed job runs where Slurm says."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import MutableMapping
 from dataclasses import dataclass

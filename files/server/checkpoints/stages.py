@@ -1,7 +1,5 @@
 """Leads the nodes of a checkpointed attempt through its stages, from its subvolume to the return of its results."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ....plugins.module_utils.messages.checkpoints import Finish, Stage

@@ -1,7 +1,5 @@
 """What users see of a checkpointed job, beyond what they see of any."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Finds out, through hosts other than the node that says so, whether Slurm runs a user's job on that node."""
 
-from __future__ import annotations
-
 import itertools
 import secrets
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """The event log's records."""
 
-from __future__ import annotations
-
 import logging
 from collections import Counter
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The routes for the event log and its notifications."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

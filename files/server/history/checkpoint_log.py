@@ -1,7 +1,5 @@
 """Each job's checkpoints over time, and the compute time that going on from them saved."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

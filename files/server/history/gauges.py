@@ -1,7 +1,5 @@
 """The five figures that are kept of all that a node's checks measure."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple

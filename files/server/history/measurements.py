@@ -1,7 +1,5 @@
 """What the checks measured: each node's latest windows."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass
 from typing import Any

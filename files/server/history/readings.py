@@ -1,7 +1,5 @@
 """Each node's gauges over time: ever coarser with age, and gone after 90 days."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass
 from typing import Literal, NamedTuple

@@ -1,7 +1,5 @@
 """Follows the nodes and jobs, and writes their history."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any

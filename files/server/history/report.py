@@ -1,7 +1,5 @@
 """How the cluster has fared over some days, and what came before its trouble."""
 
-from __future__ import annotations
-
 import math
 import sqlite3
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Forgets what is old, a little at a time, so that the database stays bounded."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass

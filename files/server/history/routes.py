@@ -1,7 +1,5 @@
 """The routes for the nodes' past: their measurements, and the report."""
 
-from __future__ import annotations
-
 import asyncio
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """What may foretell trouble on a node: its warnings, and readings that are high or unlike its own usual ones. Pure."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 

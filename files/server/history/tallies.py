@@ -1,7 +1,5 @@
 """Sums by day, so that a report costs the same however many jobs and readings lie behind it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 

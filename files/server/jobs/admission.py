@@ -1,7 +1,5 @@
 """Refuses at once a job that could never run, and works out what the others need."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import math

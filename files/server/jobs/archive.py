@@ -1,7 +1,5 @@
 """Jobs in the database."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import json

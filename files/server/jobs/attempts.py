@@ -1,7 +1,5 @@
 """An attempt's life on its nodes: offered, prepared everywhere, run, and over everywhere."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace

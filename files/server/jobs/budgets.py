@@ -1,7 +1,5 @@
 """Each user's part of the database, so that no user can fill it."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 
 from ....plugins.module_utils.errors import Refused

@@ -1,7 +1,5 @@
 """Whether the jobs that a job waits for have done what it asks."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import Literal, get_args
 

@@ -1,7 +1,5 @@
 """Gives out job ids, none of them twice."""
 
-from __future__ import annotations
-
 import os
 
 from ....plugins.module_utils import state_file

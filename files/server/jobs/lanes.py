@@ -1,7 +1,5 @@
 """Waiting jobs, kept so that a long queue costs the scheduler no more than a short one."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Hashable

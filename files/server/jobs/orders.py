@@ -1,7 +1,5 @@
 """What each node is told about attempts: its own, and those that it knows but the server does not count."""
 
-from __future__ import annotations
-
 import functools
 from collections import Counter
 from collections.abc import Collection

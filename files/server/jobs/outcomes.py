@@ -1,7 +1,5 @@
 """What follows the end of an attempt, and of a job."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """What jobs have printed, in the database."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

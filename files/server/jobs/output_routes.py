@@ -1,7 +1,5 @@
 """The routes for what jobs have printed."""
 
-from __future__ import annotations
-
 import asyncio
 import base64
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Keeps the scheduler's picture true to the records of nodes and jobs, and starts what it places."""
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """After a restore from a backup, any job in it may be running somewhere. None starts until the nodes have said."""
 
-from __future__ import annotations
-
 from ....plugins.module_utils.ranges import fold
 from ..checkpoints.ledger import Ledgers
 from ..clock import Clock

@@ -1,7 +1,5 @@
 """The routes for jobs."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any

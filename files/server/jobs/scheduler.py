@@ -5,8 +5,6 @@ A job that does not fit has nodes reserved for it, and later jobs use those only
 could start anyway.
 """
 
-from __future__ import annotations
-
 import heapq
 import itertools
 import math

@@ -1,7 +1,5 @@
 """Takes a job in, or refuses it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ....plugins.module_utils.errors import Refused

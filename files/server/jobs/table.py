@@ -1,7 +1,5 @@
 """All live jobs, and the one way to change their records. Ended ones are only in the archive."""
 
-from __future__ import annotations
-
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Collection
 from typing import Any

@@ -1,7 +1,5 @@
 """How much of the cluster each user has lately had."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What becomes of a job when an attempt has ended. Pure."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Jobs as users see them. A job's environment and script are never shown."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The routes over which agents ask for work and report."""
 
-from __future__ import annotations
-
 import asyncio
 import base64
 import binascii

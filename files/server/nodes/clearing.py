@@ -1,7 +1,5 @@
 """Passes on to a node that a held fault's cause is gone. The word is kept until the node has acted on it."""
 
-from __future__ import annotations
-
 import secrets
 
 from ..store.store import Store

@@ -1,7 +1,5 @@
 """Machines that come and go: they join with an invitation, and are forgotten once they have vanished."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

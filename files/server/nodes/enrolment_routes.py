@@ -1,7 +1,5 @@
 """The routes by which machines are invited, and join."""
 
-from __future__ import annotations
-
 import secrets
 from dataclasses import dataclass
 from typing import Any

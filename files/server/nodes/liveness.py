@@ -1,7 +1,5 @@
 """Decides when a node is silent."""
 
-from __future__ import annotations
-
 import itertools
 import math
 

@@ -1,7 +1,5 @@
 """Begins and ends maintenance windows by the clock, and says which reservations Slurm needs for them."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Notices a node that lacks hardware which its peers have. That may be meant, so it is told, and gates nothing."""
 
-from __future__ import annotations
-
 import re
 import statistics
 from collections.abc import Collection, Hashable

@@ -1,7 +1,5 @@
 """The routes for test jobs."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The special queue of test jobs. It holds one of each for every node, and taking one leaves it there."""
 
-from __future__ import annotations
-
 import dataclasses
 from dataclasses import dataclass, field, replace
 from typing import Any

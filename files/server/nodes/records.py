@@ -1,7 +1,5 @@
 """What the server knows of a host that runs an agent."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Iterator

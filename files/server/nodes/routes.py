@@ -1,7 +1,5 @@
 """The routes for nodes."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Decides when so many nodes are in trouble that automation must stand still."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from ....plugins.module_utils.ranges import fold

@@ -1,7 +1,5 @@
 """All nodes, and the one way to change their records."""
 
-from __future__ import annotations
-
 import json
 import secrets
 import sys

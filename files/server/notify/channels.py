@@ -1,7 +1,5 @@
 """Delivers one notice, by webhook or by mail."""
 
-from __future__ import annotations
-
 import asyncio
 import base64
 import email.utils

@@ -1,7 +1,5 @@
 """The mail that a job's owner asked for. An array gets one for its beginning and one for its end."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ....plugins.module_utils.messages.jobs import MailEvent

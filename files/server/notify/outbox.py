@@ -1,7 +1,5 @@
 """Notices wait in the database until they are delivered, so an outage or a restart loses none."""
 
-from __future__ import annotations
-
 import json
 import secrets
 from dataclasses import dataclass, field

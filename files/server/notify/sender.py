@@ -1,7 +1,5 @@
 """Empties the outbox."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable

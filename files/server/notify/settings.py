@@ -1,7 +1,5 @@
 """`nodemend_notify`: who is told, of what, and how."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 from typing import Annotated, Literal

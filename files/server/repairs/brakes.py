@@ -1,7 +1,5 @@
 """What stops repairs across the cluster: an operator's pause, and the breaker of each fault."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 from ....plugins.module_utils.ranges import fold

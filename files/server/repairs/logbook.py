@@ -1,7 +1,5 @@
 """Incidents and repairs, in memory and in the database."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """The decisions of remediation, as pure functions of the records, the node and the time."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal

@@ -3,8 +3,6 @@
 Nothing is queued: a repair is decided at the moment that the runner asks for one, from the node as it is then.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The routes for repairs: the runner's, and those that show and steer them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The archives that the server holds: room for them, their arrival, and their expiry."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import errno

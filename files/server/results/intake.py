@@ -1,7 +1,5 @@
 """One archive's file while it arrives."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import threading

@@ -1,7 +1,5 @@
 """The routes over which inputs reach nodes with no shared file system, and results come back."""
 
-from __future__ import annotations
-
 import re
 import sqlite3
 from collections.abc import AsyncIterator

@@ -1,7 +1,5 @@
 """Ties archives to the lives of jobs."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ....plugins.module_utils.errors import Refused

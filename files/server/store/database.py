@@ -1,7 +1,5 @@
 """Opens, migrates and backs up the SQLite database."""
 
-from __future__ import annotations
-
 import os
 import sqlite3
 import tempfile

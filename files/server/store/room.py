@@ -1,7 +1,5 @@
 """How much room the database's disk has."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

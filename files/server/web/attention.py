@@ -1,7 +1,5 @@
 """What needs a person now: all that automation has given up on, or may not touch."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The geometry of the pages' charts, in a box of 100 by 100 that the browser stretches. Pure."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterable

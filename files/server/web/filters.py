@@ -1,7 +1,5 @@
 """How the templates word and colour what they show."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Callable

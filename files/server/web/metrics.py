@@ -1,7 +1,5 @@
 """Metrics for Prometheus. They name no user and no job."""
 
-from __future__ import annotations
-
 import asyncio
 import resource
 from collections import Counter

@@ -1,7 +1,5 @@
 """The overview's map of a large cluster, as the little data from which the browser draws it."""
 
-from __future__ import annotations
-
 import itertools
 import json
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """How a page is declared, guarded and drawn."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import time

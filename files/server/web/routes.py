@@ -1,7 +1,5 @@
 """The web pages. They ask the API's own handlers, so a page shows nobody more than the API would."""
 
-from __future__ import annotations
-
 import base64
 import itertools
 import mimetypes

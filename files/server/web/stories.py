@@ -1,7 +1,5 @@
 """What happened to a node or a job, from its several records, as one list. Pure."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, get_args

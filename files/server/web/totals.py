@@ -1,7 +1,5 @@
 """The cluster in a few figures, for the overview and the metrics."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass
 
