@@ -13,6 +13,7 @@ from ..jobs.records import Job
 from ..nodes.table import Nodes
 from .file_server import FileServer
 from .ledger import Ledger, Ledgers
+from .rounds import movable
 
 _STAYS = "it stays on a node that it should leave: with no --checkpoint-signal, a move would lose its latest work"
 
@@ -36,7 +37,7 @@ class CheckpointViews:
         }
         if not ledger:
             return view
-        if job.record.current and job.wish.engine == "app" and not job.wish.signal:
+        if job.record.current and not movable(job):
             hosts = list(filter(None, map(self.nodes.hosts.get, job.record.nodes)))
             if (ledger.leave or any(node.faults for node in hosts)) and not any(node.record.silent for node in hosts):
                 view["reason"] = _STAYS

@@ -49,7 +49,7 @@ class Intake:
                 sync(self._path.parent)
             return self._received
 
-    def _catch_up(self) -> hashlib._Hash:
+    def _catch_up(self) -> "hashlib._Hash":
         if self._digest is None:
             with open(os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o600), "rb") as file:
                 self._digest, self._received = hashlib.file_digest(file, "sha256"), file.tell()
