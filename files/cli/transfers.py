@@ -44,10 +44,12 @@ def fetch_results(client: Client, job: str | int, destination: str) -> Fetched:
         if task["state"] in LIVE_STATES:
             live.append(str(task["job"]))
             continue
+        own = Delivery()
         for result in task["results"]:
-            delivery.add(_download(line, result, destination, sent))
+            own.add(_download(line, result, destination, sent))
+        delivery.add(own)
         missing += [f"job {task['job']} on {node}" for node in task["missing"]]
-        client.post(f"/v1/jobs/{task['job']}/results/release")
+        client.post(f"/v1/jobs/{task['job']}/results/release", {"conflicts": own.notes()})
     problems = [f"not yet ended: job {some(live)}"] if live else []
     if missing:
         problems.append(f"no results of {some(missing)}: they were discarded, expired after a fetch, or never arrived")

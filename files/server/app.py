@@ -194,7 +194,7 @@ class App:
             MetricRoutes(clock, events, archive, scheduler, outcomes, logbook, recorder, log, attention),
             PageRoutes(clock, events, nodes, scheduler, remediation, recorder, log, attention, *shown),
             ProbeRoutes(events, nodes, probes),
-            ResultRoutes(events, jobs, depot),
+            ResultRoutes(events, jobs, restoration, depot),
             SlurmRoutes(
                 nodes,
                 jobs,

@@ -88,6 +88,7 @@ def test_wait_fetches_the_results_of_a_failed_job_and_keeps_newer_files(cluster,
     )
     number = int(done.stdout)
     assert (done.returncode, f"notes.job-{number}" in done.stderr) == (3, True)
+    assert f"notes.job-{number}" in cluster.nodemend("job", number).stdout
     assert texts(work) == {"notes": "mine\n", f"notes.job-{number}": "job\n", f"{number}.out": "partial\n"}
 
 

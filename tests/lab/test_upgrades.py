@@ -57,10 +57,10 @@ def test_an_upgrade_backs_up_first_and_ends_no_job(lab, cluster, next_release):
     lab.sh(
         "head",
         """systemctl stop nodemend-server
-        cd /var/lib/nodemend/server
-        mkdir replaced && mv nodemend.db* replaced/
-        install -o nodemend-server -m 600 backup-*.db nodemend.db
-        systemctl start nodemend-server""",
+        cd /var/lib/nodemend/server && old=$(mktemp -d replaced-XXXX) &&
+            find . -maxdepth 1 -name 'nodemend.db*' -exec mv -t "$old" {} + &&
+            install -o nodemend-server -m 600 backup-*.db nodemend.db &&
+            systemctl start nodemend-server""",
     )
     known = [str(each["id"]) for each in cluster.query("jobs", "--all")]
     assert job in known

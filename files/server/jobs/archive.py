@@ -92,6 +92,10 @@ class Archive:
         )
         return Counter(dict(map(tuple, self.store.query(sql, (number,)))))
 
+    def note_conflicts(self, job: Job, conflicts: list[str]) -> None:
+        """Keep what the fetch of an ended job's results had to tell."""
+        self.save(Job(job.id, job.batch, dataclasses.replace(job.record, conflicts=conflicts)))
+
     def conflicts(self, job: Job, *, whole_array: bool) -> list[str]:
         """What the user has to know of the results of a job, or of all tasks of its array, each thing once."""
         found = dict.fromkeys(job.record.conflicts)

@@ -32,8 +32,8 @@ class Budgets:
             raise Refused(
                 413,
                 f"the server keeps {format_size(used)} for your jobs, and {format_size(size)} more would pass"
-                f" {format_size(self._budget)} (max_stored_per_user); let some end, or free their output with"
-                " `nodemend logs --discard`",
+                f" {format_size(self._budget)} (max_stored_per_user); let some end, free their output with"
+                " `nodemend logs --discard`, or ask an operator to raise it",
             )
 
     def output_objection(self, user: str, offset: int, size: int) -> str:

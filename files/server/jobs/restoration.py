@@ -1,5 +1,7 @@
 """After a restore from a backup, any job in it may be running somewhere. None starts until the nodes have said."""
 
+import re
+
 from ....plugins.module_utils.ranges import fold
 from ..checkpoints.ledger import Ledgers
 from ..clock import Clock
@@ -39,6 +41,14 @@ class Restoration:
     def doubts(self, job: Job) -> bool:
         """Whether a node that has not been heard may be running the job."""
         return self.under_way and job.id < self._first_new[""]
+
+    def may_have_lost(self, attempt: str, node: str) -> bool:
+        """Whether an attempt, named JOB.ATTEMPT, may be one that began after the backup and that nothing replaces."""
+        if not self._first_new or not (named := re.fullmatch(r"([0-9]{1,15})\.([0-9]{1,9})", attempt)):
+            return False
+        if job := self._jobs.live.get(number := int(named[1])):
+            return node in self._unheard and int(named[2]) > job.record.serial
+        return number < self._first_new[""] and not self._jobs.archive.owner(number)
 
     def reason(self) -> str:
         names = fold(sorted(self._unheard))[:200]

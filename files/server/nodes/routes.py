@@ -24,6 +24,8 @@ from .table import Nodes
 
 MAX_WINDOWS = 32
 
+SUPERVISORS_SPEAK_WITHIN = 5
+
 
 @dataclass
 class Listing(Message):
@@ -186,8 +188,12 @@ class NodeRoutes:
         if not all(node.session.id for node in self.nodes.named(body.nodes)):
             await self.clock.system.sleep(max(self.liveness.roll_call_left(), 0))
         chosen = self.nodes.named(body.nodes)
+        # Where only the agent is known to be away, the jobs' supervisors may yet speak up.
+        heard = {n: n.last_seen for n in chosen if n.state == "down" and not n.record.silent and self.jobs.on(n.name)}
+        if heard:
+            await self.clock.system.sleep(SUPERVISORS_SPEAK_WITHIN)
         for node in chosen:
-            if node.state != "down" and node.session.polling:
+            if (node.state != "down" and node.session.polling) or heard.get(node, node.last_seen) != node.last_seen:
                 raise Refused(409, f"{node.name} is still reporting, so its jobs are running; drain it, or cancel them")
             if node.state != "down":
                 raise Refused(409, f"{node.name} may yet report; fence it once `nodemend nodes` shows it as down")

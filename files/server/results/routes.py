@@ -4,15 +4,19 @@ import re
 import sqlite3
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from typing import Annotated
 
 from aiohttp import web
+from pydantic import Field
 
 from ....plugins.module_utils.errors import Refused
 from ....plugins.module_utils.messages import Message
 from ....plugins.module_utils.messages.jobs import JobState
+from ....plugins.module_utils.text import printable
 from ..api import Call, route
-from ..events.log import Events
+from ..events.log import OPERATORS, Events
 from ..jobs.records import Job
+from ..jobs.restoration import Restoration
 from ..jobs.routes import is_array, named_job
 from ..jobs.table import Jobs
 from .depot import Depot, NoRoom
@@ -77,12 +81,15 @@ class Release(Message):
     """With `discard`, the results are deleted now. Otherwise they have been fetched, and expire."""
 
     discard: bool = False
+    conflicts: list[Annotated[str, Field(max_length=1000)]] = field(default_factory=list, metadata={"max_length": 10})
+    """What the fetch had to tell. The job shows it from now on."""
 
 
 @dataclass
 class ResultRoutes:
     events: Events
     jobs: Jobs
+    restoration: Restoration
     depot: Depot
 
     @route("GET", "/v1/upload-limit", "user")
@@ -135,6 +142,8 @@ class ResultRoutes:
                 self.events.add("results_discarded", message, job=job.id, user=job.user)
         elif job.user == call.caller.name:
             self.depot.mark_fetched(job.id)
+            if body.conflicts:
+                self.jobs.archive.note_conflicts(job, list(map(printable, body.conflicts)))
 
     @route("GET", "/v1/agent/attempts/{attempt}/inputs", "compute")
     async def get_inputs(self, call: Call) -> web.FileResponse:
@@ -149,7 +158,12 @@ class ResultRoutes:
     @route("PUT", "/v1/agent/attempts/{attempt}/results/{sha256}", "compute")
     async def put_results(self, call: Call, query: Piece) -> Receipt:
         """Upload a piece of an attempt's results. While there is no room the answer is 503, and the node keeps them."""
-        job, node = self._held(call), call.caller.name
+        node = call.caller.name
+        if self.restoration.may_have_lost(name := call["attempt"], node):
+            message = f"the restored server does not know attempt {name}; its results wait in its scratch directory"
+            self.events.add("results_waiting", message, node=node, user=OPERATORS, key=f"unknown {name}")
+            raise Refused(503, message)
+        job = self._held(call)
         if (attempt := job.attempt).stage != "run":
             # Nothing has run, so there is nothing that should take the place of an earlier attempt's results.
             return Receipt(query.size)

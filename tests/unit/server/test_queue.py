@@ -152,3 +152,17 @@ def test_a_figure_that_the_database_cannot_hold_is_refused_before_any_step_follo
     part.say(**progress)
     with pytest.raises(ValidationError):
         host.report()
+
+
+@pytest.mark.parametrize("alive", [True, False])
+def test_a_node_without_its_agent_can_be_fenced_only_if_no_supervisor_speaks_up(cluster, alive):
+    cluster.submit()
+    cluster.flow()
+    cluster.hosts["n1"].stop_agent()
+    cluster.clock.while_asleep = lambda: cluster.wait(1)
+    if alive:
+        with pytest.raises(Refused, match="its jobs are running"):
+            post(cluster, "/v1/nodes/fence", nodes="n1")
+    else:
+        cluster.hosts["n1"].power_off()
+        assert post(cluster, "/v1/nodes/fence", nodes="n1") == {"changed": ["n1"]}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.nodemend.hpc.files.server.store import database
-from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
+from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError, Refused
 
 from tests.in_process import OPERATOR
 from tests.released import released
@@ -184,3 +184,13 @@ def test_an_empty_or_missing_database_is_no_new_cluster(cluster, content):
         cluster.server.start()
     with pytest.raises(NodemendError, match="cannot back up"):
         back_up(cluster)
+
+
+def test_the_results_of_a_job_that_the_backup_lacks_stay_on_its_node(cluster):
+    backup, number = back_up(cluster), cluster.submit()
+    restore(cluster, backup)
+    for _ in range(2):
+        with pytest.raises(Refused, match="wait in its scratch directory") as refusal:
+            cluster.server.call("n1", "PUT", "/v1/agent/attempts/{}/results/{}", f"{number}.1", "0" * 64, size=1)
+        assert refusal.value.status == 503
+    assert len(cluster.server.call(OPERATOR, "GET", "/v1/events", kind="results_waiting")) == 1
