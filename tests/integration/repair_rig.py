@@ -119,7 +119,7 @@ class RunnerDouble:
 
 @contextlib.contextmanager
 def webhook_double():
-    """A receiver on loopback, with `url`, `received`, and `refusals` still to make with the status `refusal`."""
+    """A receiver on loopback, with `url`, `received`, its `keys`, and `refusals` still to make with the status `refusal`."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -128,6 +128,7 @@ def webhook_double():
             status = server.refusal if server.refusals else 200 if body.keys() == {"text"} else 400
             server.refusals -= bool(server.refusals)
             server.received += [body] * (status == 200)
+            server.keys.add(self.headers["Idempotency-Key"])
             self.send_response(status)
             self.end_headers()
             self.wfile.write(b"" if status == 200 else f"no channel\nat {self.path}".encode())
@@ -137,7 +138,7 @@ def webhook_double():
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url, server.received, server.refusals = f"http://127.0.0.1:{server.server_port}/secret", [], 0
-        server.refusal = 503
+        server.refusal, server.keys = 503, set()
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield server

@@ -93,7 +93,7 @@ def test_a_lost_share_on_most_nodes_is_one_alert_and_no_repair(with_doubles):
         wait_for_status(cluster, "d7", "cooling down")
         nodes[7].report()
         assert {node["state"] for node in cluster.api.get("/v1/nodes")} == {"ready"}
-        assert (len(cluster.events(kind="repairs_paused")), len({body["id"] for body in hook.received})) == (1, 1)
+        assert (len(cluster.events(kind="repairs_paused")), len(hook.keys)) == (1, 1)
         assert repairs(cluster) == []
 
 

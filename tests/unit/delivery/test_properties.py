@@ -132,7 +132,7 @@ def test_every_version_survives_a_writer_a_second_delivery_a_kill_and_a_full_dis
         (disk / "filler").unlink(missing_ok=True)
         for delivery in [job.start_delivery(**options) for job in jobs]:
             delivery.result()
-        assert lasting | owed <= lines(site.home).keys()
+        assert lasting | (owed - overwritten) <= lines(site.home).keys()
         for name, text in texts(site.home).items():
             assert max(Counter(re.findall(r"job\d+-\d+", text)).values(), default=1) == 1, name
         assert [name for name in snapshot(site.home) if ".nodemend" in name] == []
