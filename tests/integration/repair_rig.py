@@ -119,7 +119,7 @@ class RunnerDouble:
 
 @contextlib.contextmanager
 def webhook_double():
-    """A receiver on loopback, with `url`, `received`, its `keys`, and `refusals` still to make with the status `refusal`."""
+    """A receiver with `url`, `received`, their `keys`, and `refusals` still to make with the status `refusal`."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
