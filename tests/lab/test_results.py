@@ -54,6 +54,7 @@ def test_a_job_that_is_lost_while_its_results_go_back_does_not_run_again(lab, cl
         wait_for(lambda: lab.ok(node, "ls -l /proc/$(pgrep -n -u alice)/fd | grep nodemend-lock"), "the delivery")
         lab.kill(node)
         job.open_gates("release")
+    cluster.wait_for_node(node, "down")
     cluster.nodemend("fence", node)
     seen = job.wait_for_end()
     lab.start(node)

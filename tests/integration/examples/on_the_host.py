@@ -106,7 +106,7 @@ def test_checkpoint(cluster):
 
 def test_node(cluster):
     cluster.api.post("/v1/nodes/drain", {"nodes": "n1", "reason": "so that the job starts on n2"})
-    job = cluster.submit("echo up; sleep 600", checkpoint={"signal": signal.SIGCONT, "signal_wait": 0})
+    job = cluster.submit("trap : USR1; echo up; sleep 600", checkpoint={"signal": signal.SIGUSR1, "signal_wait": 0})
     cluster.wait_for_output(job, "up")
     cluster.api.post("/v1/nodes/resume", {"nodes": "n1"})
     emptied, lifted = (result["nodes"][0] for result in play("node", user="alice"))
