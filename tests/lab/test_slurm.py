@@ -9,9 +9,9 @@ from tests.waiting import wait_for
 
 ASK = """\
 import json, sys
-from ansible_collections.nodemend.hpc.files.agent import config, main
+from ansible_collections.nodemend.hpc.files.agent import config, services
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
-server = config.read_config("/etc/nodemend/agent.yml", main.import_all(main.services)).client()
+server = config.read_config("/etc/nodemend/agent.yml", services.import_all()).client()
 try:
     print(server.post("/v1/agent/slurm-run", json.load(sys.stdin)))
 except Refused as refusal:

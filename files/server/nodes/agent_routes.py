@@ -115,7 +115,7 @@ class AgentRoutes:
         if body.leaving:
             node.session.leaving = True
             nodes.update(node, agent_away="its agent was stopped")
-        return {"accepted": True, "cut": cut}
+        return {"accepted": True, "cut": cut} if cut else {"accepted": True}
 
     @route("POST", "/v1/agent/alive", "compute")
     async def alive(self, call: Call, body: Alive) -> None:
