@@ -19,6 +19,7 @@ from .errors import NodemendError
 
 T = TypeVar("T")
 _UNIONS = (Union, getattr(types, "UnionType", Union))
+_ENCODER = json.JSONEncoder(default=vars, separators=(",", ":"), check_circular=False)
 _WORDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
 _LIMITS: dict[str, tuple[Any, str]] = {
     "ge": (operator.ge, "be at least"),
@@ -57,7 +58,7 @@ def check_limits(value: Any, where: str = "", limits: Mapping[str, Any] | None =
 
 def to_json(value: object) -> str:
     """JSON for plain data that may hold dataclasses."""
-    return json.dumps(value, default=vars, separators=(",", ":"))
+    return _ENCODER.encode(value)
 
 
 def suggest(word: object, known: Iterable[str]) -> str:

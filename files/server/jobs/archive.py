@@ -11,7 +11,7 @@ from typing import Any
 from ....plugins.module_utils.messages.jobs import JobSpec
 from ....plugins.module_utils.records import build, to_json
 from ....plugins.module_utils.text import printable
-from ..store.store import Store
+from ..store.store import Store, amended
 from .records import Attempt, Batch, Ending, Job, Record
 
 MAX_CONFLICTS = 10
@@ -32,7 +32,7 @@ class Archive:
     def add(self, batch: Batch, key: str | None) -> None:
         """Store a submission. Its bulky parts stand apart, so that listings need not read them."""
         spec = batch.spec
-        light = _compact(dataclasses.replace(spec, environment={}, script=None, array=[]), _BLANK_SPEC)
+        light = _compact(amended(spec, environment={}, script=None, array=[]), _BLANK_SPEC)
         bulky = [to_json(each) for each in (spec.environment, spec.script, spec.array)]
         self.store.execute(
             "INSERT INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

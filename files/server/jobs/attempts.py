@@ -49,7 +49,8 @@ class Attempts:
     def claim(self, node: Node, known: Collection[str]) -> None:
         """A poll that names an attempt shows that the node has it. For a plain job that is all it takes to start."""
         for job in self.jobs.on(node.name):
-            if _unanswered(job) and not job.spec.prepares_first and f"{job.id}.{job.record.serial}" in known:
+            offered = job.attempt.stage == "prepare" and not job.spec.prepares_first
+            if offered and f"{job.id}.{job.record.serial}" in known and _unanswered(job):
                 self.run(job)
 
     def run(self, job: Job) -> None:

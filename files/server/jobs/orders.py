@@ -3,14 +3,15 @@
 import functools
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ....plugins.module_utils.messages.jobs import JobSpec
-from ....plugins.module_utils.records import to_json
 from ...common.messages.agent import Assignment, AttemptOrder, AttemptStatus
 from ..checkpoints.resumption import Resumption
 from ..nodes.records import Node
 from ..nodes.table import Nodes
+from ..store.store import amended
+from .admission import text_size
 from .attempts import Attempts
 from .records import Batch, Job
 from .restoration import Restoration
@@ -110,9 +111,8 @@ def _parse(name: str) -> tuple[int, int]:
 @functools.lru_cache(16)
 def _task_spec(batch: Batch) -> tuple[JobSpec, int]:
     """What a node needs of a submission, and its size."""
-    spec = replace(batch.spec, array=[], dependencies=[])
-    texts = (spec.script or "", *spec.command, *spec.environment, *spec.environment.values())
-    return spec, sum(map(len, texts)) + len(spec.nodelist) + len(spec.exclude) + len(to_json(spec.labels))
+    spec = amended(batch.spec, array=[], dependencies=[])
+    return spec, text_size(spec)
 
 
 def _assignment(job: Job, node: str) -> Assignment:

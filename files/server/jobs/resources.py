@@ -63,6 +63,8 @@ class Host:
     """When its next maintenance window begins."""
     closes_for: str = ""
     shares: dict[int, Share] = field(default_factory=dict)
+    known_room: dict[tuple[int, ...], float] = field(default_factory=dict)
+    """What `room_at` has worked out. The scheduler clears it at each change."""
     _slots: set[int] = field(default_factory=set)
     _gpus: set[int] = field(default_factory=set)
     _memory: int = 0
@@ -104,13 +106,16 @@ class Host:
 
     def room_at(self, need: Need, now: float) -> float:
         """When there is room at the latest, by the time limits of the jobs here."""
-        gone: list[int] = []
-        for job, share in sorted(self.shares.items(), key=lambda item: item[1].ends):
-            if self.has_room(need, gone):
-                break
-            gone.append(job)
-            now = max(now, share.ends)
-        return now
+        if (key := (need.slots, need.gpus, need.memory, need.exclusive)) not in self.known_room:
+            gone: list[int] = []
+            latest = -math.inf
+            for job, share in sorted(self.shares.items(), key=lambda item: item[1].ends):
+                if self.has_room(need, gone):
+                    break
+                gone.append(job)
+                latest = share.ends
+            self.known_room[key] = latest
+        return max(now, self.known_room[key])
 
     def carve(self, need: Need, ends: float) -> Share:
         """The lowest free slots and GPUs."""

@@ -65,6 +65,7 @@ class Scheduler:
     def refresh(self, host: Host) -> None:
         """Take in a new host, or a change to one."""
         self.hosts[host.name] = host
+        host.known_room.clear()
         self._closing.pop(host.name, None)
         if host.usable and host.closes < math.inf:
             self._closing[host.name] = host.closes
@@ -240,7 +241,8 @@ class Scheduler:
         free = (
             host
             for host in (hosts if len(hosts) >= need.nodes else ())
-            if host.free_memory >= need.memory
+            if host.free_slots >= need.slots
+            and host.free_memory >= need.memory
             and (host.name not in reserved or ends <= reserved[host.name] < math.inf)
             and host.has_room(need)
         )

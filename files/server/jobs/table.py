@@ -48,8 +48,9 @@ class Jobs:
         record = job.record = amended(before, **changes)  # type: ignore[misc]
         self.archive.save(job)
         self.changed[job] = None
-        batch.phases[before.phase] -= 1
-        batch.phases[record.phase] += 1
+        if (was := before.phase) != record.phase:
+            batch.phases[was] -= 1
+            batch.phases[record.phase] += 1
         if record.current is not before.current:
             self._index(job, before.current)
         if _orders(record) != _orders(before):
@@ -118,6 +119,8 @@ class Jobs:
 
     def _index(self, job: Job, before: Attempt | None) -> None:
         attempt = job.record.current
+        if before and attempt and before.parts is attempt.parts:
+            return
         held, holding = set(before.holding if before else ()), set(attempt.holding if attempt else ())
         for name in held - holding:
             del self._by_node[name][job.id]

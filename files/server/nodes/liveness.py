@@ -30,7 +30,8 @@ class Liveness:
 
     def hear(self, node: Node, *, agent: bool = True) -> float:
         """Note a sign of life, from the agent or a supervisor, and return how long the node's poll may be held."""
-        beat, now, closely = self._heartbeat, self._now(), any(job.spec.checkpoint for job in self._jobs.on(node.name))
+        beat, now, jobs = self._heartbeat, self._now(), self._jobs
+        closely = jobs.checkpointed and any(job.spec.checkpoint for job in jobs.on(node.name))
         interval, grace = (beat.close_interval, beat.close_grace) if closely else (beat.interval, beat.grace)
         node.last_seen = self._clock.date()
         self._deadlines[node.name] = now + (interval + grace) * self._slowdown

@@ -27,7 +27,8 @@ class Room:
 
     @property
     def free(self) -> int:
-        return shutil.disk_usage(self._directory).free
+        disk = os.statvfs(self._directory)
+        return disk.f_bavail * disk.f_frsize
 
     @property
     def trouble(self) -> str:
