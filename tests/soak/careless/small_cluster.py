@@ -38,6 +38,14 @@ def mount_small(path, size):
     return path
 
 
+def open_way_to(path):
+    """Users run `nodemend` from the checkout, which may lie in a closed home. Here that home holds nothing else."""
+    if closed := [above for above in path.parents if not above.stat().st_mode & stat.S_IXOTH]:
+        sh("mount", "--mkdir", "--rbind", path, "/run/checkout")
+        mount_small(closed[-1], "1m")
+        sh("mount", "--mkdir", "--move", "/run/checkout", path)
+
+
 class SmallHost(Host):
     """One disk holds its state and its scratch directory, as by default. /tmp and /dev/shm are two more."""
 
@@ -59,6 +67,7 @@ class SmallCluster(Loopback):
     def __init__(self, root, cgroup):
         mount_small(Path("/run"), "1m")
         sh("mount", "--mkdir", "--bind", root, ROOT)
+        open_way_to(Path(__file__).parents[3])
         mount_small(Path("/var/tmp"), "1m")
         self.storage = ROOT / "storage"
         mount_btrfs(ROOT / "storage.img", "1G", self.storage)
