@@ -43,6 +43,7 @@ def test_tasks_on_two_clients_lose_no_version_and_no_line(server, version):
     for n in (0, 1):
         server.sh("vm", f"mkdir -p /export/{version} /nfs/{version}/{n}; {MOUNTS[version].format(n=n)}")
     assert len(set(server.sh("vm", f"stat -c %d /nfs/{version}/*").split())) == 2
+    assert not server.ok("vm", f"cd /nfs/{version}; flock 0/lock flock --nonblock 1/lock true")
     rounds = json.loads(server.sh("vm", f"python3 /opt/two_clients.py /nfs/{version} /export/{version}", timeout=900))
     tasks = [str(task) for task in range(8)]
     assert len(rounds) == 3
