@@ -21,8 +21,10 @@ ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ESTALE)
 UNLINKABLE = (errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS)
 """What a hard link gives that cannot be had."""
 _DIRECTORY = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+_WARILY = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _KINDS = (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK, stat.S_IFIFO)
 _FEW = 20
+_LOCK_TRIES = 20
 _EXCHANGE = 2
 
 
@@ -131,7 +133,7 @@ class Tree:
     def open(self, name: str, flags: int = os.O_RDONLY) -> Descriptor:
         """A file or a directory that exists. A pipe does not make it wait."""
         directory, last = self.at(name)
-        flags |= os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+        flags |= _WARILY
         try:
             return Descriptor(os.open(last, flags, dir_fd=directory))
         except PermissionError as error:
@@ -143,10 +145,10 @@ class Tree:
         finally:
             self.restore(name)
 
-    def create(self, name: str, mode: int = 0o600) -> Descriptor:
-        """A new file, which by default only its owner can read."""
+    def create(self, name: str) -> Descriptor:
+        """A new file, which only its owner can read."""
         directory, last = self.at(name, writing=True)
-        return Descriptor(os.open(last, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode, dir_fd=directory))
+        return Descriptor(os.open(last, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory))
 
     def version(self, name: str, status: os.stat_result, sizes: Collection[int] = ()) -> Version:
         """With the digest if it has one of these sizes: otherwise there is nothing that it could be the same as."""
@@ -222,18 +224,24 @@ class Tree:
                             os.unlink(names.LOCK, dir_fd=self.directory(name, writing=True))
 
     def _lock_file(self, path: str) -> Descriptor:
-        """It is empty, and NFS locks only what is open for writing, so everyone may write to it."""
-        while True:
+        """It is empty, and NFS locks only what is open for writing, so everyone may write to it.
+
+        It is not made with O_EXCL, for which NFSv3 sets the mode in a second step: until then nobody could open it.
+        """
+        for _ in range(_LOCK_TRIES):
+            directory, last = self.at(path, writing=True)
             try:
                 with without_umask():
-                    return self.create(path, 0o666)
-            except FileExistsError:
-                self.forget()
-                try:
-                    return self.open(path, os.O_RDWR)
-                except OSError as error:
-                    if error.errno not in (errno.ENOENT, errno.ESTALE):
-                        raise
+                    return Descriptor(os.open(last, os.O_RDWR | os.O_CREAT | _WARILY, 0o666, dir_fd=directory))
+            except OSError as error:
+                if error.errno not in (errno.EACCES, errno.ESTALE):
+                    raise
+                refusal = error
+            # A sticky directory may refuse O_CREAT for a file that another user has made.
+            self.forget()
+            with unless_absent():
+                return self.open(path, os.O_RDWR)
+        raise refusal
 
     def unlink(self, name: str) -> None:
         directory, last = self.at(name, writing=True)
