@@ -160,8 +160,8 @@ class CheckpointRoutes:
             raise Refused(409, f"{undrained[0]} is not drained, so its jobs could come straight back")
         found = {job: node for node in nodes for job in jobs.on(node.name)}
         for job, node in found.items():
-            if job.spec.checkpoint:
-                self.ledgers.update(job.id, leave=f"moving off {node.name}, which {call.caller.name} drained")
+            if job.spec.checkpoint and (drain := node.record.drain):
+                self.ledgers.update(job.id, leave=f"moving off {node.name}, which {drain.by} drained: {drain.reason}")
         moving = {job.id for job in found if movable(job)}
         return {"moving": sorted(moving), "staying": sorted({job.id for job in found} - moving)}
 
