@@ -83,6 +83,14 @@ def test_a_failed_restart_command_falls_back_on_the_checkpoint_before_over_a_res
     assert (cluster.job(number)["state"], restores(cluster, number)) == ("running", [True])
 
 
+def test_a_moved_job_says_why_its_node_was_drained(cluster):
+    number = checkpointed(cluster, checkpoint={"restart": "again", "signal": 10, "signal_wait": 0})
+    post(cluster, "/v1/nodes/drain", nodes="n1", reason="new fans")
+    post(cluster, "/v1/nodes/migrate", nodes="n1")
+    cluster.wait(1)
+    assert cluster.job(number)["history"][0]["reason"].endswith("drained: new fans")
+
+
 def test_a_checkpoint_at_the_limit_that_an_outage_spoils_is_taken_again(cluster):
     number = cluster.submit(checkpoint={"at_limit": True}, time_limit=60)
     cluster.flow()
