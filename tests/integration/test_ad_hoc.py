@@ -11,6 +11,7 @@ from ansible_collections.nodemend.hpc.plugins.module_utils import processes
 from tests.integration.loopback import BIN
 from tests.lab.harness.system import CHECKOUT
 from tests.modules import run_module
+from tests.power import assert_power_is_switched
 from tests.simulated_bmc import SimulatedBmc
 from tests.waiting import wait_for
 
@@ -78,15 +79,7 @@ def test_a_purge_above_the_agents_scratch_directory_spares_it(make_loopback, tmp
 
 def test_ipmi_power_switches_reads_back_and_keeps_the_password(tmp_path):
     with SimulatedBmc(tmp_path) as bmc:
-        steps = [("off", True), ("off", False), ("off", False), ("cycled", False)]
-        results = [run_module("ipmi_power", **bmc.login(), state=state, check_mode=check) for state, check in steps]
-    assert [(each["changed"], each["power"]) for each in results] == [
-        (True, "on"),
-        (True, "off"),
-        (False, "off"),
-        (True, "on"),
-    ]
-    assert bmc.password not in json.dumps(results)
+        assert_power_is_switched(bmc)
 
 
 def test_with_the_server_away_the_agent_removes_only_what_an_ended_attempt_left(make_loopback):

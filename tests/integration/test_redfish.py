@@ -1,13 +1,12 @@
 """The BMC's check and modules over Redfish, against the emulator of sushy-tools on loopback."""
 
-import json
-
 import pytest
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 from ansible_collections.nodemend.hpc.plugins.module_utils.ipmi.bmc import Bmc
 
 from tests.checking import check, host, look
 from tests.modules import run_module
+from tests.power import assert_power_is_switched
 from tests.redfish_bmc import SYSTEM, RedfishBmc
 
 CHASSIS = "/redfish/v1/Chassis/15693887-7984-9484-3272-842188918912"
@@ -63,15 +62,7 @@ def test_the_module_reads_the_emulators_sensors(bmc, orders):
 
 
 def test_the_power_is_switched_and_read_back(bmc):
-    steps = [("off", True), ("off", False), ("off", False), ("cycled", False)]
-    results = [run_module("ipmi_power", **bmc.login(), state=state, check_mode=dry) for state, dry in steps]
-    assert [(each["changed"], each["power"]) for each in results] == [
-        (True, "on"),
-        (True, "off"),
-        (False, "off"),
-        (True, "on"),
-    ]
-    assert bmc.password not in json.dumps(results)
+    assert_power_is_switched(bmc)
 
 
 def test_a_host_that_is_only_powering_off_is_not_fenced(bmc):
