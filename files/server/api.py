@@ -12,9 +12,9 @@ from aiohttp.typedefs import Handler
 from pydantic import TypeAdapter, ValidationError
 
 from ...plugins.module_utils.errors import NodemendError, Refused
-from ...plugins.module_utils.records import to_json
 from ..common.messages.agent import Duty
 from .access.credentials import Caller
+from .encoding import encode
 from .store.store import Store
 
 MAX_REQUEST = 16 << 20
@@ -141,7 +141,7 @@ async def _read_json(request: web.Request) -> object:
 
 
 def _json(status: int, data: object) -> web.Response:
-    return web.Response(status=status, body=to_json(data).encode(), content_type="application/json")
+    return web.Response(status=status, body=encode(data), content_type="application/json")
 
 
 @web.middleware

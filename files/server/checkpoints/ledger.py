@@ -196,7 +196,7 @@ class Ledgers:
             self.open.pop(ledger.job, None)
         row = (ledger.job, ledger.user, in_use, bool(ledger.paths), None if ledger.purged else ledger.expires)
         sql = "REPLACE INTO job_storage VALUES (?, ?, ?, ?, ?, ?)"
-        self._store.defer(("job_storage", ledger.job), lambda: self._store.execute(sql, (*row, to_json(ledger))))
+        self._store.defer("job_storage", ledger.job, lambda: self._store.execute(sql, (*row, to_json(ledger))))
         self.touch(ledger.job)
 
 

@@ -163,7 +163,7 @@ class Recorder:
         self.tallies.add("attempts", 1, signs)
         if ending.outcome == "lost" or (ending.outcome == "exited" and ending.exit_code):
             self.tallies.add("failed", 1, signs)
-        self._store.defer("tallies", self.tallies.flush)
+        self._store.defer("tallies", None, self.tallies.flush)
 
     def tick(self) -> None:
         if self._clock.now() >= self._next_flush:

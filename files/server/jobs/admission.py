@@ -1,6 +1,7 @@
 """Refuses at once a job that could never run, and works out what the others need."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Collection
@@ -16,12 +17,14 @@ from .resources import Host, Need
 
 MAX_STRING, MAX_STRINGS = 128 << 10, 6 << 20
 """What Linux passes to a program: in one argument or variable, and in all."""
+_shared_need = functools.lru_cache(32)(Need)
+"""Jobs that need the same get one object, which is quick to compare and knows its shape."""
 
 
 def text_size(spec: JobSpec) -> int:
     """About how many bytes a spec takes."""
     texts = (spec.script or "", spec.nodelist, spec.exclude, *spec.command, *spec.labels)
-    return sum(map(len, (*texts, *spec.environment, *spec.environment.values()))) + 40 * len(spec.dependencies)
+    return len("".join((*texts, *spec.environment, *spec.environment.values()))) + 40 * len(spec.dependencies)
 
 
 def vet(spec: JobSpec, caller: Caller, config: Config) -> None:
@@ -36,7 +39,7 @@ def vet(spec: JobSpec, caller: Caller, config: Config) -> None:
         *spec.environment,
         *spec.environment.values(),
     ]
-    if "\0" in "".join(texts) or any(not name or "=" in name for name in spec.environment):
+    if "\0" in "".join(texts) or "" in spec.environment or "=" in "".join(spec.environment):
         raise Refused(400, "a path, argument or variable holds a NUL, or a variable's name is empty or holds '='")
     if max(map(len, texts)) >= MAX_STRING or sum(map(len, texts)) > MAX_STRINGS:
         limits = f"{format_size(MAX_STRING)} each and {format_size(MAX_STRINGS)} in all"
@@ -81,7 +84,7 @@ def need_of(spec: JobSpec, config: Config) -> Need:
     """What the spec asks of each node."""
     queue = config.queues.get(spec.queue or "", Queue())
     lists = [frozenset(expand(pattern)) for pattern in (spec.nodelist, queue.nodes) if pattern]
-    return Need(
+    return _shared_need(
         nodes=spec.nodes,
         slots=spec.tasks_per_node * spec.cores_per_task,
         memory=spec.memory,

@@ -11,16 +11,17 @@ from typing import Any
 from ....plugins.module_utils.messages.jobs import JobSpec
 from ....plugins.module_utils.records import build, to_json
 from ....plugins.module_utils.text import printable
+from ..encoding import encode
 from ..store.store import Store, amended
 from .records import Attempt, Batch, Ending, Job, Record
 
 MAX_CONFLICTS = 10
 _BLANK_RECORD = vars(Record())
-_BLANK_SPEC = vars(JobSpec("/"))
+_BLANK_SPEC = vars(JobSpec("/")) | {"directory": None}
 
 
 def _compact(value: object, blank: dict[str, object]) -> str:
-    return to_json({key: item for key, item in vars(value).items() if item != blank[key] or key == "directory"})
+    return encode({key: item for key, item in vars(value).items() if item != blank[key]}).decode()
 
 
 @dataclasses.dataclass
@@ -30,28 +31,33 @@ class Archive:
     store: Store
 
     def add(self, batch: Batch, key: str | None) -> None:
-        """Store a submission. Its bulky parts stand apart, so that listings need not read them."""
+        """Store a submission and an array's tasks. The bulky parts stand apart, so that listings need not read them."""
         spec = batch.spec
         light = _compact(amended(spec, environment={}, script=None, array=[]), _BLANK_SPEC)
-        bulky = [to_json(each) for each in (spec.environment, spec.script, spec.array)]
+        bulky = [encode(each).decode() for each in (spec.environment, spec.script, spec.array)]
         self.store.execute(
             "INSERT INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (batch.id, batch.size, batch.user, batch.uid, key, batch.time, light, *bulky),
         )
-        self.store.execute(
-            "INSERT INTO jobs SELECT ?1 + key, ?1, ?2, 'pending', NULL, '{\"index\":' || coalesce(value, 'null') || ?3"
-            " FROM json_each(?4)",
-            (batch.id, batch.user, f',"time_limit":{to_json(spec.time_limit)}}}', to_json(spec.array or [None])),
-        )
+        if spec.array:
+            self.store.execute(
+                "INSERT INTO jobs SELECT ?1 + key, ?1, ?2, 'pending', NULL, '{\"index\":' || value || ?3"
+                " FROM json_each(?4)",
+                (batch.id, batch.user, f',"time_limit":{to_json(spec.time_limit)}}}', bulky[2]),
+            )
 
     def save(self, job: Job) -> None:
         """Store the job's record with the next commit."""
 
         def write() -> None:
-            row = (job.record.state, job.record.ended, _compact(job.record, _BLANK_RECORD), job.id)
-            self.store.execute("UPDATE jobs SET state = ?, ended = ?, record = ? WHERE id = ?", row)
+            record, batch = job.record, job.batch
+            self.store.execute(
+                "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
+                " ON CONFLICT (id) DO UPDATE SET state = ?4, ended = ?5, record = ?6",
+                (job.id, batch.id, batch.user, record.state, record.ended, _compact(record, _BLANK_RECORD)),
+            )
 
-        self.store.defer(job.id, write)
+        self.store.defer("jobs", job.id, write)
 
     def add_attempt(self, job: Job, attempt: Attempt, ending: Ending, ended: float) -> None:
         """Keep an attempt that has ended."""
@@ -71,8 +77,8 @@ class Archive:
         return row["id"] if row else None
 
     def owner(self, job: int) -> str | None:
-        row = self.store.one("SELECT user FROM jobs WHERE id = ?", (job,))
-        return row["user"] if row else None
+        row = self.store.one("SELECT user, id + size FROM submissions WHERE id <= ? ORDER BY id DESC LIMIT 1", (job,))
+        return row[0] if row and job < row[1] else None
 
     def state(self, job: int) -> str | None:
         row = self.store.one("SELECT state FROM jobs WHERE id = ?", (job,))

@@ -161,6 +161,8 @@ class Attempts:
         if not (attempt := job.record.current):
             return
         ending, silent = attempt.ending, self._silent(job)
+        if not ending and not silent:
+            return
         if ending and attempt.stage == "prepare":
             silent += [name for name in attempt.holding if attempt.parts[name].status is None]
         succeeded = ending is not None and (ending.outcome, ending.exit_code) == ("exited", 0)

@@ -12,7 +12,7 @@ JOB_BYTES = 600
 """For its row, an attempt and an event."""
 HEAD = 16 << 10
 """Of each attempt's output, this much is kept for longer than the rest."""
-_BYTES = f"length(spec) + length(environment) + length(script) + length(indexes) + {JOB_BYTES} * size"
+_BYTES = f"length(CAST(spec || environment || script || indexes AS BLOB)) + {JOB_BYTES} * size"
 
 
 class Budgets:

@@ -28,20 +28,18 @@ class Want:
     veto_kind: Hashable = None
     """Equal for jobs whose vetoes are."""
     rank: int = 0
+    order: Order = field(init=False)
+    kind: Hashable = field(init=False)
+    """Names its lane. Time limits within a factor of two count as alike."""
 
-    @property
-    def order(self) -> Order:
-        return -self.rank, -self.priority, self.job
+    def __post_init__(self) -> None:
+        self.order = -self.rank, -self.priority, self.job
+        self.kind = self.user, self.need.shape, self.veto_kind, math.frexp(min(self.time_limit, 1e99))[1]
 
     @property
     def reach(self) -> float:
         """How long before a maintenance window it must start. One with no time limit waits only in the last day."""
         return self.time_limit if self.time_limit < math.inf else DAY
-
-    @property
-    def kind(self) -> Hashable:
-        """Names its lane. Time limits within a factor of two count as alike."""
-        return self.user, self.need.shape, self.veto_kind, math.frexp(min(self.time_limit, 1e99))[1]
 
 
 @dataclass(slots=True)

@@ -37,8 +37,8 @@ class Outcomes:
             self.jobs.archive.add_attempt(job, attempt, ending, ended)
             self.recorder.count_attempt(attempt, ending)
         self.staging.drop_replaced_results(job)
-        enough = job.spec.nodes + verdict.MAX_REFUSALS if ending.outcome == "refused" else 0
-        suitable = admission.count_suitable(job.batch.need, self.scheduler.hosts.values(), enough)
+        hosts, enough = self.scheduler.hosts.values(), job.spec.nodes + verdict.MAX_REFUSALS
+        suitable = admission.count_suitable(job.batch.need, hosts, enough) if ending.outcome == "refused" else 0
         decided = verdict.judge(job.spec, ending, record.setbacks, suitable)
         if job.spec.checkpoint:
             decided = self.resumption.end_attempt(job, ending, decided)

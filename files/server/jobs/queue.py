@@ -33,7 +33,7 @@ class Queue:
     attempts: Attempts
     resumption: Resumption
     rounds: Rounds
-    _holding: dict[Job, list[str]] = field(default_factory=dict)
+    _holding: dict[Job, set[str]] = field(default_factory=dict)
     _slots: dict[Job, int] = field(default_factory=dict)
     _pass_due: bool = False
     _next_pass: float = 0
@@ -71,15 +71,10 @@ class Queue:
         elif self._held(job):
             self.scheduler.remove(job.id)
         else:
-            want = Want(job.id, job.user, job.batch.need, job.spec.priority, record.time_limit or math.inf)
-            want.rank = job.spec.rank
-            if (wish := job.spec.checkpoint) or record.avoided:
-                fresh = wish and not record.serial and not wish.from_job
-                want.veto, want.veto_kind = (
-                    functools.partial(self._veto, job),
-                    wish.engine if wish and fresh else job.id,
-                )
-            self.scheduler.add(want)
+            spec, wish, limit = job.spec, job.spec.checkpoint, record.time_limit or math.inf
+            veto = functools.partial(self._veto, job) if wish or record.avoided else None
+            alike = wish.engine if wish and not record.serial and not wish.from_job else veto and job.id
+            self.scheduler.add(Want(job.id, job.user, job.batch.need, spec.priority, limit, veto, alike, spec.rank))
 
     def reason(self, job: Job) -> str:
         """Why a job waits, or how it ended."""
@@ -108,7 +103,7 @@ class Queue:
                 self.clock.system.later(pause + 0.002, self.jobs.archive.store.plan_commit)
             for placement in placements:
                 job = self.jobs.live[placement.job]
-                self._holding[job] = list(placement.shares)
+                self._holding[job] = set(placement.shares)
                 self.attempts.begin(job, placement.shares)
 
     def tick(self) -> None:
@@ -139,12 +134,12 @@ class Queue:
     def _follow_shares(self, job: Job) -> None:
         attempt = job.record.current
         holding = attempt.holding if attempt else []
-        for name in set(self._holding.pop(job, ())).difference(holding):
+        for name in self._holding.pop(job, set()).difference(holding):
             self.scheduler.release(name, job.id)
         slots = sum(len(attempt.parts[name].slots) for name in holding) if attempt and not job.spec.slurm_job else 0
         self.usage.hold(job.user, slots - self._slots.pop(job, 0))
         if attempt:
-            self._holding[job], self._slots[job] = holding, slots
+            self._holding[job], self._slots[job] = set(holding), slots
             ends = (attempt.began or attempt.assigned) + (job.record.time_limit or math.inf)
             for name in holding:
                 part = attempt.parts[name]

@@ -40,7 +40,8 @@ class Jobs:
         blank = Record(time_limit=batch.spec.time_limit)
         for number, index in enumerate(batch.spec.array or [None], batch.id):
             self._enter(Job(number, batch, amended(blank, index=index)))
-        return batch.jobs[batch.id]
+        self.archive.save(first := batch.jobs[batch.id])
+        return first
 
     def update(self, job: Job, **changes: Any) -> None:
         """Change and save a live job's record, and wake those who wait for it."""
@@ -48,12 +49,12 @@ class Jobs:
         record = job.record = amended(before, **changes)  # type: ignore[misc]
         self.archive.save(job)
         self.changed[job] = None
-        if (was := before.phase) != record.phase:
+        if (was := before.phase) != (phase := record.phase):
             batch.phases[was] -= 1
-            batch.phases[record.phase] += 1
-        if record.current is not before.current:
+            batch.phases[phase] += 1
+        if (record.current and record.current.parts) is not (before.current and before.current.parts):
             self._index(job, before.current)
-        if _orders(record) != _orders(before):
+        if record.current and _orders(record) != _orders(before):
             self.wake_nodes(job)
         if record.state != before.state:
             self.waiters.wake(job.id)
@@ -119,8 +120,6 @@ class Jobs:
 
     def _index(self, job: Job, before: Attempt | None) -> None:
         attempt = job.record.current
-        if before and attempt and before.parts is attempt.parts:
-            return
         held, holding = set(before.holding if before else ()), set(attempt.holding if attempt else ())
         for name in held - holding:
             del self._by_node[name][job.id]

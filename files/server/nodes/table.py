@@ -138,7 +138,7 @@ class Nodes:
             else:
                 self._store.execute("REPLACE INTO nodes VALUES (?, ?)", (node.name, to_json(node.record)))
 
-        self._store.defer(("node", node.name), write)
+        self._store.defer("nodes", node.name, write)
         self.touch(node)
 
 

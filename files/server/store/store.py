@@ -20,8 +20,8 @@ T = TypeVar("T")
 def amended(record: T, **changes: object) -> T:
     """A frozen record with some fields changed. It is `dataclasses.replace` at a tenth of the cost."""
     new = object.__new__(type(record))
-    new.__dict__.update(record.__dict__, **changes)
-    assert len(new.__dict__) == len(record.__dict__), f"{type(record).__name__} lacks one of {changes.keys()}"
+    assert changes.keys() <= record.__dict__.keys(), f"{type(record).__name__} lacks one of {changes.keys()}"
+    object.__setattr__(new, "__dict__", record.__dict__ | changes)
     return new
 
 
@@ -38,7 +38,7 @@ class Store:
         self._db, self.room, self._call_later = db, room, later
         self.before_commit: Callable[[], None] = lambda: None
         """Takes the steps that follow from this turn's changes."""
-        self._deferred: dict[Hashable, Callable[[], object]] = {}
+        self._deferred: dict[str, dict[Hashable, Callable[[], object]]] = {}
         self._waiters: list[asyncio.Future[None]] = []
         self._commit_due = False
         self._data_version = self._read_data_version()
@@ -51,14 +51,14 @@ class Store:
         """Write many rows."""
         self._write(self._db.executemany, sql, rows)
 
-    def defer(self, key: Hashable, write: Callable[[], object]) -> None:
-        """Call `write` once before the next commit or query, however often the thing named `key` changes till then."""
-        self._deferred[key] = write
+    def defer(self, table: str, key: Hashable, write: Callable[[], object]) -> None:
+        """Call `write` once before the next commit or query of the table, however often row `key` changes till then."""
+        self._deferred.setdefault(table, {})[key] = write
         self.plan_commit()
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[sqlite3.Row]:
         """Read."""
-        self._flush()
+        self._flush([table for table in self._deferred if table in sql])
         return self._db.execute(sql, parameters).fetchall()
 
     def one(self, sql: str, parameters: Sequence[object] = ()) -> sqlite3.Row | None:
@@ -86,7 +86,7 @@ class Store:
             self._call_later(0.5, self._commit_or_stop)
         elif self._commit_due:
             self.before_commit()
-            self._flush()
+            self._flush(list(self._deferred))
             self._db.commit()
             self._commit_due = False
             waiters, self._waiters = self._waiters, []
@@ -117,14 +117,13 @@ class Store:
         except sqlite3.OperationalError as error:
             fail_stop(error)
 
-    def _flush(self) -> None:
-        while self._deferred:
-            writes, self._deferred = self._deferred, {}
-            try:
-                for write in writes.values():
+    def _flush(self, tables: list[str]) -> None:
+        try:
+            for table in tables:
+                for write in self._deferred.pop(table).values():
                     write()
-            except Exception as error:
-                fail_stop(error)
+        except Exception as error:
+            fail_stop(error)
 
     def _commit_or_stop(self) -> None:
         try:
@@ -151,12 +150,12 @@ class Saved(MutableMapping[str, T]):
         if key not in self._values or self._values[key] != value:
             self._values[key], row = value, (self._subject, key)
             sql = "REPLACE INTO saved VALUES (?, ?, ?)"
-            self._store.defer(row, lambda: self._store.execute(sql, (*row, to_json(value))))
+            self._store.defer("saved", row, lambda: self._store.execute(sql, (*row, to_json(value))))
 
     def __delitem__(self, key: str) -> None:
         del self._values[key]
-        row = self._subject, key
-        self._store.defer(row, lambda: self._store.execute("DELETE FROM saved WHERE subject = ? AND key = ?", row))
+        row, sql = (self._subject, key), "DELETE FROM saved WHERE subject = ? AND key = ?"
+        self._store.defer("saved", row, lambda: self._store.execute(sql, row))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
