@@ -28,7 +28,8 @@ from .supervisor.output import first_kept
 
 log = logging.getLogger(__name__)
 HEARTBEAT_SECONDS = 2.5
-STARTED = "started.json"
+BOOT = "boot"
+"""A link in each attempt's directory, to the id of the boot in which it began."""
 
 
 @dataclass(eq=False)
@@ -208,7 +209,7 @@ class Attempts:
             return
         try:
             os.makedirs(attempt.directory, mode=0o700)
-            state_file.save(os.path.join(attempt.directory, STARTED), Moment.ago())
+            os.symlink(processes.boot_id(), os.path.join(attempt.directory, BOOT))
             with socket.socket(socket.AF_UNIX) as listener:
                 at_path(listener.bind, os.path.join(attempt.directory, SOCKET))
                 listener.listen()
@@ -259,8 +260,7 @@ class Attempts:
         mine = [left for left in leftovers.observe(self._places) if left.attempt == attempt.name]
         while leftovers.apply(mine).survivors:
             time.sleep(5)
-        started = state_file.load(Moment, os.path.join(attempt.directory, STARTED))
-        if started and started.boot_id != processes.boot_id():
+        if os.path.islink(boot := os.path.join(attempt.directory, BOOT)) and os.readlink(boot) != processes.boot_id():
             self._end(attempt, "lost", "the node rebooted", ago=since_boot())
         elif os.path.exists(os.path.join(attempt.directory, OUTPUT)):
             self._end(attempt, "lost", "its supervisor died, or the node rebooted")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import os
 import signal
 import time
@@ -91,6 +92,7 @@ def read(pid: int) -> Process | None:
     )
 
 
+@functools.cache
 def boot_id() -> str:
     """Differs after every boot, as PIDs and start times need not."""
     with open("/proc/sys/kernel/random/boot_id", encoding="ascii") as file:

@@ -93,6 +93,9 @@ def reboot(server):
         processes.send(process, signal.SIGKILL)
     for path in server.state_dir.glob("attempts/*/*.json"):
         path.write_text(path.read_text().replace(processes.boot_id(), "an earlier boot"))
+    for attempt in server.state_dir.glob("attempts/*"):
+        (attempt / "boot").unlink()
+        (attempt / "boot").symlink_to("an earlier boot")
 
 
 @pytest.mark.parametrize("restart", [False, True])

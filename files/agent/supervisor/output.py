@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 
 from ....plugins.module_utils.checks.kinds.disk import LOW
@@ -39,7 +40,7 @@ class Output:
         self._file: int | None = None
         self._pipes: set[int] = set()
         self._backlog = b""
-        self._paused = self._has_holes = False
+        self._paused = False
         self.offered = self.size = 0
         """The bytes that it has taken in, and those of them that are in the file."""
         loop.on_tick.append(self.flush)
@@ -52,10 +53,6 @@ class Output:
     def open(self) -> None:
         """Create the file, which tells a later agent that the job may have started."""
         self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        # Where the space cannot be given back, a job that waited for room would wait for ever.
-        with contextlib.suppress(OSError):
-            kernel.punch_hole(self._file, 1)
-            self._has_holes = True
 
     def pipe(self, uid: int) -> int:
         """A descriptor for the job; close it once the job has it. The user owns it, for `> /dev/stdout`."""
@@ -92,6 +89,14 @@ class Output:
         for reader in list(self._pipes):
             self._read(reader)
             self._close(reader)
+
+    @functools.cached_property
+    def _has_holes(self) -> bool:
+        """Where the space cannot be given back, a job that waited for room would wait for ever."""
+        with contextlib.suppress(OSError), open(f"{self._path}.trial", "wb") as trial:
+            kernel.punch_hole(trial.fileno(), 1)
+            return True
+        return False
 
     def _may_grow(self, file: int) -> bool:
         if self.size < ALWAYS_KEPT or not self._has_holes:
