@@ -142,7 +142,7 @@ class App:
         # What begins and ends attempts.
         rounds = Rounds(config.checkpoints, clock, events, nodes, attempts, ledgers, files, log, mail)
         self.stages = Stages(clock, events, nodes, storm, jobs, attempts, ledgers, files, resumption, room, rounds, log)
-        self.departures = Departures(clock, nodes, jobs, ledgers, rounds)
+        self.departures = Departures(clock, maintenance, jobs, ledgers, rounds)
         dependencies = Dependencies(jobs)
         self.queue = queue = Queue(
             clock, jobs, scheduler, usage, dependencies, restoration, outcomes, attempts, resumption, rounds
@@ -162,7 +162,7 @@ class App:
         views, witnesses = CheckpointViews(clock, nodes, ledgers, files), Witnesses(clock, nodes)
         shown = (
             NodeRoutes(clock, events, nodes, liveness, clearing, self.peers, jobs, scheduler, attempts),
-            JobRoutes(events, jobs, submissions, attempts, JobViews(archive, queue, views)),
+            JobRoutes(events, jobs, submissions, attempts, self.departures, JobViews(archive, queue, views)),
             OutputRoutes(clock, events, jobs, outputs),
             RepairRoutes(clock, events, nodes, logbook, brakes, remediation),
             HistoryRoutes(config.state_dir, store, clock, nodes, self.measurements, recorder),

@@ -10,6 +10,7 @@ from ....plugins.module_utils.messages import NAME, Message
 from ....plugins.module_utils.messages.jobs import LIVE_STATES, JobState, Submission
 from ....plugins.module_utils.units import format_duration
 from ..api import Call, route
+from ..checkpoints.departures import Departures
 from ..events.log import Events
 from .attempts import Attempts
 from .records import Job
@@ -72,6 +73,7 @@ class JobRoutes:
     jobs: Jobs
     submissions: Submissions
     attempts: Attempts
+    departures: Departures
     views: JobViews
 
     @route("POST", "/v1/jobs", "user")
@@ -135,6 +137,7 @@ class JobRoutes:
         job = named_job(self.jobs, call)
         if job.id not in (self.jobs.batches if is_array(call, job) else self.jobs.live):
             raise Refused(409, f"job {job.id} has ended")
+        self.departures.vet_limit(self._ids(call), body.seconds)
         async for each in self._live(call):
             self.jobs.update(each, time_limit=body.seconds)
         message = (
@@ -142,15 +145,16 @@ class JobRoutes:
         )
         self.events.add("job_extended", message, job=job.id, user=job.user)
 
+    def _ids(self, call: Call) -> range:
+        job = named_job(self.jobs, call)
+        return range(job.id, job.id + (job.batch.size if is_array(call, job) else 1))
+
     async def _live(self, call: Call) -> AsyncIterator[Job]:
         """The job or all tasks of the array, as far as they have not ended. Other requests get their turn between.
 
         The last come first, so that no task starts in the place of one that was just cancelled.
         """
-        job = named_job(self.jobs, call)
-        for count, number in enumerate(
-            reversed(range(job.id, job.id + (job.batch.size if is_array(call, job) else 1))), 1
-        ):
+        for count, number in enumerate(reversed(self._ids(call)), 1):
             if number in self.jobs.live:
                 yield self.jobs.live[number]
             if not count % SLICE:

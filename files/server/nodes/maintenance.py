@@ -22,7 +22,8 @@ SHORTEST_LOOK = 10
 class Maintenance:
     clock: Clock
     nodes: Nodes
-    _windows: dict[Node, list[Window]] = field(default_factory=dict)
+    windows: dict[Node, list[Window]] = field(default_factory=dict)
+    """Those that have not ended, the earliest first, of the nodes that have any."""
     _members: dict[Window, dict[Node, str]] = field(default_factory=dict)
     """The nodes of each window, with their names in Slurm if it needs a reservation there."""
     _reservations: dict[Window, Reservation] = field(default_factory=dict)
@@ -35,10 +36,10 @@ class Maintenance:
             current = max((each for each in node.windows if each.start <= date < each.end), key=_end, default=None)
             self.nodes.update(node, maintenance=current, windows=[x for x in node.record.windows if date < x.end])
         windows = [each for each in node.windows if date < each.end] if node.compute else []
-        for window in set(self._windows.pop(node, ())).difference(windows):
+        for window in set(self.windows.pop(node, ())).difference(windows):
             self._set_member(window, node, None)
         if windows:
-            self._windows[node] = windows
+            self.windows[node] = windows
         for window in windows:
             ours = node.under_slurm and window in node.record.windows
             self._set_member(window, node, _name_in_slurm(node) if ours else "")
@@ -49,7 +50,7 @@ class Maintenance:
         phases = round(date - self.clock.now()), {x: (x.start <= date) + (x.end <= date) for x in self._members}
         if phases != self._phases:
             self._phases = phases
-            for node in self._windows:
+            for node in self.windows:
                 self.nodes.touch(node)
 
     def announce(self) -> None:
@@ -61,7 +62,7 @@ class Maintenance:
 
     def notice(self, node: Node) -> dict[str, Any]:
         """What an agent under Slurm is told."""
-        windows = [each for each in self._windows.get(node, ()) if self._members[each][node]]
+        windows = [each for each in self.windows.get(node, ()) if self._members[each][node]]
         look_every = max(SHORTEST_LOOK, len(self.nodes.hosts) // LOOKS_PER_SECOND)
         return {"reservations": list(map(self._reservation, windows)), "look_every": look_every}
 

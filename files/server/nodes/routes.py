@@ -152,13 +152,13 @@ class NodeRoutes:
         for node in changed:
             self.events.add("window", f"{call.caller.name} planned {window}", node=node.name)
             self.nodes.update(node, windows=[*node.record.windows, window])
-        jobs = {job for node in chosen for job in self.jobs.on(node.name)}
+        jobs = {job for node in chosen for job in self.jobs.on(node.name) if not movable(job)}
         return {
             "changed": [node.name for node in changed],
             "nodes": fold(node.name for node in chosen),
             "start": window.start,
             "end": window.end,
-            "staying": sorted(job.id for job in jobs if runs_into(job, window, self.clock) and not movable(job)),
+            "staying": sorted(job.id for job in jobs if runs_into(job, window, self.clock, job.record.time_limit)),
         }
 
     @route("POST", "/v1/nodes/resume", "operator")

@@ -175,3 +175,15 @@ def test_a_node_that_lacks_what_its_peers_have_is_told_of_once(site):
     assert equip("n3", 3) == told
     assert (site.node("n3")["state"], site.node("n3")["checks"][-1]["message"]) == ("ready", lacks)
     assert (equip("n3", 4), site.node("n3")["checks"]) == (told, [])
+
+
+def test_a_job_that_cannot_be_moved_is_not_extended_into_a_window(site):
+    plain, saved = site.submit(time_limit=100), site.submit(time_limit=100, checkpoint={})
+    site.wait(2)
+    site.plan("n[1-3]", 1000, 2000)
+    site.post(f"/v1/jobs/{plain}/time-limit", seconds=900)
+    site.post(f"/v1/jobs/{saved}/time-limit", seconds=5000)
+    for seconds in (1100, None):
+        with pytest.raises(Refused, match=f"job {plain} would run into the maintenance from .* on n"):
+            site.post(f"/v1/jobs/{plain}/time-limit", seconds=seconds)
+    assert [site.job(each)["time_limit"] for each in (plain, saved)] == [900, 5000]
