@@ -11,8 +11,8 @@ TROUBLE = {"alert", "held", "storm", "repairs_paused", "repair_started", "job_re
 
 
 class Site(Cluster):
-    def post(self, path, **body):
-        return self.server.call(OPERATOR, "POST", path, **body)
+    def post(self, path, *names, **body):
+        return self.server.call(OPERATOR, "POST", path, *names, **body)
 
     def plan(self, nodes, start, end):
         date = self.clock.wall()
@@ -181,9 +181,9 @@ def test_a_job_that_cannot_be_moved_is_not_extended_into_a_window(site):
     plain, saved = site.submit(time_limit=100), site.submit(time_limit=100, checkpoint={})
     site.wait(2)
     site.plan("n[1-3]", 1000, 2000)
-    site.post(f"/v1/jobs/{plain}/time-limit", seconds=900)
-    site.post(f"/v1/jobs/{saved}/time-limit", seconds=5000)
+    site.post("/v1/jobs/{}/time-limit", plain, seconds=900)
+    site.post("/v1/jobs/{}/time-limit", saved, seconds=5000)
     for seconds in (1100, None):
         with pytest.raises(Refused, match=f"job {plain} would run into the maintenance from .* on n"):
-            site.post(f"/v1/jobs/{plain}/time-limit", seconds=seconds)
+            site.post("/v1/jobs/{}/time-limit", plain, seconds=seconds)
     assert [site.job(each)["time_limit"] for each in (plain, saved)] == [900, 5000]
