@@ -36,7 +36,7 @@ def test_srun_places_tasks(loopback, options, tasks):
 def test_a_job_of_one_task_has_srun_too(loopback):
     script = f"srun {WHERE}; srun -n2 true; cat $NODEMEND_HOSTFILE"
     words = " ".join(run(loopback, script, nodes=1, tasks_per_node=1))
-    assert words.startswith("0.0@first srun: 2 tasks were asked for")
+    assert words.startswith("0.0@first srun: error: 2 tasks were asked for")
     assert words.endswith("localhost slots=1")
 
 
@@ -55,9 +55,9 @@ def test_a_remote_command_gets_input_directory_and_environment_and_gives_its_sta
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("srun -n 5 true", "room for 4"),
-        ("srun --pty bash", "unrecognized arguments: --pty"),
-        ("srun no-such-program", "no such program"),
+        ("srun -n 5 true", "nodes have 2(x2) slots"),
+        ("srun --pty bash", "--pty is not supported: there are no interactive jobs"),
+        ("srun no-such-program", "no-such-program: No such file"),
         ("$NODEMEND_RSH elsewhere true", "not one of this job's nodes"),
     ],
 )

@@ -61,7 +61,8 @@ def test_bob_cannot_use_the_launcher_of_alices_job(lab, cluster):
     hosts, rank, _ = json.loads(job.sh("cat kit/allocation.json"))
     lab.sh("head", f"cp -r {job.directory}/kit /home/bob/kit; chown -R bob /home/bob/kit; chmod -R u+w /home/bob/kit")
     lab.write("head", "/home/bob/kit/allocation.json", json.dumps([hosts, rank, "a guess"]), user="bob")
-    command = ["python3", "-c", "from programs.remote import main; main()", second, f"touch {job.gates}/open"]
+    program = "from kit.files.agent.launcher.programs.remote import main; main()"
+    command = ["env", "PYTHONPATH=launcher", "python3", "-c", program, second, f"touch {job.gates}/open"]
     assert lab.on(first, *command, user="bob", cwd="/home/bob/kit", check=False).returncode == 255
     assert job.sh(f"ls {job.gates}") == ""
     job.open_gates("open")

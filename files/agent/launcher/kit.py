@@ -5,51 +5,69 @@ A copy, because a job may run for weeks across upgrades, and an enclosed one may
 
 from __future__ import annotations
 
+import functools
+import importlib.util
+import io
 import json
+import marshal
 import os
-import shlex
 import sys
+import zipfile
 from collections.abc import Mapping
+from pathlib import Path
 
 from ....plugins.module_utils.errors import NodemendError
-from . import programs
+from ...common.slurm.kit_files import KIT_NAME as KIT_NAME
 from .programs.allocation import ALLOCATION_FILE, Allocation
+from .programs.slots import SLOTS_FILE
 
-KIT_NAME = ".nodemend"
 SCRIPT = "script"
 PYTHON = os.path.realpath(sys.executable)
 """Resolved here, since a job's view may hide the link."""
-_PROGRAMS = {"daemon": "daemon", "remote": "remote", "task": "task", "bin/srun": "srun"}
-_SOURCES = os.path.dirname(programs.__file__)
+_ARCHIVE = "launcher"
+_PROGRAMS = {
+    name: f"files.agent.launcher.programs.{os.path.basename(name)}" for name in ("daemon", "remote", "task", "bin/srun")
+}
+_SOURCES = (
+    "files/agent/launcher/programs/*.py",
+    "files/common/slurm/*.py",
+    *(f"plugins/module_utils/{name}.py" for name in ("errors", "processes", "units")),
+)
+"""All that the programs import, besides the standard library."""
+
+
+@functools.cache
+def archive() -> bytes:
+    """One executable file with all programs, which runs the one that it is called as.
+
+    It has the compiled code for a quick start, and the sources for another Python.
+    """
+    root, content = Path(__file__).parents[3], io.BytesIO()
+    modules = {os.path.basename(name): f"kit.{module}" for name, module in _PROGRAMS.items()}
+    run = f"import importlib, sys\nimportlib.import_module({modules}[sys.argv[0].rpartition('/')[2]]).main()\n"
+    sources = {Path("kit", path.relative_to(root)): path.read_bytes() for each in _SOURCES for path in root.glob(each)}
+    packages = {parent / "__init__.py": b"" for path in sources for parent in list(path.parents)[:-1]}
+    content.write(os.fsencode(f"#!{PYTHON} -ISB\n"))
+    with zipfile.ZipFile(content, "a") as files:
+        for path, source in sorted({**sources, **packages, Path("__main__.py"): run.encode()}.items()):
+            # The header's 1 marks code that is not checked against its source.
+            header = importlib.util.MAGIC_NUMBER + (1).to_bytes(12, "little")
+            files.writestr(f"{path}c", header + marshal.dumps(compile(source, path, "exec", dont_inherit=True)))
+            files.writestr(str(path), source)
+    return content.getvalue()
 
 
 def install(directory: str, seen_at: str, allocation: Allocation, uid: int, script: str | None = None) -> None:
     """Fill `directory`, which the job will see at `seen_at`. Only `uid` can read the key."""
-    _make_directory(f"{directory}/programs")
-    for name in os.listdir(_SOURCES):
-        if name.endswith(".py"):
-            with open(os.path.join(_SOURCES, name), "rb") as source:
-                _write(f"{directory}/programs/{name}", source.read(), 0o644)
+    _write(f"{directory}/{_ARCHIVE}", archive(), 0o755)
     _make_directory(f"{directory}/bin")
-    for name, module in _PROGRAMS.items():
-        lines = f"import sys\nsys.path.insert(0, {seen_at!a})\nfrom programs.{module} import main\nmain()\n"
-        _write(f"{directory}/{name}", os.fsencode(f"#!{PYTHON} -ISB\n{lines}"), 0o755)
+    for name in _PROGRAMS:
+        os.symlink(f"{seen_at}/{_ARCHIVE}", f"{directory}/{name}")
     _write_host_files(directory, allocation)
     _write(f"{directory}/{ALLOCATION_FILE}", json.dumps(allocation).encode(), 0o400, uid)
-    _write(f"{directory}/slots", b"", 0o600, uid)
+    _write(f"{directory}/{SLOTS_FILE}", b"", 0o600, uid)
     if script is not None:
         _write(f"{directory}/{SCRIPT}", os.fsencode(script), 0o500, uid)
-
-
-def install_for_one_task(directory: str, allocation: Allocation) -> None:
-    """Short jobs come by the thousand and have nothing to launch elsewhere, so they use the agent's own copy."""
-    _make_directory(f"{directory}/bin")
-    run = f"from {programs.__name__}.srun import main; main({allocation.hosts[0].name!a})"
-    line = shlex.join([sys.executable, "-Ic", run])
-    _write(f"{directory}/bin/srun", os.fsencode(f'#!/bin/sh\nexec {line} "$@"\n'), 0o755)
-    # mpirun looks for it even when it has no use for it.
-    os.symlink("/bin/false", f"{directory}/remote")
-    _write_host_files(directory, allocation)
 
 
 def _write_host_files(directory: str, allocation: Allocation) -> None:
@@ -85,6 +103,7 @@ def with_launcher(environment: Mapping[str, str], kit: str, *, whole_nodes: bool
         **preferences,
         **environment,
         "PATH": f"{kit}/bin:{environment.get('PATH', os.defpath)}",
+        "NODEMEND_BIN": f"{kit}/bin",
         "NODEMEND_HOSTFILE": hosts,
         "NODEMEND_RSH": remote,
         "PRTE_MCA_plm_ssh_agent": remote,

@@ -7,13 +7,24 @@ import pwd
 
 from ....plugins.module_utils.ranges import fold
 from ...common.messages.agent import Assignment
+from ..launcher.programs.step_options import ASKED_GPUS, OWN_RULES
 
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 # These would describe the job or the login from which this one was submitted.
-_STALE = ("SLURM_", "NODEMEND_JOB_", "NODEMEND_ARRAY_", "XDG_RUNTIME_DIR", "XDG_SESSION_", "DBUS_SESSION_")
+_STALE = (
+    "SLURM_",
+    "NODEMEND_JOB_",
+    "NODEMEND_ARRAY_",
+    "NODEMEND_GPUS",
+    OWN_RULES,
+    "XDG_RUNTIME_DIR",
+    "XDG_SESSION_",
+    "DBUS_SESSION_",
+)
 _FROM_SLURM = ("SLURM", "CUDA_", "ROCR_")
 # Slurm's variables would send MPI launchers looking for Slurm itself.
 _NO_SLURM = {f"{prefix}_MCA_{part}": "^slurm" for prefix in ("OMPI", "PRTE") for part in ("ras", "plm", "ess")}
+_NO_SLURM["OMPI_MCA_schizo"] = "^slurm"
 
 
 def tasks_by_node(assignment: Assignment) -> list[int]:
@@ -49,6 +60,9 @@ def job_environment(
         # A driver numbers only the GPUs that it may open.
         devices = ",".join(map(str, range(len(assignment.gpus)) if confined else assignment.gpus))
         variables.update(CUDA_DEVICE_ORDER="PCI_BUS_ID", CUDA_VISIBLE_DEVICES=devices, ROCR_VISIBLE_DEVICES=devices)
+        variables.update(NODEMEND_VISIBLE_GPUS=devices, **({ASKED_GPUS: spec.gpus} if spec.gpus else {}))
+    if not spec.slurm_job:
+        variables[OWN_RULES] = 1
     if spec.slurm_job:
         # The real Slurm has described the allocation.
         variables.update({name: value for name, value in spec.environment.items() if name.startswith(_FROM_SLURM)})

@@ -48,15 +48,13 @@ class LaunchingWorkload(Workload):
         place = self._place
         directory = kit.own_directory(*os.path.split(place))
         try:
-            allocation = Allocation(self.hosts(order), assignment.rank, assignment.secret)
-            if context.spec.nodes * context.spec.tasks_per_node == 1:
-                kit.install_for_one_task(f"/proc/self/fd/{directory}", allocation)
-            else:
-                kit.install(f"/proc/self/fd/{directory}", place, allocation, assignment.uid)
+            allocation = Allocation(self.hosts(order), assignment.rank, assignment.secret or os.urandom(32).hex())
+            kit.install(f"/proc/self/fd/{directory}", place, allocation, assignment.uid)
             os.fchmod(directory, 0o755)
         finally:
             os.close(directory)
         environment = kit.with_launcher(context.environment(), place, whole_nodes=self.whole_nodes)
+        environment["NODEMEND_SUPERVISOR"] = str(os.getpid())
         if self.listener:
             self._start_daemon(self.listener, place, environment)
         if assignment.rank == 0:

@@ -20,6 +20,7 @@ from ....plugins.module_utils.units import format_size
 from ...common.messages.agent import Assignment, AttemptOrder, AttemptStatus, Phase
 from .. import cgroups, kernel
 from ..clock import Moment
+from ..launcher import kit
 from ..link import LOCAL_JOBS, STATE_FILE, AgentMessage, Share, SupervisorState
 from ..scratch_dir import secure_scratch_dir
 from . import devices, private_tmp
@@ -40,6 +41,7 @@ MAX_TASKS = 2**22
 
 def warm_up() -> None:
     """Fill the caches that every supervisor would otherwise fill for itself."""
+    kit.archive()
     sample = AgentMessage(AttemptOrder(1, 1, "run", assignment=Assignment(1, 1, "", 0, JobSpec("/"), [])))
     build(AgentMessage, json.loads(to_json(sample)))
 

@@ -6,9 +6,11 @@ import contextlib
 import os
 import signal
 
+from ....plugins.module_utils import processes
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.units import format_duration, format_size
 from ...common.messages.agent import AttemptOrder, Contact
+from ...common.slurm import signals
 from .. import cgroups
 from ..launcher.programs.wire import shell_status
 from .context import Context, End
@@ -43,7 +45,8 @@ class Workload:
     def warn(self, number: int) -> None:
         """Send the signal that the user asked for before the time limit."""
         if not self.context.spec.warn_script_only:
-            self.context.signal(number)
+            for process in signals.to_steps(self.context.processes(), number):
+                processes.send(process, number)
         elif self.pid and self.status is None:
             os.kill(self.pid, number)
 

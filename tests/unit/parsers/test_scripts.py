@@ -1,12 +1,12 @@
 """What is written in shell: #SBATCH lines, an nhc.conf, and the arguments of the launcher's srun."""
 
 import shlex
-import sys
 
 import pytest
 import yaml
-from ansible_collections.nodemend.hpc.files.agent.launcher.programs import srun
+from ansible_collections.nodemend.hpc.files.agent.launcher.programs import layout
 from ansible_collections.nodemend.hpc.files.agent.launcher.programs.allocation import Host
+from ansible_collections.nodemend.hpc.files.agent.launcher.programs.step_options import StepOptions
 from ansible_collections.nodemend.hpc.files.cli import job_options
 from ansible_collections.nodemend.hpc.files.cli.job_script import parse_script
 from ansible_collections.nodemend.hpc.files.cli.nhc import shell
@@ -97,24 +97,30 @@ def test_an_nhc_line_that_would_take_minutes_is_not_converted(text):
     assert convert(text)[-1].problem
 
 
-@seeded(60)
+STEP_OPTIONS = "-n -N -c -r -w -x -m -G --ntasks-per-node --gres --gpus-per-task --ntasks-per-gpu --cpus-per-gpu --"
+
+
+@seeded(200)
 @given(
     st.lists(
         st.tuples(
-            st.sampled_from(["-n", "-N", "--ntasks-per-node", "-w", "--"]),
-            st.sampled_from("1235") | text_of("n1", most=2),
+            st.sampled_from(STEP_OPTIONS.split()),
+            st.sampled_from([*"11223355", "n2", "cyclic", "plane=2", "gpu:1"]) | text_of("n1", most=2),
         ),
         max_size=3,
-    )
+    ),
+    st.sampled_from([[], ["-O"], ["--exact"]]),
 )
-def test_srun_finds_room_for_its_tasks_or_says_why_not(monkeypatch, options):
-    monkeypatch.setattr(sys, "argv", ["srun", *(word for pair in options for word in pair), "true"])
+def test_srun_finds_room_for_its_tasks_or_says_why_not(options, flags):
     hosts = [Host("n1", "", 0, 2), Host("n2", "", 0, 3)]
-    try:
-        args = srun._parse()
-        tasks, shares = srun._shares(srun._eligible(hosts, args.nodelist), args)
-    except SystemExit as refusal:
-        assert refusal.code.startswith("srun: ")
-    else:
-        assert 0 < tasks <= sum(shares.values())
-        assert all(share <= host.tasks for host, share in shares.items())
+    asked = attempt(
+        StepOptions, [*flags, *(word for pair in options for word in pair), "true"], {"NODEMEND_GPUS": "4,6"}
+    )
+    if wish := asked and attempt(asked.wish, hosts, len):
+        rooms = asked.rooms(hosts)
+        parts = layout.place(wish, rooms, dict(enumerate(rooms)))
+        assert sorted(rank for part in parts for rank in part.ranks) == list(range(wish.tasks if parts else 0))
+        for node, ranks, room in parts:
+            assert ranks and node in wish.eligible
+            assert wish.overcommit or len(ranks) * wish.cpus_per_task <= len(room.cpus) <= hosts[node].tasks
+            assert wish.overcommit or len(room.gpus) == wish.gpus(len(ranks))

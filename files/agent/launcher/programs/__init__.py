@@ -1,1 +1,1 @@
-"""What runs inside a job, as its user. Each job gets a copy, so nothing here imports the rest of the collection."""
+"""What runs inside a job, as its user. Each job gets a copy, so these import only what `kit` lists."""

@@ -6,8 +6,8 @@ import json
 import os
 from typing import NamedTuple
 
-KIT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-"""The directory that holds this job's copy of the launcher."""
+from ....common.slurm.kit_files import KIT as KIT
+
 ALLOCATION_FILE = "allocation.json"
 
 

@@ -7,8 +7,6 @@ It adopts orphans, so that everything of the job on this node stays one tree, wh
 from __future__ import annotations
 
 import contextlib
-import ctypes
-import hmac
 import json
 import os
 import selectors
@@ -19,16 +17,16 @@ import sys
 import threading
 from typing import NoReturn
 
-from . import wire
-from .allocation import Allocation, read_allocation
+from . import system, wire
+from .allocation import read_allocation
 
-_PR_SET_CHILD_SUBREAPER = 36
-_MAX_STRANGERS = 128
 _NODE_VARIABLES = (
     "TMPDIR",
     "HOSTNAME",
     "CUDA_VISIBLE_DEVICES",
     "ROCR_VISIBLE_DEVICES",
+    "NODEMEND_GPUS",
+    "NODEMEND_VISIBLE_GPUS",
     "NODEMEND_NODE",
     "NODEMEND_SCRATCH",
     "SLURMD_NODENAME",
@@ -39,17 +37,13 @@ _JOB_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, si
 
 class Daemon:
     def __init__(self, listener: socket.socket | None) -> None:
-        self._listener = listener
         self._selector = selectors.DefaultSelector()
-        self._strangers: dict[socket.socket, tuple[bytes, bytearray]] = {}
-        """Connections yet to prove themselves. They cost no process, and the oldest makes room."""
         self._woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         self._selector.register(self._woken, selectors.EVENT_READ)
         if listener:
-            listener.setblocking(False)
-            self._selector.register(listener, selectors.EVENT_READ)
-            self._allocation: Allocation = read_allocation()
+            hosts, rank, key = read_allocation()
+            self._entrance = wire.Entrance(self._selector, listener, key, hosts[rank].name, self._hand_over)
 
     def run(self, command: list[str]) -> NoReturn:
         # Signals meant for the job reach this process too. A handler, unlike SIG_IGN, is not inherited.
@@ -58,58 +52,27 @@ class Daemon:
         job = _start(command) if command else None
         while True:
             for key, _ in self._selector.select():
-                if key.fileobj == self._woken:
+                if key.data:
+                    key.data()
+                else:
                     os.read(self._woken, 4096)
                     _reap(job)
-                elif key.fileobj is self._listener:
-                    self._greet(self._listener)
-                elif isinstance(key.fileobj, socket.socket) and key.fileobj in self._strangers:
-                    self._hear(key.fileobj)
 
-    def _greet(self, listener: socket.socket) -> None:
-        if len(self._strangers) >= _MAX_STRANGERS:
-            self._drop(next(iter(self._strangers)))
-        with contextlib.suppress(OSError):
-            connection, _ = listener.accept()
-            nonce = os.urandom(wire.NONCE)
-            self._strangers[connection] = nonce, bytearray()
-            self._selector.register(connection, selectors.EVENT_READ)
-            connection.sendall(nonce)
-
-    def _hear(self, connection: socket.socket) -> None:
-        nonce, answer = self._strangers[connection]
-        data = b""
-        with contextlib.suppress(OSError):
-            data = connection.recv(wire.PROOF + wire.NONCE - len(answer))
-        answer += data
-        if data and len(answer) < wire.PROOF + wire.NONCE:
-            return
-        hosts, rank, key = self._allocation
-        if data and hmac.compare_digest(answer[: wire.PROOF], wire.proof(key, "client", hosts[rank].name, nonce)):
-            self._hand_over(connection, wire.proof(key, "daemon", hosts[rank].name, bytes(answer[wire.PROOF :])))
-        self._drop(connection)
-
-    def _hand_over(self, connection: socket.socket, proof: bytes) -> None:
-        try:
-            if os.fork():
+    def _hand_over(self, connection: socket.socket) -> None:
+        with connection:
+            try:
+                if os.fork():
+                    return
+            except OSError:
                 return
-        except OSError:
-            return
-        try:
-            signal.set_wakeup_fd(-1)
-            self._selector.close()
-            for other in (self._listener, *self._strangers):
-                if other and other is not connection:
+            try:
+                signal.set_wakeup_fd(-1)
+                self._selector.close()
+                for other in self._entrance.sockets():
                     other.close()
-            connection.sendall(proof)
-            _serve(wire.Channel(connection))
-        finally:
-            os._exit(0)
-
-    def _drop(self, connection: socket.socket) -> None:
-        del self._strangers[connection]
-        self._selector.unregister(connection)
-        connection.close()
+                _serve(wire.Channel(connection))
+            finally:
+                os._exit(0)
 
 
 def _start(command: list[str]) -> subprocess.Popen[bytes]:
@@ -168,6 +131,6 @@ def _serve(channel: wire.Channel) -> None:
 
 
 def main() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    system.adopt_orphans()
     listener = None if sys.argv[1] == "-" else socket.socket(fileno=int(sys.argv[1]))
     Daemon(listener).run(sys.argv[2:])

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hmac
 import json
 import os
-import socket
 import sys
 from collections.abc import Mapping
 
@@ -18,12 +16,8 @@ FAILED = 255
 def run_on(host: Host, key: str, command: list[str], environment: Mapping[str, str], *, stdin: bool = True) -> int:
     """Run a command on one of the job's nodes, on this process's streams. Returns its status."""
     try:
-        with socket.create_connection((host.address, host.port)) as connection:
-            channel = wire.Channel(connection)
-            nonce = os.urandom(wire.NONCE)
-            connection.sendall(wire.proof(key, "client", host.name, channel.reader.read(wire.NONCE)) + nonce)
-            if not hmac.compare_digest(channel.reader.read(wire.PROOF), wire.proof(key, "daemon", host.name, nonce)):
-                return _fail(f"the launcher on {host.name} is not this job's")
+        channel = wire.connect(host.address, host.port, key, host.name)
+        with channel.connection:
             channel.send(wire.REQUEST, json.dumps([command, os.getcwd(), dict(environment)]).encode())
             if stdin:
                 channel.forward(0, wire.STDIN)

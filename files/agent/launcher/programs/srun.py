@@ -1,167 +1,237 @@
-"""Runs tasks on this job's nodes. Steps that run at once share the job's slots, and wait for free ones."""
+"""srun [OPTIONS] COMMAND...: runs tasks on this job's nodes. Steps that run at once share its slots and GPUs."""
 
 from __future__ import annotations
 
-import argparse
-import collections
-import fcntl
+import functools
+import itertools
+import math
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
-from typing import NoReturn
+from collections.abc import Iterator
+from typing import Callable
 
-from . import wire
-from .allocation import KIT, Allocation, Host, read_allocation
+from .....plugins.module_utils.errors import NodemendError, explain
+from ....common.slurm import filenames, hostlist, options, values
+from ....common.slurm.kit_files import KIT, own_file
+from . import layout, slots, system, wire
+from .allocation import Allocation, read_allocation
 from .remote import run_on
+from .step import Rules, Step, say
+from .step_options import StepOptions
+from .task import Request
 
-SLOTS_FILE = "slots"
-_WITHOUT_EFFECT = (
-    "--cpus-per-task",
-    "-c",
-    "--cpu-bind",
-    "--cpu_bind",
-    "--job-name",
-    "-J",
-    "--mem",
-    "--mem-per-cpu",
-    "--hint",
-    "--distribution",
-    "-m",
+_ALWAYS_EXPORTED = ("SLURM", "NODEMEND_", "TMPDIR", "CUDA_", "ROCR_", "OMPI_MCA_", "UCX_TLS", "FI_PROVIDER")
+_HOST_FILES = (
+    "PRTE_MCA_prte_default_hostfile",
+    "OMPI_MCA_orte_default_hostfile",
+    "HYDRA_HOST_FILE",
+    "I_MPI_HYDRA_HOST_FILE",
 )
+_UNBOUND = {"OMPI_MCA_hwloc_base_binding_policy": "none", "PRTE_MCA_hwloc_default_binding_policy": "none"}
+_STREAMS = ("input", "output", "error")
+_ECHOED = {
+    "cpus-per-task": "CPUS_PER_TASK",
+    "gpus": "GPUS",
+    "gpus-per-node": "GPUS_PER_NODE",
+    "job-name": "JOB_NAME",
+    "mpi": "MPI_TYPE",
+    "ntasks-per-gpu": "NTASKS_PER_GPU",
+    "ntasks-per-node": "NTASKS_PER_NODE",
+}
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        sys.exit(f"srun: {message}; Nodemend's srun takes the options in `srun --help`")
+class Launch:
+    """A step that has its nodes, and what each of its tasks is to be told."""
+
+    def __init__(self, asked: StepOptions, allocation: Allocation, wish: layout.Wish, parts: list[layout.Part]) -> None:
+        self._asked, self._allocation, self._wish, self._parts = asked, allocation, wish, parts
+        self._number, self._own = _next_step(), allocation.hosts[allocation.rank]
+        self._directory = os.path.abspath(asked.all.get("chdir", "."))
+        self._append = asked.all.get("open-mode", "t")[:1].lower() == "a"
+        self._patterns = {name: asked.all.get(name) or "all" for name in _STREAMS}
+        self._patterns["error"] = asked.all.get("error") or self._patterns["output"]
+        self._address = "127.0.0.1" if [part.node for part in parts] == [allocation.rank] else self._own.address
+        family = socket.AF_INET6 if ":" in self._address else socket.AF_INET
+        self._listener = socket.create_server((self._address, 0), family=family, backlog=socket.SOMAXCONN)
+        self._port = self._listener.getsockname()[1]
+
+    def run(self, commands: list[list[str]]) -> int:
+        asked, tasks = self._asked, dict(self._tasks(commands))
+        limits = asked.number("wait"), asked.get("time", values.whole_minutes, 0.0)
+        rules = Rules(self._streams(), bool(asked.number("kill-on-bad-exit")), *limits)
+        system.set_limits({"NOFILE": -1})
+        step = Step(self._listener, self._allocation.key, [tasks[rank] for rank in range(len(tasks))], rules)
+        return step.run(self._starters())
+
+    def _tasks(self, commands: list[list[str]]) -> Iterator[tuple[int, tuple[str, Request]]]:
+        asked, rooms = self._asked, self._asked.rooms(self._allocation.hosts)
+        shared, binding = self._shared_variables(), values.binding(asked.binding())
+        limits = asked.get("propagate", lambda text: values.limits(text or "ALL"), values.limits("ALL"))
+        os.umask(umask := os.umask(0))
+        find = functools.cache(self._find)
+        for node_id, (node, ranks, room) in enumerate(self._parts):
+            name = self._allocation.hosts[node].name
+            own = {
+                "CPUS_ON_NODE": len(room.cpus if asked.exact else rooms[node].cpus),
+                "GPUS_ON_NODE": len(room.gpus) or None if asked.handles_gpus else None,
+                "GTIDS": ",".join(map(str, ranks)),
+                "NODEID": node_id,
+                "TOPOLOGY_ADDR": name,
+                "UMASK": f"{umask:04o}",
+            }
+            for local_id, rank in enumerate(ranks):
+                variables = {**shared, **_prefixed({**own, "PROCID": rank, "LOCALID": local_id})}
+                files = [self._file(stream, self._names(name, node_id, rank)) for stream in _STREAMS]
+                label = f"{rank:>{len(str(self._wish.tasks - 1))}}: " * ("label" in asked.all)
+                unbuffered = "unbuffered" in asked.all and not label
+                gpus = layout.bind(binding, room.gpus, local_id) if asked.handles_gpus else None
+                command = [find(commands[rank][0]), *commands[rank][1:]]
+                settings = self._append, label, unbuffered, gpus, umask, limits
+                yield rank, (name, Request(command, self._directory, variables, files, *settings))
+
+    def _find(self, program: str) -> str:
+        """As in Slurm, one that is not on the PATH may lie in the directory."""
+        return ("/" not in program and shutil.which(program)) or os.path.join(self._directory, program)
+
+    def _shared_variables(self) -> dict[str, str | None]:
+        asked, wish, environment = self._asked, self._wish, self._asked.environment
+        counts = hostlist.fold_counts(len(part.ranks) for part in self._parts)
+        few = wish.tasks <= wish.nodes and ("ntasks" in asked.all or "cpus-per-task" not in asked.all)
+        described: dict[str, object] = {
+            **{name: asked.typed[option] for option, name in _ECHOED.items() if option in asked.typed},
+            **dict.fromkeys(("STEP_ID", "STEPID"), self._number),
+            **dict.fromkeys(("STEP_TASKS_PER_NODE", "TASKS_PER_NODE"), counts),
+            **dict.fromkeys(("LAUNCH_NODE_IPADDR", "SRUN_COMM_HOST"), self._own.address or self._address),
+            **dict.fromkeys(("SRUN_COMM_PORT", "STEP_LAUNCHER_PORT"), self._port),
+            "STEP_NODELIST": hostlist.fold(self._allocation.hosts[part.node].name for part in self._parts),
+            "STEP_NUM_NODES": wish.nodes,
+            "STEP_NUM_TASKS": wish.tasks,
+            "DISTRIBUTION": asked.all.get("distribution", "cyclic" if few else "block").partition("=")[0],
+        }
+        if "preserve-env" not in asked.all:
+            described.update(NTASKS=wish.tasks, NPROCS=wish.tasks, NNODES=wish.nodes)
+        if binding := asked.binding():
+            described["TRES_BIND"] = f"gres/gpu:{binding}"
+        if wish.tasks_per_gpu:
+            described["NTASKS_PER_TRES"] = wish.tasks_per_gpu
+        # What the tasks' starter is given differently, or changes.
+        restored = {name: environment.get(name) for name in (*_HOST_FILES, *_UNBOUND, "PWD", "LC_CTYPE")}
+        return {**restored, **self._exported(), **_prefixed(described)}
+
+    def _exported(self) -> dict[str, str | None]:
+        """The changes that `--export` makes. As in Slurm, with ALL a variable that is set keeps its value."""
+        items, environment = values.exports(self._asked.all.get("export", "ALL")), self._asked.environment
+        given = {name: value for name, equals, value in (item.partition("=") for item in items) if equals}
+        if "ALL" in map(str.upper, items):
+            return {name: value for name, value in given.items() if name not in environment}
+        dropped = (name for name in environment if name not in items and not name.startswith(_ALWAYS_EXPORTED))
+        return {**dict.fromkeys(dropped), **given}
+
+    def _names(self, node: str, node_id: int = 0, rank: int = 0) -> filenames.Names:
+        def number(name: str) -> int | None:
+            text = environment.get(f"SLURM_{name}", "")
+            return int(text) if text.isdecimal() else None
+
+        environment = self._asked.environment
+        name, user = environment.get("SLURM_JOB_NAME", ""), environment.get("SLURM_JOB_USER", "")
+        array = number("ARRAY_JOB_ID"), number("ARRAY_TASK_ID")
+        return filenames.Names(number("JOB_ID") or 0, name, user, node, *array, self._number, node_id, rank)
+
+    def _file(self, stream: str, names: filenames.Names) -> str | None:
+        """What the task's keeper opens for a stream, or None where `srun` passes it on."""
+        pattern = self._patterns[stream]
+        if pattern.lower() == "none" or (pattern.isdecimal() and int(pattern) != names.task):
+            return os.devnull
+        return filenames.fill(pattern, names) if filenames.is_per_task(pattern) else None
+
+    def _streams(self) -> list[int]:
+        streams = [0, 1, 2]
+        for number, pattern in enumerate(self._patterns.values()):
+            if not (pattern.lower() in ("all", "none", "-") or pattern.isdecimal() or filenames.is_per_task(pattern)):
+                path = filenames.fill(pattern, self._names(self._own.name))
+                streams[number] = system.open_output(path, self._append) if number else os.open(path, os.O_RDONLY)
+        return streams
+
+    def _starters(self) -> list[Callable[[], int]]:
+        """Nothing tells an MPI program from another, and without `mpirun` each rank would think itself the only one."""
+        keepers, environment = [os.path.join(KIT, "task"), self._address, str(self._port)], self._asked.environment
+        if self._wish.tasks > 1 and self._asked.all.get("mpi") != "none" and (mpirun := shutil.which("mpirun")):
+            slots = sum(len(room.cpus) for room in self._asked.rooms(self._allocation.hosts))
+            unbound = {} if self._wish.tasks == slots else _UNBOUND
+            environment = {name: value for name, value in environment.items() if name not in _HOST_FILES}
+            return [_start([mpirun, *self._placed(keepers)], {**unbound, **environment})]
+        starters = []
+        for node, ranks, _ in self._parts:
+            command, host = [*keepers, *map(str, ranks)], self._allocation.hosts[node]
+            elsewhere = functools.partial(run_on, host, self._allocation.key, command, environment, stdin=False)
+            starters.append(_start(command, dict(environment)) if host == self._own else elsewhere)
+        return starters
+
+    def _placed(self, command: list[str]) -> list[str]:
+        """The arguments by which `mpirun` gives each node the ranks that it has."""
+        names = {part.node: self._allocation.mpi_name(self._allocation.hosts[part.node]) for part in self._parts}
+        hosts = {part.node: f"{names[part.node]}:{len(part.ranks)}" for part in self._parts}
+        order = [node for _, node in sorted((rank, part.node) for part in self._parts for rank in part.ranks)]
+        if order == sorted(order):
+            return ["-n", str(len(order)), "-host", ",".join(hosts.values()), *command]
+        runs = (
+            [":", "-n", str(len(list(run))), "-host", hosts[node], *command] for node, run in itertools.groupby(order)
+        )
+        return list(itertools.chain(*runs))[1:]
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
-    return int(text)
+def _start(command: list[str], environment: dict[str, str]) -> Callable[[], int]:
+    process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, cwd="/")
+    return lambda: wire.shell_status(process.wait())
 
 
-def _parse() -> argparse.Namespace:
-    parser = _Parser(prog="srun", description=__doc__, allow_abbrev=False)
-    parser.add_argument("-n", "--ntasks", type=_count, help="how many tasks (default: the job's)")
-    parser.add_argument("-N", "--nodes", type=_count, help="spread them over this many nodes")
-    parser.add_argument("--ntasks-per-node", type=_count)
-    parser.add_argument("-w", "--nodelist", help="only on these nodes, separated by commas")
-    parser.add_argument("--mpi", help="`none` starts the tasks without mpirun")
-    parser.add_argument("--overlap", action="store_true", help="share slots with other steps")
-    parser.add_argument("--exclusive", "--exact", "-u", "--unbuffered", action="store_true", help="always so")
-    parser.add_argument("--export", choices=["ALL"], help="always so")
-    parser.add_argument(*_WITHOUT_EFFECT, metavar="VALUE", help="accepted; the job's own limits apply")
-    parser.add_argument("command", nargs=argparse.REMAINDER)
-    args = parser.parse_args()
-    if args.command[:1] == ["--"]:
-        del args.command[0]
-    if not args.command:
-        parser.error("no command was given")
-    return args
+def _prefixed(variables: dict[str, object]) -> dict[str, str | None]:
+    return {f"SLURM_{name}": None if value is None else str(value) for name, value in variables.items()}
 
 
-def _eligible(hosts: list[Host], nodelist: str | None) -> list[Host]:
-    names = nodelist.split(",") if nodelist else [host.name for host in hosts]
-    if unknown := set(names) - {host.name for host in hosts}:
-        sys.exit(f"srun: {min(unknown)} is not one of this job's nodes")
-    return [host for host in hosts if host.name in names]
+def _next_step() -> int:
+    with open(own_file("steps"), "ab", buffering=0) as file:
+        file.write(b".")
+        return file.tell() - 1
 
 
-def _shares(hosts: list[Host], args: argparse.Namespace) -> tuple[int, dict[Host, int]]:
-    """How many tasks the step has, and the most that each node may take."""
-    nodes = args.nodes or len(hosts)
-    if nodes > len(hosts):
-        sys.exit(f"srun: {nodes} nodes were asked for, and the job has {len(hosts)}")
-    whole = nodes * args.ntasks_per_node if args.ntasks_per_node else sum(host.tasks for host in hosts[:nodes])
-    tasks = args.ntasks or whole
-    most = args.ntasks_per_node or (-(-tasks // nodes) if args.nodes or args.nodelist else tasks)
-    shares = {host: min(host.tasks, most) for host in hosts}
-    room = sum(sorted(shares.values(), reverse=True)[:nodes])
-    if tasks > room:
-        sys.exit(f"srun: {tasks} tasks were asked for, and the job has room for {room}")
-    return tasks, shares
+def _run(asked: StepOptions) -> int:
+    allocation = read_allocation()
+    wish = asked.wish(allocation.hosts, lambda message: None if "quiet" in asked.all else say(f"warning: {message}"))
+    rooms = asked.rooms(allocation.hosts)
+    if not (parts := layout.place(wish, rooms, dict(enumerate(rooms)))):
+        gpus = f" and {wish.gpus(-(-wish.tasks // wish.nodes))} GPUs on each" if wish.gpus(1) else ""
+        asks = f"{wish.tasks} tasks were asked for, with {wish.cpus_per_task} slots each, on {wish.nodes} nodes{gpus}"
+        has = hostlist.fold_counts(len(room.cpus) for room in rooms)
+        raise NodemendError(f"{asks}, and the job's nodes have {has} slots and {len(rooms[0].gpus)} GPUs each")
+    commands = asked.commands(wish.tasks)
+    if "overlap" not in asked.all:
+        # As in Slurm, one second means at once.
+        patience = asked.number("immediate") if "immediate" in asked.all else math.inf
+        parts = slots.take(wish, rooms, time.monotonic() + (patience > 1) * patience)
+    return Launch(asked, allocation, wish, parts).run(commands)
 
 
-def _take_slots(allocation: Allocation, args: argparse.Namespace) -> list[Host]:
-    """The node of each task. A slot is one locked byte of a file, so it is freed however this process ends."""
-    tasks, shares = _shares(_eligible(allocation.hosts, args.nodelist), args)
-    slots = os.open(os.path.join(KIT, SLOTS_FILE), os.O_RDWR)
-    width = max(host.tasks for host in allocation.hosts)
-
-    def claim(slot: int) -> bool:
-        try:
-            fcntl.lockf(slots, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, 1 + slot)
-        except (BlockingIOError, PermissionError):
-            return False
-        return True
-
-    while True:
-        # Byte 0 is the turn to choose: two steps that each held half of what they need would wait for ever.
-        fcntl.lockf(slots, fcntl.LOCK_EX, 1, 0)
-        placed: list[Host] = []
-        used = 0
-        for rank, host in enumerate(allocation.hosts):
-            if host not in shares or used == args.nodes:
-                continue
-            spared = max(min(args.nodes or 0, tasks) - used - 1, 0)
-            wanted = min(shares[host], tasks - len(placed) - spared)
-            mine = 0
-            for slot in range(host.tasks):
-                if mine < wanted and (args.overlap or claim(rank * width + slot)):
-                    mine += 1
-            placed += [host] * mine
-            used += bool(mine)
-        if len(placed) == tasks:
-            fcntl.lockf(slots, fcntl.LOCK_UN, 1, 0)
-            return placed
-        fcntl.lockf(slots, fcntl.LOCK_UN, 0, 0)
-        time.sleep(0.1)
-
-
-def _through_mpirun(mpirun: str, allocation: Allocation, placed: list[Host], command: list[str]) -> int:
-    """Nothing tells an MPI program from another, and started alone each rank would think itself the only one."""
-    hosts = ",".join(f"{allocation.mpi_name(host)}:{count}" for host, count in collections.Counter(placed).items())
-    task = os.path.join(KIT, "task")
-    return subprocess.call([mpirun, "-n", str(len(placed)), "-host", hosts, task, *command])
-
-
-def _directly(allocation: Allocation, placed: list[Host], command: list[str]) -> int:
-    def run(number: int) -> int:
-        host = placed[number]
-        environment = {**os.environ, "SLURM_PROCID": str(number), "SLURM_LOCALID": str(number - placed.index(host))}
-        if host != allocation.hosts[allocation.rank]:
-            return run_on(host, allocation.key, command, environment, stdin=number == 0)
-        stdin = subprocess.DEVNULL if number else None
-        return wire.shell_status(subprocess.call(command, env=environment, stdin=stdin))
-
-    with ThreadPoolExecutor(len(placed)) as pool:
-        return max(pool.map(run, range(len(placed))))
-
-
-def main(only_node: str | None = None) -> None:
-    """`only_node` names the node of a job that has one task, and so no files of the launcher."""
-    args = _parse()
-    if not shutil.which(args.command[0]):
-        if not os.access(args.command[0], os.X_OK):
-            print(f"srun: cannot run {args.command[0]}: no such program", file=sys.stderr)
-            sys.exit(127)
-        args.command[0] = os.path.join(".", args.command[0])
-    # A warning sent to the whole job is for the tasks.
+def main() -> None:
+    # The `app` engine asks for restart files through the topmost process that has a handler.
     for number in (signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda *_: None)
-    if only_node:
-        allocation = Allocation([Host(only_node, "", 0, 1)], 0, "")
-        placed = allocation.hosts * _shares(_eligible(allocation.hosts, args.nodelist), args)[0]
-    else:
-        allocation = read_allocation()
-        placed = _take_slots(allocation, args)
-    os.environ["SLURM_NTASKS"] = os.environ["SLURM_NPROCS"] = os.environ["SLURM_STEP_NUM_TASKS"] = str(len(placed))
-    mpirun = shutil.which("mpirun")
-    if mpirun and len(placed) > 1 and args.mpi != "none":
-        sys.exit(wire.shell_status(_through_mpirun(mpirun, allocation, placed, args.command)))
-    sys.exit(_directly(allocation, placed, args.command))
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    status = 255
+    try:
+        asked = StepOptions(sys.argv[1:], system.given_environment())
+        if asked.all.keys() & {"help", "usage"}:
+            names = " ".join(f"--{name}" for name, option in sorted(options.SRUN.items()) if option.fate == "works")
+            print(f"{__doc__}\n\nThese work as in Slurm: {names}")
+            return
+        status = 1
+        status = _run(asked)
+    except (NodemendError, OSError) as error:
+        say(f"error: {explain(error)}")
+    # A thread may be waiting for input.
+    os._exit(status)

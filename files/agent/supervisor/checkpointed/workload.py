@@ -16,6 +16,7 @@ from .....plugins.module_utils.messages.checkpoints import STAGES, Finish, Instr
 from .....plugins.module_utils.records import build
 from ....common import job_files
 from ....common.messages.agent import AttemptOrder
+from ....common.slurm import signals
 from ...checkpoints import view
 from ...checkpoints.account import Account
 from ...checkpoints.enclosed_job import SCRIPT_PATH, EnclosedJob, Plan
@@ -72,7 +73,7 @@ class CheckpointedWorkload(LaunchingWorkload):
     def warn(self, number: int) -> None:
         members = self._job.enclosure.members() if self._job else []
         # The first is the launcher, and its first child is the job's command.
-        for process in members[1:2] if self.context.spec.warn_script_only else members[1:]:
+        for process in members[1:2] if self.context.spec.warn_script_only else signals.to_steps(members[1:], number):
             processes.send(process, number)
 
     def at_limit(self) -> None:
