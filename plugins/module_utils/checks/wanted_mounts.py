@@ -39,7 +39,8 @@ class WantedMounts:
         return [row for row, sure in self._rows if sure or row.path in self._seen]
 
     def _watch(self, path: str) -> str:
-        self._versions[path := self._host.root + path] = _version(path)
+        path = self._host.root + path
+        self._versions[path] = _version(path)
         return path
 
     def _from_fstab(self) -> Iterator[tuple[Mount, bool]]:
