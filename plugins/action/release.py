@@ -10,6 +10,7 @@ from ansible import constants
 
 from ..plugin_utils import bundles
 from ..plugin_utils.action import Action
+from ..plugin_utils.wheels import Target
 
 
 class ActionModule(Action):
@@ -21,7 +22,7 @@ class ActionModule(Action):
         local = arguments.get("single_user") and host["interpreter"] == sys.executable
         borrowed = bundles.own_libraries(kind) if local else []
         if not borrowed:
-            target = bundles.Target("{}.{}".format(*host["python"]), str(host["machine"]), str(host["glibc"]))
+            target = Target("{}.{}".format(*host["python"]), str(host["machine"]), str(host["glibc"]))
             wheelhouse = Path(arguments["wheelhouse"]).expanduser() if arguments.get("wheelhouse") else None
             cache = Path(arguments["cache_dir"]).expanduser()
             archives["libraries"] = bundles.libraries(kind, target, cache, wheelhouse)

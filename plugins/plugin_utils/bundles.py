@@ -7,20 +7,17 @@ import gzip
 import hashlib
 import io
 import json
-import re
-import subprocess
 import sys
 import tarfile
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from ..module_utils.errors import NodemendError
 from ..module_utils.yaml_file import read_yaml
+from .wheels import Target, install
 
 ROOT = Path(__file__).parents[2]
 PACKAGE = "ansible_collections.nodemend.hpc"
@@ -36,29 +33,9 @@ COMMANDS = {
     },
 }
 _PARTS = {"host": ["plugins/module_utils", "files"], "server": ["meta", "plugins", "roles", "playbooks", "files"]}
-_LEGACY_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 Member = tuple[str, bytes, bool]
 """A file's name, its content, and whether it is executable."""
-
-
-@dataclass(frozen=True)
-class Target:
-    """What decides which wheels a host can use."""
-
-    python: str
-    machine: str
-    glibc: str
-
-    def __post_init__(self) -> None:
-        """A host's own words go into a file's name on the controller."""
-        if not re.fullmatch(r"\d+\.\d+ \w+ \d+\.\d+[.\d]*", f"{self.python} {self.machine} {self.glibc}", re.ASCII):
-            raise NodemendError(f"there are no wheels for {self}")
-
-    def platforms(self) -> list[str]:
-        minors = range(int(self.glibc.split(".")[1]), 4, -1)
-        tags = [f"manylinux_2_{minor}" for minor in minors] + [_LEGACY_TAGS[m] for m in minors if m in _LEGACY_TAGS]
-        return [f"{tag}_{self.machine}" for tag in [*tags, "linux"]]
 
 
 def digest(*parts: object) -> str:
@@ -110,7 +87,7 @@ def libraries(kind: str, target: Target, cache: Path, wheelhouse: Path | None) -
 
     def members() -> Iterator[Member]:
         with tempfile.TemporaryDirectory(dir=cache) as unpacked:
-            _pip_install(wanted, target, wheelhouse, unpacked)
+            install(wanted, target, wheelhouse, Path(unpacked))
             for member in _walk(Path(unpacked)):
                 # Scripts, and the lists that name them, hold the controller's paths.
                 if not member[0].startswith(("bin/", "ansible_test/")) and not member[0].endswith("-info/RECORD"):
@@ -118,30 +95,6 @@ def libraries(kind: str, target: Target, cache: Path, wheelhouse: Path | None) -
 
     name = f"{kind}-python{target.python}-{target.machine}-{digest(wanted, target, wheels)}.tar.gz"
     return _once(cache / name, members)
-
-
-def _pip_install(wanted: list[str], target: Target, wheelhouse: Path | None, directory: str) -> None:
-    """Wheels are chosen by `pip download`: an old `pip install` also holds them to the controller's Python."""
-    host = ["--only-binary=:all:", "--implementation=cp", f"--python-version={target.python}"]
-    host += [f"--platform={tag}" for tag in target.platforms()]
-
-    def pip(*arguments: object) -> subprocess.CompletedProcess[str]:
-        command = [sys.executable, "-m", "pip", "--quiet", "--no-cache-dir", "--retries=2", *map(str, arguments), *host]
-        return subprocess.run(command, capture_output=True, text=True, check=False)
-
-    with tempfile.TemporaryDirectory(dir=Path(directory).parent) as wheels:
-        source = ["--no-index", f"--find-links={wheelhouse}"] if wheelhouse else []
-        done = pip("download", f"--dest={wheels}", *source, *wanted)
-        if not done.returncode:
-            as_they_are = ("--no-index", "--no-deps", "--ignore-requires-python", "--no-compile")
-            done = pip("install", f"--target={directory}", *as_they_are, *sorted(Path(wheels).iterdir()))
-    if done.returncode:
-        reason = done.stderr.strip().rpartition("\n")[2].removeprefix("ERROR: ")
-        advice = f"add the wheel to {wheelhouse}" if wheelhouse else "without an index, set nodemend_wheelhouse"
-        raise NodemendError(
-            f"pip on the controller found no libraries for Python {target.python} on {target.machine}: "
-            f"{reason}; {advice}"
-        )
 
 
 def _walk(directory: Path) -> Iterator[Member]:
