@@ -39,14 +39,17 @@ def test_builds_once_and_again_only_for_other_flags(bare_lab, source):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("version", "threads"), [("1.4.5", "mpi-threads"), ("1.6.5", "opal-multi-threads")])
+@pytest.mark.parametrize(
+    ("version", "threads"), [("1.5.5", "mpi-threads opal-multi-threads"), ("1.6.5", "opal-multi-threads")]
+)
 def test_old_series_are_built_for_checkpoints(bare_lab, source, version, threads):
     source = {**source, "openmpi_version": version, "openmpi_blcr_prefix": f"/opt/blcr-for-{version}"}
     assert "run the blcr role first" in refusal(bare_lab, "openmpi", "--limit=n1", **source)
     bare_lab.write("n1", f"/opt/blcr-for-{version}/lib64/libcr.so", "")
     apply(bare_lab, "openmpi", "--limit=n1", **source)
     assert set(record(bare_lab, "n1", f"/opt/openmpi/{version}")[1][1:]) == {
-        *("--with-ft=cr", "--enable-ft-thread", f"--enable-{threads}", "--enable-mpirun-prefix-by-default"),
+        *("--with-ft=cr", "--enable-ft-thread", "--enable-mpirun-prefix-by-default"),
+        *(f"--enable-{each}" for each in threads.split()),
         *(f"--with-blcr=/opt/blcr-for-{version}", f"--with-blcr-libdir=/opt/blcr-for-{version}/lib64"),
     }
 
@@ -59,7 +62,8 @@ def test_old_series_are_built_for_checkpoints(bare_lab, source, version, threads
         ({"openmpi_sha256": ""}, "needs the SHA-256"),
         ({"openmpi_tarball": "/nowhere.tar.gz"}, "is not a readable file on the controller"),
         ({"openmpi_patches": ["/nowhere.patch"]}, "/nowhere.patch is not a readable file"),
-        ({"openmpi_version": "4.1.6"}, "give a release from 1.3 to 1.6.5"),
+        ({"openmpi_version": "4.1.6"}, "give a release from 1.5 to 1.6.5"),
+        ({"openmpi_version": "1.4.5"}, "give a release from 1.5 to 1.6.5"),
         ({"openmpi_prefix": "/usr/local"}, "holds files that this role did not install"),
         ({"openmpi_flags": ["--with-missing-library"]}, "configure: error: the library is missing"),
         ({"openmpi_flags": ["--with-ft=no"]}, "was built without fault tolerance"),

@@ -5,7 +5,7 @@ argument_specs:
     description: A build is made once for each kind of host, and again only when its version, patches or flags change.
     options:
       openmpi_version:
-        description: The release to build, 1.3 to 1.6.5 with BLCR or 5.x with ULFM. Without it, packages are installed.
+        description: The release to build, 1.5 to 1.6.5 with BLCR or 5.x with ULFM. Without it, packages are installed.
         type: str
         default: ""
       openmpi_packages:

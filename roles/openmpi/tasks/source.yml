@@ -1,9 +1,9 @@
 ---
 - name: Check that this version has fault tolerance
   ansible.builtin.assert:
-    that: openmpi_version | string is match('(1[.][3-6]([.][0-9]+)?|5[.][0-9]+[.][0-9]+)([a-z]+[0-9]*)?$')
+    that: openmpi_version | string is match('(1[.][56]([.][0-9]+)?|5[.][0-9]+[.][0-9]+)([a-z]+[0-9]*)?$')
     fail_msg: >-
-      openmpi_version is {{ openmpi_version }}; give a release from 1.3 to 1.6.5 (checkpoints with BLCR) or one like
+      openmpi_version is {{ openmpi_version }}; give a release from 1.5 to 1.6.5 (checkpoints with BLCR) or one like
       5.0.7 (ULFM), or leave it out for the distribution's package
     quiet: true
 

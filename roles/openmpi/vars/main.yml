@@ -35,8 +35,6 @@ __openmpi_checksums:
 
 __openmpi_series: "{{ __openmpi_all_series['5' if __openmpi_minor is match('5[.]') else __openmpi_minor] }}"
 __openmpi_all_series:
-  "1.3": {method: cr, flags: [--enable-mpi-threads]}
-  "1.4": {method: cr, flags: [--enable-mpi-threads]}
   # The option was renamed within this series, and configure skips the name that it does not know.
   "1.5": {method: cr, flags: [--enable-mpi-threads, --enable-opal-multi-threads]}
   "1.6": {method: cr, flags: [--enable-opal-multi-threads]}

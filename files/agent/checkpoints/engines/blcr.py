@@ -1,4 +1,4 @@
-"""Saves and restarts processes with BLCR, and MPI jobs with Open MPI 1.3 to 1.6, on kernels too old for CRIU.
+"""Saves and restarts processes with BLCR, and MPI jobs with Open MPI 1.5 or 1.6, on kernels too old for CRIU.
 
 These tools save a job and stop it in one step, as its user, so all the work is in `freeze`. Ranks on every node must
 write to one path, so the images go into the job's subvolume, and its snapshot keeps them.
