@@ -43,9 +43,10 @@ lint: $(VENV)
 	lint-imports --no-cache --no-logo
 	ansible-lint
 
-# Where the lab cannot be built, its tests skip or fail with the reason.
+# The server has the oldest SQLite on loopback, and a recent one in the lab.
+# Where either cannot be had, its tests skip or fail with the reason.
 test: test-tools lint
-	pytest -n 4 -m "not lab and not slow"
+	LD_LIBRARY_PATH=$$(python -m tests.oldest || true) pytest -n 4 -m "not lab and not slow"
 	tests/lab/lab build || true
 	pytest -m "lab and not slow"
 

@@ -5,6 +5,7 @@ Hosts have no route out. They see this directory at /srv/apt, as an air-gapped s
 
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from .system import CHECKOUT, STATE, run
@@ -48,8 +49,7 @@ def fetch(packages: Iterable[str]) -> None:
     new = lacking(record, packages)
     if not new:
         return
-    _prepare_resolver()
-    _apt_get("install", "--download-only", "?essential", "apt", *new)
+    _resolver().get("install", "--download-only", "?essential", "apt", *new)
     index = run("apt-ftparchive", "--db", RESOLVER / "index.db", "packages", ".", cwd=REPOSITORY).stdout
     (REPOSITORY / "Packages").write_text(index)
     (REPOSITORY / "Release").unlink(missing_ok=True)
@@ -63,8 +63,7 @@ def source(package: str) -> Path:
     directory = REPOSITORY / "source" / package
     if not (directory / "complete").exists():
         directory.mkdir(parents=True, exist_ok=True)
-        _prepare_resolver(sources=True)
-        _apt_get("source", "--download-only", f"{package}/{SUITE}", cwd=directory)
+        _resolver(sources=True).get("source", "--download-only", f"{package}/{SUITE}", cwd=directory)
         (directory / "complete").touch()
     return directory
 
@@ -75,33 +74,43 @@ def _mirror() -> str:
     return known[0] if known else "http://deb.debian.org/debian"
 
 
-def _prepare_resolver(sources: bool = False) -> None:
-    """Set up an apt that has the machine's options, the lab's suites, and believes that nothing is installed."""
-    for directory in (REPOSITORY, RESOLVER / "lists/partial", RESOLVER / "empty"):
-        directory.mkdir(parents=True, exist_ok=True)
-    suites = [("deb", SUITE), ("deb", NEWER_SUITE), *([("deb-src", SUITE)] if sources else [])]
-    mirror = _mirror()
-    (RESOLVER / "sources.list").write_text(
-        "".join(f"{kind} [signed-by={KEYRING}] {mirror} {suite} main\n" for kind, suite in suites)
-    )
-    (RESOLVER / "preferences").write_text(PREFERENCES)
-    (RESOLVER / "status").touch()
-    _apt_get("update", "--error-on=any")
+def _resolver(sources: bool = False) -> "Apt":
+    apt = Apt(RESOLVER, REPOSITORY)
+    apt.update([("deb", SUITE), ("deb", NEWER_SUITE), *([("deb-src", SUITE)] if sources else [])], PREFERENCES)
+    return apt
 
 
-def _apt_get(*arguments: str, cwd: Path = RESOLVER) -> None:
-    options = {
-        "Dir::State": RESOLVER,
-        "Dir::State::status": RESOLVER / "status",
-        "Dir::Cache": RESOLVER,
-        "Dir::Cache::archives": REPOSITORY,
-        "Dir::Etc::sourcelist": RESOLVER / "sources.list",
-        "Dir::Etc::sourceparts": RESOLVER / "empty",
-        "Dir::Etc::preferences": RESOLVER / "preferences",
-        "Dir::Etc::preferencesparts": RESOLVER / "empty",
-        "APT::Install-Recommends": "false",
-        "Acquire::Languages": "none",
-        "Acquire::Retries": 3,
-    }
-    flags = [f"-o{name}={value}" for name, value in options.items()]
-    run("apt-get", "--yes", "--quiet", *flags, *arguments, cwd=cwd, env={**os.environ, "LC_ALL": "C"})
+@dataclass
+class Apt:
+    """An apt that has the machine's options and suites of its own, and believes that nothing is installed."""
+
+    state: Path
+    archives: Path
+
+    def update(self, suites: list[tuple[str, str]], preferences: str = "") -> None:
+        for directory in (self.archives, self.state / "lists/partial", self.state / "empty"):
+            directory.mkdir(parents=True, exist_ok=True)
+        mirror = _mirror()
+        (self.state / "sources.list").write_text(
+            "".join(f"{kind} [signed-by={KEYRING}] {mirror} {suite} main\n" for kind, suite in suites)
+        )
+        (self.state / "preferences").write_text(preferences)
+        (self.state / "status").touch()
+        self.get("update", "--error-on=any")
+
+    def get(self, *arguments: str, cwd: Path | None = None) -> None:
+        options = {
+            "Dir::State": self.state,
+            "Dir::State::status": self.state / "status",
+            "Dir::Cache": self.state,
+            "Dir::Cache::archives": self.archives,
+            "Dir::Etc::sourcelist": self.state / "sources.list",
+            "Dir::Etc::sourceparts": self.state / "empty",
+            "Dir::Etc::preferences": self.state / "preferences",
+            "Dir::Etc::preferencesparts": self.state / "empty",
+            "APT::Install-Recommends": "false",
+            "Acquire::Languages": "none",
+            "Acquire::Retries": 3,
+        }
+        flags = [f"-o{name}={value}" for name, value in options.items()]
+        run("apt-get", "--yes", "--quiet", *flags, *arguments, cwd=cwd or self.state, env={**os.environ, "LC_ALL": "C"})

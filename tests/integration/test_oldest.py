@@ -1,10 +1,12 @@
-"""A node on the oldest Python that we support, with libraries that pip fetches for it."""
+"""The oldest that we support: SQLite under the server, and Python on a node, with libraries that pip fetches for it."""
 
 import os
+import sqlite3
 import subprocess
 
 import pytest
 
+from tests import oldest
 from tests.local_cluster import LocalCluster
 
 IMPORT_ALL = """
@@ -17,13 +19,16 @@ for path in root.glob("*/**/*.py"):
 """
 
 
-@pytest.mark.slow
+def test_make_test_gives_every_server_on_loopback_sqlite_3_34():
+    if os.environ.get("LD_LIBRARY_PATH") != str(oldest.SQLITE):
+        pytest.skip("needs LD_LIBRARY_PATH=$(python -m tests.oldest), as in `make test`")
+    assert sqlite3.sqlite_version == "3.34.1"
+
+
 def test_a_node_on_python_3_9_runs_a_job(tmp_path):
-    ask = f"{os.environ.get('OLDEST_PYTHON', 'python3.9')} -c 'import sys; print(sys.executable)'"
-    status, python = subprocess.getstatusoutput(ask)
-    if status:
-        pytest.skip("needs python3.9, or its path in OLDEST_PYTHON")
-    (tmp_path / "old.ini").write_text(f"n1 ansible_python_interpreter={python}")
+    if not oldest.PYTHON.exists():
+        pytest.skip("needs `python -m tests.oldest`, which `make test` runs")
+    (tmp_path / "old.ini").write_text(f"n1 ansible_python_interpreter={oldest.PYTHON}")
     with LocalCluster(tmp_path) as cluster:
         cluster.playbook("site", "-i", tmp_path / "old.ini", "--limit", "head,n1")
         assert cluster.output(cluster.submit("--wait", "--", "echo", "fine")) == "fine\n"
