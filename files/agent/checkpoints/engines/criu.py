@@ -71,6 +71,7 @@ class Criu(Engine):
             "OMPI_MCA_btl": "^openib,uct,ofi,usnic,smcuda",
             "OMPI_MCA_osc": "^ucx",
             "OMPI_MCA_smsc": "^cma,xpmem,knem",
+            "OMPI_MCA_btl_vader_single_copy_mechanism": "none",  # Open MPI 4's way to say that.
             "UCX_TLS": "tcp,self,posix",
             "FI_PROVIDER": "tcp",
         }
