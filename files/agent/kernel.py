@@ -86,6 +86,17 @@ def make_read_only(path: str) -> None:
     _call("syscall", path, _MOUNT_SETATTR, _AT_FDCWD, os.fsencode(path), _AT_RECURSIVE, change, len(change))
 
 
+def own_new_files(uid: int, gid: int) -> None:
+    """Have the files and sockets that this thread and its later ones make belong to that user."""
+    _call("setfsgid", "setfsgid", gid)
+    _call("setfsuid", "setfsuid", uid)
+
+
+def disconnect(descriptor: int) -> None:
+    """End a TCP connection for all who hold it. They get ECONNRESET."""
+    _call("connect", "a connection of the job", descriptor, bytes(16), 16)
+
+
 def borrow_descriptor(pidfd: int, number: int) -> int:
     """A duplicate of another process's descriptor."""
     return _call("syscall", "a descriptor of the job", _PIDFD_GETFD, pidfd, number, 0)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.units import parse_duration
 from ..common.arguments import checked
+from ..common.outside_services import parse_services
 from . import spellings
 
 if TYPE_CHECKING:
@@ -20,12 +21,25 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "checkpoints", "The job works on a copy of this directory; results come back."
     ).add_argument
-    add("--checkpoint-every", type=checked(_interval), metavar="TIME", help="like 30m; the job survives a dead node")
+    add(
+        "--checkpoint-every",
+        type=checked(_interval),
+        metavar="TIME",
+        help="like 30m, or auto; the job survives a dead node",
+    )
     add("--checkpoint-at-limit", action="store_true", default=None, help="save the job when it reaches its time limit")
+    add("--continue-at-limit", action="store_true", default=None, help="save it then, and queue it again until it ends")
     add("--checkpointable", action="store_true", default=None, help="save it only on demand, or to move or suspend it")
     add("--from-checkpoint", type=checked(spellings.count), metavar="ID", help="go on from that job's last checkpoint")
     add("--input", metavar="DIR", help="copy this in place of the current directory; without checkpoints, upload it")
     add("--writable", action="append", metavar="DIR", help="let it write here too; this is not rolled back")
+    add(
+        "--connect",
+        action="append",
+        type=checked(_service),
+        metavar="HOST:PORT",
+        help="let it reach this outside service; also HOST:FIRST-LAST, and PORT@HOST for both ports of FlexLM",
+    )
     add("--engine", choices=("criu", "app", "blcr"), help="app is for programs that write their own restart files")
     add("--restart", metavar="COMMAND", help="app: the shell command that resumes the job (default: its own command)")
     add(
@@ -39,8 +53,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def spec_from(args: argparse.Namespace) -> dict[str, Any] | None:
     """The fields of a CheckpointSpec, or None for a job without checkpoints."""
     spec = {
-        "every": args.checkpoint_every,
+        **(args.checkpoint_every or {}),
         "at_limit": args.checkpoint_at_limit,
+        "continue_at_limit": args.continue_at_limit,
         "from_job": args.from_checkpoint,
         "engine": args.engine,
         "restart": args.restart,
@@ -50,7 +65,11 @@ def spec_from(args: argparse.Namespace) -> dict[str, Any] | None:
     if not spec and not args.checkpointable:
         if args.writable:
             raise NodemendError("--writable is for checkpointed jobs; others may write wherever you can")
+        if args.connect:
+            raise NodemendError("--connect is for checkpointed jobs; others may reach whatever you can")
         return None
+    if args.connect:
+        spec["connect"] = args.connect
     spec["writable"] = [_directory(path, "--writable") for path in args.writable or ()]
     return {**spec, "input": _directory(args.input, "--input")} if args.input else spec
 
@@ -69,11 +88,18 @@ def check_size(client: Client, spec: dict[str, Any]) -> None:
             raise NodemendError(f"cannot copy {error.filename} for the job: {error.strerror}") from None
 
 
-def _interval(text: str) -> float:
+def _interval(text: str) -> dict[str, object]:
+    if text == "auto":
+        return {"auto_interval": True}
     seconds = parse_duration(text)
     if not 1 <= seconds <= 10**9:
         raise NodemendError(f"{text!r} is not between 1s and 30 years")
-    return seconds
+    return {"every": seconds}
+
+
+def _service(text: str) -> str:
+    parse_services([text])
+    return text
 
 
 def _signal(text: str) -> dict[str, object]:

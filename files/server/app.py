@@ -18,6 +18,7 @@ from .checkpoints.admission import CheckpointAdmission
 from .checkpoints.cleanup import Cleanup
 from .checkpoints.departures import Departures
 from .checkpoints.file_server import FileServer
+from .checkpoints.interval import FailureRate
 from .checkpoints.ledger import Ledgers
 from .checkpoints.resumption import Resumption
 from .checkpoints.room import Room
@@ -140,7 +141,8 @@ class App:
         self.attempts = attempts = Attempts(clock, events, nodes, storm, jobs, restoration, outcomes, resumption, mail)
 
         # What begins and ends attempts.
-        rounds = Rounds(config.checkpoints, clock, events, nodes, attempts, ledgers, files, log, mail)
+        failure_rate = FailureRate(store, clock, tallies)
+        rounds = Rounds(config.checkpoints, clock, events, nodes, attempts, ledgers, files, log, mail, failure_rate)
         self.stages = Stages(clock, events, nodes, storm, jobs, attempts, ledgers, files, resumption, room, rounds, log)
         self.departures = Departures(clock, maintenance, jobs, ledgers, rounds)
         dependencies = Dependencies(jobs)
@@ -148,7 +150,7 @@ class App:
             clock, jobs, scheduler, usage, dependencies, restoration, outcomes, attempts, resumption, rounds
         )
         self.orders = orders = AttemptOrders(nodes, jobs, scheduler, restoration, attempts, resumption)
-        admission = CheckpointAdmission(nodes, jobs, scheduler, ledgers, files)
+        admission = CheckpointAdmission(config.checkpoints, nodes, jobs, scheduler, ledgers, files)
         submissions = Submissions(config, clock, nodes, jobs, ids, budgets, scheduler, admission, staging, mail)
         brakes = Brakes(config.repairs, store, events, nodes, storm)
         remediation = Remediation(
@@ -159,7 +161,7 @@ class App:
         # The API and the pages.
         self._certificate_ends, self._next_warning = certificate.expiry(config.certificate), 0.0
         attention = Attention(self._certificate_ends, clock, nodes, storm, jobs, files, remediation, recorder)
-        views, witnesses = CheckpointViews(clock, nodes, ledgers, files), Witnesses(clock, nodes)
+        views, witnesses = CheckpointViews(clock, nodes, ledgers, files, resumption), Witnesses(clock, nodes)
         shown = (
             NodeRoutes(clock, events, nodes, liveness, clearing, self.peers, jobs, scheduler, attempts),
             JobRoutes(events, jobs, submissions, attempts, self.departures, JobViews(archive, queue, views)),

@@ -35,6 +35,20 @@ def describe_progress(progress: dict[str, Any] | None) -> str:
     return _STEPS.get(progress["step"]) or f"storing: {copied} of {size}"
 
 
+def describe_interval(job: dict[str, Any]) -> str | None:
+    """How often a job is checkpointed, and for `auto` why."""
+    interval, auto = job.get("checkpoint_interval"), job.get("auto_interval")
+    if not auto:
+        return "auto, chosen once it runs" if auto is not None else interval and format_duration(interval)
+    if auto["cost"] is None:
+        return f"{format_duration(auto['interval'])} (auto: until a checkpoint shows what one costs)"
+    source = f"from {auto['failures']} seen in the cluster" if auto["failures"] else "assumed, with none seen yet"
+    return (
+        f"{format_duration(auto['interval'])} (auto: one costs {format_duration(auto['cost'])}, "
+        f"and a failure is expected every {format_duration(auto['mean_time_to_failure'])}, {source})"
+    )
+
+
 def describe_checkpoint(checkpoint: dict[str, Any]) -> str:
     sizes = (
         f"{format_size(checkpoint['size'])} ({format_size(checkpoint['stored'])} stored), "

@@ -46,7 +46,16 @@ options:
   queue: {description: A queue that the site has named., type: str}
   priority: {description: Higher goes first., type: int}
   time: {description: "The time limit, such as V(2h).", type: str}
-  checkpoint_every: {description: "Checkpoint at this interval, such as V(30m).", type: str}
+  checkpoint_every: {description: "Checkpoint at this interval, such as V(30m), or V(auto).", type: str}
+  continue_at_limit:
+    description: At the time limit, checkpoint the job and queue it again, until it ends.
+    type: bool
+    default: false
+  connect:
+    description: The outside services that a checkpointed job may reach, as for C(nodemend submit --connect).
+    type: list
+    elements: str
+    default: []
   wait:
     description: Wait for the job to end. With O(state=submitted), fail unless it completed.
     type: bool
@@ -78,7 +87,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 job:
-  description: The job, as C(nodemend job --json) shows it. Null if there is none.
+  description: The job, as C(nodemend job --json) shows it, with C(protected). Null if there is none.
   returned: success
   type: dict
 stdout:
@@ -114,6 +123,15 @@ def words_of(command: object) -> list[str]:
         raise NodemendError(f"command: {error}") from None
 
 
+def checkpoint_of(params: dict[str, Any]) -> dict[str, Any] | None:
+    wish: dict[str, Any] = {name: params[name] for name in ("continue_at_limit", "connect") if params[name]}
+    if every := params["checkpoint_every"]:
+        wish.update({"auto_interval": True} if every == "auto" else {"every": parse_duration(every)})
+    if list(wish) == ["connect"]:
+        raise NodemendError("connect is for checkpointed jobs; others may reach whatever you can")
+    return wish or None
+
+
 def spec_of(params: dict[str, Any]) -> dict[str, Any]:
     # Slurm reads a bare number as minutes or MiB, and the rest of Nodemend as seconds or bytes.
     if bare := [name for name in MEASURES if params[name] and not any(map(str.isalpha, params[name]))]:
@@ -125,7 +143,7 @@ def spec_of(params: dict[str, Any]) -> dict[str, Any]:
         environment={name: str(value) for name, value in params["variables"].items()},
         memory=params["memory"] and parse_size(params["memory"]),
         time_limit=params["time"] and parse_duration(params["time"]),
-        checkpoint=params["checkpoint_every"] and {"every": parse_duration(params["checkpoint_every"])},
+        checkpoint=checkpoint_of(params),
     )
     return {name: value for name, value in spec.items() if value is not None}
 
@@ -187,6 +205,8 @@ def main() -> None:
             "command": {"type": "raw"},
             "chdir": {"type": "path"},
             "variables": {"type": "dict", "default": {}},
+            "continue_at_limit": {"type": "bool", "default": False},
+            "connect": {"type": "list", "elements": "str", "default": []},
             "wait": {"type": "bool", "default": False},
             "wait_timeout": {"type": "str", "default": "1h"},
         },

@@ -53,6 +53,7 @@ class Plan:
     key: str = ""
     """The launcher's, the same for all attempts."""
     port: int = DEFAULT_PORT
+    licence_servers: list[str] = field(default_factory=list)
     script: str | None = None
     """Text for the job to find at `SCRIPT_PATH`."""
     output: str | None = None
@@ -81,13 +82,19 @@ class EnclosedJob:
         if table:
             peers = [host.address for host in plan.hosts]
             attempt = os.path.basename(plan.view.scratch)
-            self._network = network.Network(self.enclosure, peers, plan.rank, plan.secret, plan.port, attempt)
+            services = plan.spec.connect + plan.licence_servers
+            self._network = network.Network(self.enclosure, peers, plan.rank, plan.secret, plan.port, attempt, services)
             self._hosts = [
                 Host(name, address, network.LAUNCHER_PORT, host.tasks)
                 for (name, address), host in zip(table.items(), plan.hosts)
             ]
         self.engine = kind(self.enclosure, self._network, plan.spec, plan.rank)
         self._revived = bool(image and kind.restores_processes)
+
+    @property
+    def refused(self) -> list[str]:
+        """What the job has tried to reach outside, and may not. This does not block."""
+        return self._network.relay.refused if self._network else []
 
     def set_up(self) -> None:
         plan = self.plan
@@ -159,6 +166,8 @@ class EnclosedJob:
         """End what is left of the job, and get its last writes to the file server."""
         if survivors := end_processes(self.enclosure.members, grace).survivors:
             raise NodemendError(f"{survivors[0].name} cannot be killed")
+        if self._network and grace:
+            self._network.relay.drain()
         self.flush()
 
     def flush(self) -> None:

@@ -3,6 +3,8 @@
 Frames travel between nodes in VXLAN, which authenticates nothing. A node therefore admits them only from the
 attempt's nodes and from a privileged port, which no user can send from; and the job admits only frames from hardware
 addresses made from the attempt's secret, which holds even if someone flushes the host's rules.
+
+No packet leaves for any other address. What the job may reach outside, it reaches through its relay.
 """
 
 from __future__ import annotations
@@ -11,14 +13,16 @@ import hashlib
 import ipaddress
 import json
 import subprocess
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.processes import SYSTEM_PATH
+from ...common.outside_services import parse_services
 from .enclosure import Enclosure
+from .relay import ACCEPTED, LOG_GROUP, PORT, REFUSED, Relay
 
 LAUNCHER_PORT = 7000
-_SUBNET = ipaddress.ip_network("10.128.0.0/9")
+_SUBNET = ipaddress.IPv4Network("10.128.0.0/9")
 _CRIU_MARK = 0xC114
 _TUNNEL_HEADERS = {4: 50, 6: 70}
 _HOOKS = ("input", "output")
@@ -35,17 +39,34 @@ def host_table(nodes: int) -> dict[str, str]:
 
 
 class Network:
-    """`peers` are the real addresses of the attempt's nodes, by rank."""
+    """`peers` are the real addresses of the attempt's nodes, by rank. `services` are what it may reach outside."""
 
-    def __init__(self, enclosure: Enclosure, peers: list[str], rank: int, secret: str, port: int, attempt: str) -> None:
+    def __init__(
+        self,
+        enclosure: Enclosure,
+        peers: list[str],
+        rank: int,
+        secret: str,
+        port: int,
+        attempt: str,
+        services: Sequence[str],
+    ) -> None:
         self._enclosure, self._peers, self._rank, self._secret, self._port = enclosure, peers, rank, secret, port
         self._id = int.from_bytes(self._derive("id")[:3], "big")
         self._table, self._chain = f"inet {_TABLE}{self._id}", f"{_CHAIN}{attempt.replace('.', '_')}"
+        self._ranges = list(ipaddress.summarize_address_range(_SUBNET[1], _SUBNET[len(peers)]))
+        self.relay = Relay(enclosure, parse_services(services), self._ranges)
 
     def build(self) -> None:
+        self._join_nodes()
+        self._divert_the_rest()
+        self.relay.start()
+
+    def _join_nodes(self) -> None:
         rules = "".join(f"add rule inet gate {hook} meta mark {_CRIU_MARK} accept\n" for hook in _HOOKS)
         self._inside("nft -f -", f"add table inet gate\n{_gate('accept')}{rules}")
-        own = f"{_SUBNET[self._rank + 1]}/{_SUBNET.prefixlen}"
+        # The site may use the rest of the subnet.
+        own = f"{_SUBNET[self._rank + 1]}/{_SUBNET.prefixlen} noprefixroute"
         if len(self._peers) == 1:
             self._inside("ip -batch -", f"link set lo up\naddress add {own} dev lo\n")
             return
@@ -57,13 +78,43 @@ class Network:
             f"dstport {self._port} srcport 512 1023 nolearning"
         )
         neighbours = "".join(f"neighbour add {_SUBNET[r + 1]} lladdr {self._mac(r)} dev eth0\n" for r in others)
+        routes = "".join(f"route add {each} dev eth0\n" for each in self._ranges)
         self._inside(
             "ip -batch -",
             "link set lo up\nlink set eth0 addrgenmode none\n"
-            f"address add {own} dev eth0\nlink set eth0 up\n{neighbours}",
+            f"address add {own} dev eth0\nlink set eth0 up\n{routes}{neighbours}",
         )
         self._inside(
             "bridge -batch -", "".join(f"fdb add {self._mac(r)} dev eth0 dst {self._peers[r]}\n" for r in others)
+        )
+
+    def _divert_the_rest(self) -> None:
+        """Hold each new connection to the outside until the relay has marked it, and then hand it to the relay."""
+        self._inside(f"ip route add default dev lo src {_SUBNET[self._rank + 1]}")
+        own = f"{{ 127.0.0.0/8, {', '.join(map(str, self._ranges))} }}"
+        self._inside(
+            "nft -f -",
+            f"""
+            table ip outside {{
+                chain output {{
+                    type filter hook output priority 10
+                    ip daddr {own} accept
+                    meta mark {{ {ACCEPTED}, {_CRIU_MARK} }} accept
+                    meta mark {REFUSED} reject with tcp reset
+                    tcp flags & (syn | ack) == syn log group {LOG_GROUP} drop
+                    ip protocol tcp accept
+                    ip protocol udp ip daddr < 224.0.0.0 limit rate 5/second log group {LOG_GROUP}
+                    reject
+                }}
+                chain prerouting {{
+                    type filter hook prerouting priority -150
+                    ip daddr != {own} ip protocol tcp tproxy to 127.0.0.1:{PORT}
+                }}
+            }}
+            # TCP does not send a reset again, so one that is dropped would leave the job waiting for ever.
+            add rule inet gate output ip saddr != {own} tcp flags rst accept
+            add rule inet gate input ip saddr != {own} tcp flags rst accept
+            """,
         )
 
     def close(self) -> None:

@@ -40,7 +40,7 @@ class View:
 def enter(view: View, *, confined: bool, hosts: dict[str, str] | None) -> None:
     """Move this process into a new mount namespace that shows the view. It must be the first of its PID namespace.
 
-    `hosts` maps names to addresses for a job on a private network, which can ask no name service.
+    `hosts` maps names to addresses for a job on a private network, which asks its relay for all others.
     Without `confined` nothing becomes read-only, and Linux 3.8 is enough in place of 5.12.
     """
     account = view.account
@@ -145,7 +145,8 @@ def _name_files(account: Account, hosts: dict[str, str]) -> dict[str, str]:
         "passwd": f"root:x:0:0::/root:/bin/sh\n{user}",
         "group": "root:x:0:\n" + "".join(groups),
         "hosts": "127.0.0.1 localhost\n" + "".join(f"{address} {name}\n" for name, address in hosts.items()),
-        "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+        "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+        "resolv.conf": "nameserver 127.0.0.1\n",
     }
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import argparse
 import shlex
 
-from ....plugins.module_utils.checkpoint_request import describe_progress
+from ....plugins.module_utils.checkpoint_request import describe_interval, describe_progress
 from ....plugins.module_utils.ranges import fold
 from ....plugins.module_utils.units import format_duration, format_size
 from .. import show
@@ -43,6 +43,11 @@ def run(args: argparse.Namespace) -> int:
             **{name: show.moment(job[name]) for name in ("submitted", "started", "ended")},
             "time": run_time(job),
             "engine": job.get("engine"),
+            "protected": "yes" if job["protected"] and not job["ended"] else job["unprotected"] and "no",
+            "checkpoint every": describe_interval(job),
+            "at the limit": "it is checkpointed, and queues again" if job.get("continue_at_limit") else None,
+            "connects to": job.get("connect"),
+            "connections": None if job["ended"] else job.get("connection_error"),
             "checkpointing": job.get("checkpointing") and describe_progress(job["checkpointing"]),
             "last checkpoint failed": job.get("checkpoint_error"),
             "results": "; ".join(job["conflicts"]),

@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     if len(jobs) == limit and not args.limit:
         show.note(f"these are the latest {LATEST}; --limit or --state shows others")
     rows = [
-        (label(job), job["name"][:40], job["user"], job["state"], run_time(job), _places(job["nodes"]), job["reason"])
+        (label(job), job["name"][:40], job["user"], job["state"], run_time(job), _places(job["nodes"]), _reason(job))
         for job in jobs
     ]
     return show.table(
@@ -66,6 +66,10 @@ def label(job: dict[str, Any]) -> str:
 def run_time(job: dict[str, Any]) -> str:
     """Since the job first started."""
     return format_duration(max(0, (job["ended"] or time.time()) - job["started"])) if job["started"] else ""
+
+
+def _reason(job: dict[str, Any]) -> str:
+    return "; ".join(filter(None, (job["unprotected"] and f"unprotected: {job['unprotected']}", job["reason"])))
 
 
 def _places(nodes: list[str]) -> str:

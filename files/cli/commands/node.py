@@ -20,10 +20,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    node = connect().get(f"/v1/nodes/{quote(args.name, safe='')}")
+    client = connect()
+    node = client.get(f"/v1/nodes/{quote(args.name, safe='')}")
     if args.json:
         return show.as_json(node)
     drain = node["drain"]
+    unprotected = {job["id"] for job in client.get("/v1/jobs", node=node["name"]) if job["unprotected"]}
     show.record(
         {
             **{name: node[name] for name in ("name", "state", "reason", "labels", "scheduler")},
@@ -32,7 +34,8 @@ def run(args: argparse.Namespace) -> int:
             "slots": f"{node['slots_used']} of {node['slots']} in use",
             "memory": format_size(node["memory"]),
             "GPUs": node["gpus"] or None,
-            "jobs": node["jobs"] + node["foreign_jobs"],
+            "jobs": [f"{job} (unprotected)" if job in unprotected else job for job in node["jobs"]]
+            + node["foreign_jobs"],
             "last seen": show.moment(node["last_seen"]),
         }
     )

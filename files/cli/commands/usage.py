@@ -13,6 +13,7 @@ import argparse
 from ....plugins.module_utils.units import format_size
 from .. import show
 from ..server import connect
+from .jobs import LIVE
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +29,9 @@ def run(args: argparse.Namespace) -> int:
         return show.as_json([{**job, "quota": users.get(job["user"])} for job in jobs])
     rows = [
         (
-            *(job[name] for name in ("job", "user", "state")),
+            job["job"],
+            job["user"],
+            job["state"] + ", unprotected" * (job["state"] in LIVE and not job["protected"]),
             "unknown" if job["files"] is None else format_size(job["files"]),
             job["checkpoints"],
             format_size(job["images"]),

@@ -31,7 +31,7 @@ def wait_for(client: Client, number: str | int) -> int:
     client.patience = WHILE_WAITING
     while job is None:
         job = client.get(f"/v1/jobs/{number}/end", wait=50, timeout=70)
-    if job["state"] != "completed":
+    if job["state"] != "completed" or job["reason"]:
         show.note(f"job {job['id']} {job['state']}: {job['reason']}")
     for conflict in job["conflicts"]:
         show.note(f"job {number}: {conflict}")

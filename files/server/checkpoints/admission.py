@@ -10,13 +10,15 @@ from ..jobs.resources import Need
 from ..jobs.scheduler import Scheduler
 from ..jobs.table import Jobs, require_access
 from ..nodes.table import Nodes
-from . import matching, recovery
+from . import connections, matching, recovery
 from .file_server import FileServer
 from .ledger import Ledgers
+from .settings import CheckpointSettings
 
 
 @dataclass
 class CheckpointAdmission:
+    settings: CheckpointSettings
     nodes: Nodes
     jobs: Jobs
     scheduler: Scheduler
@@ -44,7 +46,12 @@ class CheckpointAdmission:
             raise Refused(400, "this cluster cannot checkpoint jobs: it has no job storage (see docs/checkpoints.md)")
         hosts = self.scheduler.hosts
         fit = (n for n in self.nodes if n.name in hosts and (spec.slurm_job or hosts[n.name].could_hold(need)))
-        return matching.settle(spec, {node.name: node.extras.checkpoints for node in fit})
+        notes = matching.settle(spec, {node.name: node.extras.checkpoints for node in fit})
+        if connections.changes_outside(spec.checkpoint.connect, self.settings.licence_servers):
+            notes.append(
+                "what the job does through --connect is not rolled back, so it leaves a silent node only once fenced"
+            )
+        return notes
 
     def inherit(self, job: Job) -> None:
         """Give a job that goes on from another that one's checkpoints."""

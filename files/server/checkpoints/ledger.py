@@ -13,6 +13,7 @@ from ..jobs.records import Job
 from ..jobs.table import Jobs
 from ..jobs.verdict import Verdict
 from ..store.store import Store, amended
+from .interval import Choice
 from .protocol import Round
 
 KEPT = 2
@@ -68,6 +69,10 @@ class Ledger:
     """The results of the job's end are in the submit directory."""
     failure: str = ""
     failed_at: float = 0
+    choice: Choice | None = None
+    """With `auto_interval`, from the job's first instruction on."""
+    refused: list[str] = field(default_factory=list)
+    """`Progress.refused`, of all nodes and attempts."""
     expires: float | None = None
     purged: bool = False
     skipped: int = 0
@@ -109,6 +114,10 @@ class Ledger:
 
     def path(self, kind: str, number: int) -> str:
         return f"{self.directory}/{kind}-{number + self.skipped}"
+
+    def saved_in(self, attempt: int) -> bool:
+        """Whether that attempt of this job has left a checkpoint."""
+        return any(each.attempt == attempt and each.path in self.paths for each in self.checkpoints)
 
     @property
     def unwanted(self) -> list[str]:
@@ -156,7 +165,8 @@ class Ledgers:
 
     def existing(self, ledger: Ledger) -> list[Checkpoint]:
         """Its checkpoints, less those that have been purged with the job in whose directory they lay."""
-        owners = (self.find(int(each.path.partition("-")[0])) for each in ledger.checkpoints)
+        numbers = (int(each.path.partition("-")[0]) for each in ledger.checkpoints)
+        owners = (ledger if number == ledger.job else self.find(number) for number in numbers)
         return [each for each, owner in zip(ledger.checkpoints, owners, strict=True) if owner and not owner.purged]
 
     def update(self, job: int, **changes: Any) -> Ledger:

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Mapping
 
-from ....plugins.module_utils.errors import Refused
+from ....plugins.module_utils.errors import NodemendError, Refused
 from ....plugins.module_utils.messages.checkpoints import UNTESTED, Abilities, CheckpointSpec, EngineName
 from ....plugins.module_utils.messages.jobs import JobSpec
+from ...common.outside_services import parse_services
 from .ledger import Checkpoint
 
 _PRIVATE = ("/", "/tmp", "/var", "/var/tmp", "/dev", "/dev/shm")
@@ -30,6 +31,9 @@ def settle(spec: JobSpec, nodes: Mapping[str, Abilities | None]) -> list[str]:
     wish = spec.checkpoint
     assert wish
     wish.engine = wish.engine or _default_engine(wish, nodes)
+    # Slurm keeps the time of its own jobs, and one that reaches its limit is always continued.
+    wish.continue_at_limit &= not spec.slurm_job
+    wish.at_limit = (wish.at_limit or wish.continue_at_limit) and not spec.slurm_job
     _vet(spec, wish, wish.engine)
     able = [node for node in nodes.values() if node and node.engines.get(wish.engine) in ("", UNTESTED)]
     if len(able) < spec.nodes:
@@ -43,6 +47,11 @@ def settle(spec: JobSpec, nodes: Mapping[str, Abilities | None]) -> list[str]:
         notes.append(
             f"{wish.engine} cannot save RDMA connections, so this job will use TCP in place of InfiniBand or RoCE; "
             "--engine app keeps them, if the program writes restart files"
+        )
+    if wish.continue_at_limit and wish.engine == "app" and not wish.signal:
+        notes.append(
+            "with no --checkpoint-signal each turn starts from the program's last restart files, "
+            "so it must write some within every time limit"
         )
     if wish.writable:
         notes.append(
@@ -66,7 +75,14 @@ def _vet(spec: JobSpec, wish: CheckpointSpec, engine: EngineName) -> None:
     if engine != "app" and (wish.restart or wish.signal):
         raise Refused(400, "--restart and --checkpoint-signal are for --engine app")
     if wish.at_limit and not spec.time_limit:
-        raise Refused(400, "--checkpoint-at-limit needs a time limit; give one with --time")
+        option = "--continue-at-limit" if wish.continue_at_limit else "--checkpoint-at-limit"
+        raise Refused(400, f"{option} needs a time limit; give one with --time")
+    if wish.every and wish.auto_interval:
+        raise Refused(400, "give `every` or `auto_interval`, not both")
+    try:
+        parse_services(wish.connect)
+    except NodemendError as error:
+        raise Refused(400, f"--connect: {error}") from None
     if "\0" in "".join((wish.input or "", wish.restart or "", *wish.writable)):
         raise Refused(400, "a path or the restart command holds a NUL")
     own = [os.path.normpath(path) for path in (spec.directory, *wish.writable)]

@@ -26,6 +26,10 @@ def continuation(old: JobSpec, new: JobSpec) -> JobSpec:
         if getattr(new, name) not in (1, getattr(old, name)):
             raise Refused(400, f"job {wish.from_job} can go on only as {old.nodes} nodes of {old.tasks_per_node} tasks")
     kept = ("name", "time_limit", "priority", "queue", "exclude", "labels", "memory", "mail", "mail_to", "retries")
+    interval, limit = (
+        wish if wish.every or wish.auto_interval else was,
+        wish if wish.at_limit or wish.continue_at_limit else was,
+    )
     return replace(
         old,
         **{name: getattr(new, name) or getattr(old, name) for name in kept},
@@ -38,7 +42,12 @@ def continuation(old: JobSpec, new: JobSpec) -> JobSpec:
         checkpoint=replace(
             was,
             from_job=wish.from_job,
-            **{name: getattr(wish, name) or getattr(was, name) for name in ("every", "at_limit", "restart", "signal")},
+            every=interval.every,
+            auto_interval=interval.auto_interval,
+            at_limit=limit.at_limit,
+            continue_at_limit=limit.continue_at_limit,
+            connect=list(dict.fromkeys(was.connect + wish.connect)),
+            **{name: getattr(wish, name) or getattr(was, name) for name in ("restart", "signal")},
         ),
     )
 

@@ -1,15 +1,16 @@
 """Where an attempt of a checkpointed job may start, from which checkpoint, and what its end means for the next."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ....plugins.module_utils.messages.checkpoints import Instruction
+from ....plugins.module_utils.text import printable
 from ....plugins.module_utils.units import format_duration
 from ..clock import Clock
 from ..events.log import Events
 from ..jobs.records import Ending, Job
 from ..jobs.verdict import Verdict, pause
 from ..nodes.table import Nodes
-from . import matching, recovery
+from . import connections, matching, recovery
 from .file_server import FileServer
 from .ledger import NO_ATTEMPT, Ledger, Ledgers, Mismatch
 from .room import Room
@@ -65,14 +66,29 @@ class Resumption:
             # A supervisor that does not know `finished` must not copy inputs over the results.
             limit = -1
         earlier = ledger.delivered
-        return Instruction(
+        instruction = Instruction(
             ledger.stage, ledger.volume, ledger.key, limit, image, earlier, order, gently, finished, not ledger.granted
         )
+        instruction.licence_servers = self.settings.licence_servers
+        return instruction
 
     def writes_are_private(self, job: Job) -> bool:
         """Whether all that the attempt can write is its own, so that the next may start while it still lives."""
         ledger = self.ledgers.of(job)
+        if connections.changes_outside(job.wish.connect, self.settings.licence_servers):
+            return False
         return job.wish.engine != "blcr" and not job.wish.writable and not (ledger.delivering or ledger.finished)
+
+    def note_refusals(self, job: Job) -> None:
+        """Keep what the attempt's nodes say that the job was not allowed to reach, and tell its user."""
+        known, said = self.ledgers.of(job).refused, job.attempt.progress.values()
+        heard = dict.fromkeys(printable(each)[:300] for node in said for each in node.refused)
+        if new := [each for each in heard if each not in known][: connections.MAX_REFUSED - len(known)]:
+            self.ledgers.update(job.id, refused=known + new)
+            self.events.add("connection_refused", self.explain_refusals(job, new), job=job.id, user=job.user)
+
+    def explain_refusals(self, job: Job, refused: list[str]) -> str:
+        return "; ".join(connections.explain_refusals(refused, job.wish.connect + self.settings.licence_servers))
 
     def note_setback(self, job: Job, kind: str, reason: str, node: str = "") -> None:
         """Record that the attempt could not go on from its checkpoint, and decide what follows."""
@@ -96,14 +112,19 @@ class Resumption:
             self.note_setback(job, cause.setback, ending.reason, ending.node)
         verdict, returned = self.ledgers.of(job).verdict or verdict, next(iter(said.values())).done == "deliver"
         self._back_off(job, verdict)
-        self.ledgers.update(job.id, returned=returned, **NO_ATTEMPT)
-        return Verdict("failed", ending.reason) if verdict.state == "completed" and not returned else verdict
+        self.note_refusals(job)
+        refused = self.ledgers.update(job.id, returned=returned, **NO_ATTEMPT).refused
+        if verdict.state == "completed" and not returned:
+            verdict = Verdict("failed", ending.reason)
+        if verdict.state in ("completed", "failed", "timeout") and refused:
+            reasons = (verdict.reason, self.explain_refusals(job, refused))
+            verdict = replace(verdict, reason="; ".join(filter(None, reasons)))
+        return verdict
 
     def _back_off(self, job: Job, verdict: Verdict) -> None:
         """Have the next attempt wait, the longer the more in a row have got nowhere."""
         ledger, now = self.ledgers.of(job), self.clock.now()
-        saved = any(each.attempt == job.record.serial and each.path in ledger.paths for each in ledger.checkpoints)
-        fruitful = saved or 0 < ledger.running_since < now - FRUITFUL
+        fruitful = ledger.saved_in(job.record.serial) or 0 < ledger.running_since < now - FRUITFUL
         counts, kind = {} if fruitful else ledger.fruitless, verdict.setback or ""
         count = counts.get(kind, 0) + 1 if kind in ("lost", "declined") else 0
         self.ledgers.update(job.id, fruitless=counts | {kind: count} if count else counts)

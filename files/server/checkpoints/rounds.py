@@ -11,8 +11,9 @@ from ..jobs.attempts import Attempts
 from ..jobs.records import Ending, Job
 from ..nodes.table import Nodes
 from ..notify.job_mail import JobMail
-from . import protocol, room
+from . import interval, protocol, room
 from .file_server import FileServer
+from .interval import FailureRate
 from .ledger import KEPT, Checkpoint, Ledger, Ledgers
 from .protocol import Failed, Round, Taken
 from .recovery import on_probation
@@ -34,6 +35,14 @@ class Rounds:
     file_server: FileServer
     log: CheckpointLog
     mail: JobMail
+    failure_rate: FailureRate
+
+    def begin_turn(self, job: Job) -> None:
+        """Call it when all nodes of an attempt have begun to run the job."""
+        self._choose_interval(job)
+        if job.wish.continue_at_limit and self.ledgers.of(job).restoring and _at_limit(job):
+            # It would be restored and saved for ever, and never compute.
+            self.ledgers.update(job.id, limit_settled=True)
 
     def request(self, job: Job) -> float:
         """Have a checkpoint taken now. Returns the time from which on one that begins answers this."""
@@ -56,7 +65,8 @@ class Rounds:
             self._advance(job, ledger, ledger.round)
             return
         leave, rested = leave if self.can_suspend(job) else "", now - max(ledger.rested_since, ledger.running_since)
-        periodic = wish.every and rested >= wish.every and not on_probation(wish, ledger, now)
+        every = ledger.choice.interval if ledger.choice else wish.every
+        periodic = every and rested >= every and not on_probation(wish, ledger, now)
         if rested >= 0.4 if ledger.retries else _at_limit(job) or leave or ledger.requested or periodic:
             self._begin(job, ledger, leave)
 
@@ -106,7 +116,10 @@ class Rounds:
             self._tell(job, "checkpoint", f"checkpoint {number}: {size}, paused for {format_duration(taken.pause)}")
         kept = [*ledger.checkpoints, new][-KEPT:]
         self._close(job, ledger, done, checkpoints=kept, taken=number, failure="", failures=0, stays_until=0)
-        if done.leaving and not done.at_limit:
+        if not done.leaving and not done.at_limit:
+            # A job that is to stop stays frozen until its images are stored, which says nothing of the usual cost.
+            self._choose_interval(job, taken.pause + done.signal_wait)
+        elif not done.at_limit:
             self.attempts.stop(job, Ending("suspended", reason=done.leaving))
 
     def _fail(self, job: Job, ledger: Ledger, done: Round, failed: Failed) -> None:
@@ -121,10 +134,23 @@ class Rounds:
         until = self.clock.now() + min(FIRST_BACKOFF * 2 ** min(ledger.failures, 10), LONGEST_BACKOFF)
         count = ledger.failures + 1
         self._close(job, ledger, done, failure=reason, failed_at=done.began, failures=count, stays_until=until)
+        self._choose_interval(job)
 
     def _close(self, job: Job, ledger: Ledger, done: Round, **changes: Any) -> None:
         requested = ledger.requested if ledger.requested > done.began else 0
         self.abandon(job, retries=0, limit_settled=done.at_limit, requested=requested, **changes)
+        if done.at_limit and job.wish.continue_at_limit and self.ledgers.of(job).saved_in(job.record.serial):
+            limit, last = format_duration(job.record.time_limit or 0), self.ledgers.of(job).taken
+            reason = f"it reached its time limit of {limit}, and goes on from checkpoint {last}"
+            self.attempts.stop(job, Ending("suspended", reason=reason))
+
+    def _choose_interval(self, job: Job, measured: float | None = None) -> None:
+        """The cost is a running mean, in which the latest measure weighs half."""
+        if job.wish.auto_interval:
+            ledger = self.ledgers.of(job)
+            costs = [each for each in (ledger.choice.cost if ledger.choice else None, measured) if each is not None]
+            cost, history = sum(costs) / len(costs) if costs else None, self.failure_rate.measure()
+            self.ledgers.update(job.id, choice=interval.choose(cost, ledger.failures, job.spec.nodes, *history))
 
     def _tell(self, job: Job, kind: str, message: str) -> None:
         self.events.add(kind, message, job=job.id, user=job.user)

@@ -142,6 +142,7 @@ class CheckpointRoutes:
                 "job": ledger.job,
                 "user": ledger.user,
                 "state": self.jobs.archive.state(ledger.job),
+                "protected": not self.views.danger(ledger),
                 "directory": os.path.join(self.file_server.root, ledger.directory),
                 "files": sizes.get(ledger.results) if ledger.results else 0,
                 "checkpoints": len(own := [each for each in ledger.checkpoints if each.path in ledger.paths]),

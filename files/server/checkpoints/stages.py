@@ -42,6 +42,7 @@ class Stages:
 
     def follow(self, job: Job) -> None:
         """Take the step that the attempt's record and its ledger call for."""
+        self.resumption.note_refusals(job)
         ledger, done = self.ledgers.of(job), {node.done for node in job.attempt.progress.values()}
         if job.attempt.ending:
             self.rounds.abandon(job)
@@ -83,6 +84,7 @@ class Stages:
 
     def _running(self, job: Job, ledger: Ledger) -> None:
         self.ledgers.update(job.id, running_since=self.clock.now(), results=ledger.volume, needs=0)
+        self.rounds.begin_turn(job)
         if restored := ledger.restoring:
             age = format_duration(max(self.clock.now() - (restored.began or restored.time), 0))
             message = f"it goes on from checkpoint {restored.number}, {age} old, on {','.join(job.record.nodes[:20])}"

@@ -13,6 +13,8 @@ from ..jobs.records import Job
 from ..nodes.table import Nodes
 from .file_server import FileServer
 from .ledger import Ledger, Ledgers
+from .recovery import RESTORE_TRIES
+from .resumption import Resumption
 from .rounds import movable
 
 _STAYS = "it stays on a node that it should leave: with no --checkpoint-signal, a move would lose its latest work"
@@ -24,15 +26,24 @@ class CheckpointViews:
     nodes: Nodes
     ledgers: Ledgers
     file_server: FileServer
+    resumption: Resumption
 
     def describe(self, job: Job) -> dict[str, Any]:
         """Fields to add to, or replace in, the job's view, also after its end."""
         ledger, root = self.ledgers.find(job.id), self.file_server.root
+        danger, choice = self.danger(ledger), ledger and ledger.choice
         view: dict[str, Any] = {
+            "protected": not danger,
+            "unprotected": danger if danger and job.record.started and not job.record.ended else None,
+            "checkpoint_interval": choice.interval if choice else job.wish.every,
+            "auto_interval": vars(choice) if choice else {} if job.wish.auto_interval else None,
+            "continue_at_limit": job.wish.continue_at_limit,
+            "connect": job.wish.connect,
             "engine": job.wish.engine,
             "submit_directory": job.spec.directory,
             "volume": None,
             "checkpointing": None,
+            "connection_error": None,
             "checkpoint_error": (ledger and ledger.failure) or None,
         }
         if not ledger:
@@ -41,6 +52,8 @@ class CheckpointViews:
             hosts = list(filter(None, map(self.nodes.hosts.get, job.record.nodes)))
             if (ledger.leave or any(node.faults for node in hosts)) and not any(node.record.silent for node in hosts):
                 view["reason"] = _STAYS
+        if ledger.refused:
+            view["connection_error"] = self.resumption.explain_refusals(job, ledger.refused)
         if now := ledger.round:
             answers = [node.round for node in job.attempt.progress.values()]
             size, since = (
@@ -68,8 +81,20 @@ class CheckpointViews:
                     view["output"] = os.path.join(view["directory"], os.path.relpath(output, job.spec.directory))
         return view
 
+    def danger(self, ledger: Ledger | None) -> str:
+        """Why the job is not protected; empty if it is."""
+        if ledger and ledger.failure:
+            return f"its last checkpoint failed: {ledger.failure}"
+        kept = self.ledgers.existing(ledger) if ledger and not ledger.purged else []
+        if any(each.failed_restores < RESTORE_TRIES for each in kept):
+            return ""
+        return "none of its checkpoints is usable" if ledger and ledger.taken else "it has no checkpoint yet"
+
 
 def _advice(job: Job, ledger: Ledger, space: Space | None) -> Iterator[str]:
+    if job.record.state == "timeout" and job.wish.continue_at_limit:
+        cause = ledger.failure or "the limit had passed before it was restored"
+        yield f"it does not go on, since this turn left no checkpoint: {cause}"
     if job.record.state == "failed" and space and space.room(ledger.uid) <= 0:
         quota = format_size(space.quota_of(ledger.uid))
         yield f"your quota of {quota} in the job storage is used up; see `nodemend usage`"

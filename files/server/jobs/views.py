@@ -29,6 +29,8 @@ class JobViews:
             "nodes": record.nodes,
             "attempts": record.attempts,
             "checkpoints": [],
+            "protected": False,
+            "unprotected": None,
             "directory": spec.directory,
             "array_job": None if record.index is None else job.batch.id,
             "array_index": record.index,

@@ -16,7 +16,7 @@ _TONES = {
         "good": "ready pass completed repaired resume storm_over repairs_resumed job_restored cleaned clear passed",
         "busy": "running verifying repair_started checkpoint",
         "warn": "gated warn timeout ineffective job_timeout job_requeued lost pause certificate checkpoint_failed"
-        " cannot_checkpoint fault not_cleaned close_failed output_lost undelivered",
+        " cannot_checkpoint fault not_cleaned close_failed output_lost undelivered connection_refused",
         "held": "drained drain suspended job_suspended fenced",
         "bad": "down fail failed job_failed repair_failed held storm alert repairs_paused refused checkpoint_unusable"
         " results_lost",

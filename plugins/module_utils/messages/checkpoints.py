@@ -21,7 +21,13 @@ class CheckpointSpec(Message):
     """How a job wants to be checkpointed. With no mode set, it is checkpointed only on demand."""
 
     every: Optional[float] = field(default=None, metadata={"ge": MIN_INTERVAL, "le": 10**9})
+    auto_interval: bool = False
+    """The server chooses the interval, in place of `every`."""
     at_limit: bool = False
+    continue_at_limit: bool = False
+    """After its checkpoint at the time limit, the job queues again."""
+    connect: list[str] = field(default_factory=list, metadata={"max_length": 64})
+    """Outside services that the job may reach: `HOST:PORT`, `HOST:FIRST-LAST`, or FlexLM's `PORT@HOST`."""
     from_job: Optional[int] = field(default=None, metadata={"ge": 1, "lt": 2**53})
     """Go on from that job's last checkpoint."""
     engine: Optional[EngineName] = None
@@ -114,6 +120,8 @@ class Instruction:
     """The job has ended in this subvolume, and was lost while its results went back. Only that is done again."""
     copy_waits: bool = False
     """The job's files are not to be copied in yet: the server awaits `Progress.needs`, or room for that."""
+    licence_servers: list[str] = field(default_factory=list)
+    """What every job may reach, spelled as in `CheckpointSpec.connect`."""
 
 
 @dataclass
@@ -138,6 +146,8 @@ class Progress:
     exit_code: Optional[int] = field(default=None, metadata={"ge": 0, "le": 255})
     """Of the job's command, once it has ended."""
     setback: Optional[SetbackKind] = None
+    refused: list[str] = field(default_factory=list)
+    """What the job tried to reach and was not allowed to, as `HOST:PORT` or `HOST:PORT/udp`."""
     round: Optional[RoundProgress] = None
     conflicts: list[str] = field(default_factory=list)
     """What the user has to be told of the delivery of the results."""

@@ -31,6 +31,7 @@ SPECS = [
     {"checkpoint": {"every": 1, "restart": "again"}, "nodes": 2},
     {"checkpoint": {"every": 2, "writable": ["/shared"]}},
     {"checkpoint": {"at_limit": True}, "time_limit": 60},
+    {"checkpoint": {"continue_at_limit": True, "connect": ["db:5432"]}, "time_limit": 60},
     {"priority": 1, "nodes": 3},
     {"priority": 1, "tasks_per_node": 2},
     {},

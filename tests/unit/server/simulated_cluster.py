@@ -54,7 +54,11 @@ class Part:
 
     @property
     def writes_shared_files(self):
-        private = self.wish and not self.wish["writable"] and self.status["progress"]["done"] != "deliver"
+        private = (
+            self.wish
+            and not (self.wish["writable"] or self.wish["connect"])
+            and self.status["progress"]["done"] != "deliver"
+        )
         return self.running and not private
 
     def say(self, **progress):

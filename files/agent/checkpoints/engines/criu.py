@@ -22,7 +22,7 @@ from .....plugins.module_utils import processes, state_file
 from .....plugins.module_utils.errors import NodemendError
 from .....plugins.module_utils.processes import SYSTEM_PATH
 from ... import kernel
-from .. import freezer, outside_files
+from .. import freezer, outside_files, resets
 from ..enclosure import ROOT_PID
 from ..task import Setback, Task
 from ..view import KIT, TEMPORARY, VAULT
@@ -48,9 +48,9 @@ _CAPABILITIES = {
 }
 _FACTS, _TEMPORARY_FILES = "nodemend.json", "temporary.tar"
 _DAC_READ_SEARCH = 2
-_TCP_REPAIR = 19
 _COMPLAINT = re.compile(r"Error \([^)]*\): (.*)")
 _TRACED = re.compile(rb"TracerPid:\s*[1-9]")
+_INNER_PID = re.compile(rb"\nNSpid:.*\t([0-9]+)")
 _TRANSIENT = re.compile("In-flight connection|Unable to interrupt|Unable to (de)?attach")
 
 
@@ -95,6 +95,9 @@ class Criu(Engine):
         held = outside_files.survey(members)
         files = outside_files.outside(held, own)
         facts: dict[str, object] = {"clocks": self.enclosure.clocks(), "links": {}}
+        assert self.network
+        if self.network.relay.services:
+            facts["resets"] = [name for name, each in self._sockets() if resets.has_unread_reset(each)]
         surroundings = Task(lambda: self._save_surroundings(images, files))
         if places := criu_links.directories(held, own):
             # tar must not meet CRIU's links as they come and go.
@@ -183,6 +186,11 @@ class Criu(Engine):
         except NodemendError as error:
             raise Setback("unrestorable", str(error)) from None
         self.enclosure.reserve_low_pids()
+        for name, connection in self._sockets():
+            if name in facts.get("resets", ()):
+                resets.reset_again(connection)
+            elif resets.leads_outside(connection, self.network.relay.is_own):
+                resets.reset(connection)
 
     def connect(self) -> None:
         assert self.network
@@ -214,6 +222,12 @@ class Criu(Engine):
             raise NodemendError("the job has ended")
         if len(tops) > 1:
             raise NodemendError(f"{tops[-1].name} has left the job's process tree")
+        for process in members:
+            if _user_namespace(process.pid) != _user_namespace(self.enclosure.pid):
+                raise NodemendError(
+                    f"{process.name} runs in a user namespace, as Apptainer's containers do, and criu cannot save one; "
+                    "use --engine app, if the program writes restart files"
+                )
 
     def _save_surroundings(self, images: str, files: dict[str, bool]) -> object:
         """What CRIU does not look at: IPC objects, which cannot be saved, temporary directories, and outside files."""
@@ -260,12 +274,24 @@ class Criu(Engine):
         for process in self.enclosure.members():
             while _TRACED.search(processes.content(process.pid, "status")) and time.monotonic() < patience:
                 time.sleep(0.01)
+        for _, connection in self._sockets():
+            with contextlib.suppress(OSError):
+                if connection.getsockopt(socket.IPPROTO_TCP, resets.TCP_REPAIR):
+                    connection.setsockopt(socket.IPPROTO_TCP, resets.TCP_REPAIR, 0)
+
+    def _sockets(self) -> Iterator[tuple[str, socket.socket]]:
+        """Those of the job's processes, each borrowed until the next, and with a name that a restore keeps."""
+        for process in self.enclosure.members():
             with contextlib.suppress(OSError), _closing(os.pidfd_open(process.pid)) as handle:
+                pid = b"".join(_INNER_PID.findall(processes.content(process.pid, "status"))).decode()
                 for number in os.listdir(f"/proc/{process.pid}/fd"):
                     if os.readlink(f"/proc/{process.pid}/fd/{number}").startswith("socket:"):
                         with contextlib.suppress(OSError), _borrowed(handle, int(number)) as connection:
-                            if connection.getsockopt(socket.IPPROTO_TCP, _TCP_REPAIR):
-                                connection.setsockopt(socket.IPPROTO_TCP, _TCP_REPAIR, 0)
+                            yield f"{pid}/{number}", connection
+
+
+def _user_namespace(pid: int) -> int:
+    return os.stat(f"/proc/{pid}/ns/user").st_ino
 
 
 def _borrowed(handle: int, number: int) -> socket.socket:

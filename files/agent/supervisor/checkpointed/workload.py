@@ -68,6 +68,8 @@ class CheckpointedWorkload(LaunchingWorkload):
     def tick(self) -> None:
         if self._saver:
             self._saver.tick()
+            if self._job and self._job.refused != self._progress.refused:
+                self._tell()
             self._advance()
 
     def warn(self, number: int) -> None:
@@ -179,6 +181,7 @@ class CheckpointedWorkload(LaunchingWorkload):
             secret=context.assignment.secret,
             key=self._instruction.key,
             port=context.config.sections["checkpoints"].port,
+            licence_servers=self._instruction.licence_servers,
             script=context.spec.script,
             output=output,
             error=error,
@@ -272,6 +275,8 @@ class CheckpointedWorkload(LaunchingWorkload):
 
     def _tell(self) -> None:
         self._progress.round = self._saver.progress if self._saver else None
+        if self._job:
+            self._progress.refused = self._job.refused
         self.context.progress(copy.deepcopy(self._progress))
 
 
