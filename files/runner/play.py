@@ -17,10 +17,11 @@ from ...plugins.module_utils import processes
 from ...plugins.module_utils.recovery.kill import end_processes
 from ...plugins.module_utils.text import printable
 from ...plugins.module_utils.units import format_duration
-from ..common.messages.repairs import MAX_OUTPUT, RepairOrder, RepairResult
+from ..common.messages.repairs import CUT, MAX_OUTPUT, RepairOrder, RepairResult
 from .config import Config
 
 MARK = "NODEMEND_REPAIR"
+_ROOM = MAX_OUTPUT - 100
 _LIBRARY_WARNING = re.compile(r"^\S+\.py:\d+: \w*DeprecationWarning: .*\n.*\n", re.MULTILINE)
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
@@ -83,14 +84,19 @@ class _Watcher:
     """Keeps the end of the output, and the last failure."""
 
     def __init__(self) -> None:
-        self._text = ""
+        self._text, self._lines_cut = "", 0
         self.failure = ""
         self.tasks = 0
 
     def hear(self, event: dict[str, Any]) -> bool:
         kind, data = event.get("event"), event.get("event_data", {})
         if line := _COLOURS.sub("", event.get("stdout", "")).replace("\r\n", "\n"):
-            self._text = f"{self._text}{line}\n"[-MAX_OUTPUT:]
+            text = f"{self._text}{line}\n"
+            if len(text) > _ROOM:
+                start = text.find("\n", -_ROOM, -_ROOM // 2) + 1 or len(text) - _ROOM
+                self._lines_cut += text.count("\n", 0, start - 1) + 1
+                text = text[start:]
+            self._text = text
         self.tasks += kind == "runner_on_ok"
         if kind in ("runner_on_failed", "runner_on_unreachable") and not data.get("ignore_errors"):
             self.failure = printable(f"{data.get('task')}: {_complaint(data.get('res', {}))}")
@@ -98,7 +104,8 @@ class _Watcher:
         return False
 
     def output(self) -> str:
-        return _LIBRARY_WARNING.sub("", self._text).strip().encode(errors="replace").decode()
+        mark = f"{CUT}, up to its line {self._lines_cut:,}\n" if self._lines_cut else ""
+        return mark + _LIBRARY_WARNING.sub("", self._text).strip().encode(errors="replace").decode()
 
 
 def _complaint(result: dict[str, Any]) -> str:

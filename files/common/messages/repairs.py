@@ -9,6 +9,8 @@ from ....plugins.module_utils.messages import Message
 from ....plugins.module_utils.messages.health import Fault
 
 MAX_OUTPUT = 64 << 10
+CUT = "nodemend: the start of this output is cut"
+"""Begins the first line of an output that was longer."""
 POLL_SECONDS = 20.0
 Ending = Literal["ok", "failed", "timeout", "interrupted"]
 
