@@ -11,6 +11,7 @@ from ...plugins.module_utils.messages.checkpoints import STAGES, STEPS, Instruct
 from ...plugins.module_utils.records import build
 from ..common.messages.agent import AttemptOrder, Orders
 from ..common.messages.maintenance import Reservation
+from ..common.messages.tails import TailRequest
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class Notices:
     slurm_questions: dict[str, int] = field(default_factory=dict)
     """The jobs to ask Slurm about, by the token for each answer."""
     storage: dict[str, StorageRequest] = field(default_factory=dict)
+    tails: dict[str, TailRequest] = field(default_factory=dict)
     test_jobs: Optional[str] = None
     """The version of the test jobs."""
 

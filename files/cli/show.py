@@ -12,6 +12,7 @@ from typing import Any
 
 from ...plugins.module_utils.text import printable
 
+UNHEARD = "not heard from since the server started"
 _COLOURS = {
     word: code
     for code, words in (

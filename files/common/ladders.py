@@ -16,6 +16,8 @@ from ...plugins.module_utils.units import Duration
 DOWN = "down"
 """The fault of a node that has fallen silent."""
 POWER = ("power_cycle", "fence")
+MEND_NOTHING = {"fence": "fenced", "collect_diagnostics": "collected"}
+"""The playbooks that are not meant to lift a fault, each with the outcome of its success."""
 _OFF_UNTIL_ENABLED = ("reboot", *POWER)
 
 

@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler
 from pydantic import TypeAdapter, ValidationError
 
 from ...plugins.module_utils.errors import NodemendError, Refused
+from ...plugins.module_utils.messages import NAME
 from ..common.messages.agent import Duty
 from .access.credentials import Caller
 from .encoding import encode
@@ -26,6 +27,7 @@ Identify = Callable[[web.Request], Caller | None]
 H = TypeVar("H", bound=Callable[..., Awaitable[object]])
 log = logging.getLogger(__name__)
 _PLAIN_WORDS = {"unexpected_keyword_argument": "unknown key", "string_unicode": "it must be text in UTF-8"}
+_PATTERNS = {NAME: "it must be one name, of letters, digits, dots, dashes and underscores", r"\S": "it is blank"}
 
 
 @dataclass
@@ -70,7 +72,8 @@ def route(method: str, path: str, *allow: Audience) -> Callable[[H], H]:
 def explain(error: ValidationError) -> str:
     """The first problem, in one line."""
     first = error.errors(include_url=False, include_input=False)[0]
-    return f"{'.'.join(map(str, first['loc']))[:200] or 'the request'}: {_PLAIN_WORDS.get(first['type'], first['msg'])}"
+    words = _PLAIN_WORDS.get(first["type"]) or _PATTERNS.get(first.get("ctx", {}).get("pattern", ""), first["msg"])
+    return f"{'.'.join(map(str, first['loc']))[:200] or 'the request'}: {words}"
 
 
 def application(groups: Iterable[object], identify: Identify, store: Store) -> web.Application:

@@ -39,6 +39,7 @@ from .history.recorder import Recorder
 from .history.retention import Retention
 from .history.routes import HistoryRoutes
 from .history.tallies import Tallies
+from .history.use import Use
 from .jobs.archive import Archive
 from .jobs.attempts import Attempts
 from .jobs.budgets import Budgets
@@ -68,6 +69,7 @@ from .nodes.probes import Probes
 from .nodes.routes import NodeRoutes
 from .nodes.storm import Storm
 from .nodes.table import Nodes
+from .nodes.tails import Tails
 from .notify.job_mail import JobMail
 from .notify.outbox import Outbox
 from .notify.sender import Sender
@@ -113,8 +115,10 @@ class App:
         logbook = Logbook(store, clock.now())
         depot = Depot(config.transfers, Path(config.state_dir, "transfers"), store, clock)
         tallies = Tallies(store, clock)
-        self.recorder = recorder = Recorder(store, clock, nodes, Readings(store), tallies)
-        self.measurements, log = Measurements(store, recorder), CheckpointLog(store, tallies)
+        log = CheckpointLog(store, tallies)
+        use = Use(store, clock, tallies, log)
+        self.recorder = recorder = Recorder(store, clock, nodes, Readings(store), tallies, use)
+        self.measurements = Measurements(store, recorder)
         self.retention = Retention(
             config, clock, events, jobs, budgets, outputs, ledgers, depot, logbook, recorder, log
         )
@@ -160,17 +164,21 @@ class App:
 
         # The API and the pages.
         self._certificate_ends, self._next_warning = certificate.expiry(config.certificate), 0.0
-        attention = Attention(self._certificate_ends, clock, nodes, storm, jobs, files, remediation, recorder)
+        attention = Attention(
+            config.heartbeat, self._certificate_ends, clock, nodes, storm, jobs, files, remediation, recorder
+        )
         views, witnesses = CheckpointViews(clock, nodes, ledgers, files, resumption), Witnesses(clock, nodes)
+        tails = Tails(nodes)
         shown = (
-            NodeRoutes(clock, events, nodes, liveness, clearing, self.peers, jobs, scheduler, attempts),
+            NodeRoutes(clock, events, nodes, liveness, clearing, self.peers, jobs, scheduler, attempts, recorder),
             JobRoutes(events, jobs, submissions, attempts, self.departures, JobViews(archive, queue, views)),
             OutputRoutes(clock, events, jobs, outputs),
             RepairRoutes(clock, events, nodes, logbook, brakes, remediation),
-            HistoryRoutes(config.state_dir, store, clock, nodes, self.measurements, recorder),
+            HistoryRoutes(config.state_dir, store, clock, nodes, jobs, self.measurements, recorder),
         )
         self.routes = [
             *shown,
+            tails,
             AccessRoutes(clock, credentials, tokens, browsers),
             AgentRoutes(
                 events,
@@ -186,6 +194,7 @@ class App:
                 files,
                 recorder,
                 witnesses,
+                tails,
             ),
             CheckpointRoutes(
                 config.checkpoints, clock, nodes, jobs, ledgers, files, self.cleanup, resumption, rounds, views
@@ -194,7 +203,7 @@ class App:
             EnrolmentRoutes(clock, self.enrolments),
             EventRoutes(events, outbox),
             MetricRoutes(clock, events, archive, scheduler, outcomes, logbook, recorder, log, attention),
-            PageRoutes(clock, events, nodes, scheduler, remediation, recorder, log, attention, *shown),
+            PageRoutes(clock, events, nodes, scheduler, remediation, recorder, log, attention, tails, *shown),
             ProbeRoutes(events, nodes, probes),
             ResultRoutes(events, jobs, restoration, depot),
             SlurmRoutes(

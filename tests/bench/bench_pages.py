@@ -18,6 +18,7 @@ FOR_ALL = """
     /report /report?days=365 /metrics
     /v1/nodes /v1/nodes/cn00001 /v1/nodes/cn00001/history /v1/jobs /v1/jobs?all=1 /v1/jobs?state=completed
     /v1/jobs?state=timeout /v1/jobs?all=1&node=cn00001 /v1/events /v1/events?job=1 /v1/repairs /v1/incidents /v1/report
+    /jobs?all=1&name=nothing /jobs?state=failed&name=melt&node=cn00001
 """
 FOR_OPERATORS = "/repairs/1 /jobs?user=rare&state=completed /jobs?user=user3&state=timeout /v1/jobs?all=1&user=user3"
 

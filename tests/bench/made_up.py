@@ -70,7 +70,8 @@ def _write_jobs(db, values):
     )
     for table, columns in {
         "submissions": f"i, 1, {user}, 2000, NULL, {when} - 990, {spec}, '{{}}', 'null', '[]'",
-        "jobs (id, submission, user, state, ended, record)": f"i, i, {user}, {state}, {when}, {record}",
+        "jobs": f"i, i, {user}, {state}, {when}, {record}, 'melt-' || i",
+        "job_nodes": f"{node}, i",
         "attempts": f"i, 1, json_array({node}), {when} - 900, {when}, 'exited', i % 23 = 0, ''",
         "events": f"NULL, {when}, 'cleaned', 'removed 2 processes that it left', {node}, i, {user}, NULL",
     }.items():
@@ -85,7 +86,7 @@ def _write_faults(db, names, now):
         _, message, playbook = FAULTS[fault]
         lasted, outcome = (4e4, "collected") if fault == "ecc" else (random.lognormvariate(2.8, 0.6), "repaired")
         ended = min(began + lasted, now)
-        db.execute("INSERT INTO faults VALUES (NULL, ?, ?, ?, ?, ?)", (node, fault, message, began, ended))
+        db.execute("INSERT INTO faults VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?4)", (node, fault, message, began, ended))
         db.execute(
             "INSERT INTO repairs (node, fault, cause, playbook, disruptive, started, deadline, verify, cooldown,"
             " clears, outcome, ended, detail) VALUES (?, ?, ?, ?, 0, ?, 0, 0, 0, 0, ?, ?, '')",
@@ -99,6 +100,12 @@ def _write_tallies(db, nodes, jobs, now):
         lost = {state: seconds * random.expovariate(1500) for state in ("gated", "down", "drained")}
         whole = {"watched": seconds, "faults": nodes / 30, "attempts": attempts, "failed": attempts / 23}
         sums = {"": {**whole, **lost, "ready": seconds, "restores": nodes / 900, "saved": nodes * 1000}}
+        sums[""]["offered"] = seconds * SLOTS
+        for user in range(users := max(nodes // 20, 3)):
+            held, queue = 1.6 * seconds * SLOTS * random.random() / users, ("short", "long", "gpu")[user % 3]
+            fates = (held * share for share in (0.85, 0.93, 0.05, 0.002, 0.018))
+            row = (day, f"user{user}", queue, attempts // users, attempts // users // 23, *fates)
+            db.execute("INSERT INTO daily_use VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         for sign, ratio in SIGNS.items():
             factors = {"faults": ratio, "failed": math.sqrt(ratio)}
             sums[sign] = {what: amount * factors.get(what, 1) / 200 for what, amount in whole.items()}

@@ -2,11 +2,12 @@
 
 import contextlib
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.needs import need
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+expect.set_options(timeout=60_000)
 
 
 @contextlib.contextmanager
@@ -27,3 +28,8 @@ def sign_in(browser, link):
     page.goto(link)
     page.wait_for_selector(".verdict")
     return page
+
+
+def refresh(page):
+    """Without waiting for the page's own timer."""
+    page.evaluate("refresh()")

@@ -72,17 +72,22 @@ class AgentDouble:
     """Speaks for a node, by default one with no slots. It is heard only when it speaks."""
 
     def __init__(self, cluster, name):
-        self.client, self.sequence = cluster.as_host(name), itertools.count()
+        self.client, self.sequence, self.session = cluster.as_host(name), itertools.count(), "double"
+
+    def restart(self):
+        self.session += "+"
+        self.report()
+        self.orders()
 
     def report(self, *faults, swept=True, leaving=False, attempts=(), **status):
         """`status` has any other fields of a NodeStatus."""
         found = [{"name": name, "kind": name.partition(":")[0], "message": f"{name} is broken"} for name in faults]
         status = {"capacity": {}, "health": {"swept": swept, "faults": found}, **status}
-        report = {"session": "double", "sequence": next(self.sequence), "boot_id": "boot", "leaving": leaving}
+        report = {"session": self.session, "sequence": next(self.sequence), "boot_id": "boot", "leaving": leaving}
         self.client.post("/v1/agent/report", {**report, "status": status, "attempts": list(attempts)})
 
-    def orders(self):
-        return self.client.post("/v1/agent/poll", {"session": "double"})
+    def orders(self, known=()):
+        return self.client.post("/v1/agent/poll", {"session": self.session, "known": list(known)})
 
 
 def agent_doubles(cluster, count):

@@ -6,50 +6,18 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from tests.integration.browser import chromium, link_for, sign_in
+from tests.integration.browser import link_for, refresh
 from tests.integration.loopback import Loopback
 from tests.integration.repair_rig import QUICK, AgentDouble, add_runner
 
 MARKUP = "<img id=planted src=x onerror=alert(1)>\"'></td><script>alert(2)</script>{{ 6 * 7 }}"
 POLICY = {**QUICK, "ladders": {"fan": ["mend"]}}
-expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with Loopback(tmp_path_factory.mktemp("web"), server={"repairs": POLICY}) as cluster:
         yield cluster
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def visit(browser):
-    """Signs a fresh profile in. No page may raise an error, break the content policy or load from elsewhere."""
-    problems = []
-
-    def visit(link):
-        page = sign_in(browser, link)
-        page.on("pageerror", problems.append)
-        page.on("dialog", problems.append)
-        page.on("console", lambda said: "Content Security" in said.text and problems.append(said.text))
-        page.on("request", lambda sent: sent.url.startswith("https://127.0.0.1:") or problems.append(sent.url))
-        page.reload()
-        return page
-
-    yield visit
-    for context in browser.contexts:
-        context.close()
-    assert problems == []
-
-
-def refresh(page):
-    """Without waiting for the page's own timer."""
-    page.evaluate("refresh()")
 
 
 def test_a_link_signs_in_once_and_signing_out_ends_it(cluster, visit):

@@ -14,6 +14,7 @@ from ansible_collections.nodemend.hpc.files.server.history.readings import TIERS
 from ansible_collections.nodemend.hpc.files.server.history.report import associate, draw_up
 from ansible_collections.nodemend.hpc.files.server.history.signs import LEAD, Signs
 from ansible_collections.nodemend.hpc.files.server.history.tallies import DAY, Tallies
+from ansible_collections.nodemend.hpc.files.server.history.use import Ongoing
 from ansible_collections.nodemend.hpc.files.server.store import database
 from ansible_collections.nodemend.hpc.files.server.store.room import Room
 from ansible_collections.nodemend.hpc.files.server.store.store import Store
@@ -100,12 +101,12 @@ def test_the_report_adds_up(store, tmp_path):
     tallies.add("faults", 4)
     tallies.flush()
     rows = [("n1" if n < 9 else f"n{n}", START, START + 10 * n if n else None) for n in range(11)]
-    store.execute_many("INSERT INTO faults VALUES (NULL, ?, 'disk', '', ?, ?)", rows)
+    store.execute_many("INSERT INTO faults VALUES (NULL, ?1, 'disk', '', ?2, ?3, ?2)", rows)
     store.commit()
 
-    report = draw_up(database.connect(str(tmp_path)), 2, START + 1000)
+    report = draw_up(database.connect(str(tmp_path)), 2, START + 1000, Ongoing(0, {}))
     assert (report.availability.share, [day.share for day in report.daily]) == (0.9, [0.9, None])
-    assert [(each.count, each.open, each.median, each.p90) for each in report.faults] == [(11, 1, 50, 90)]
+    assert [(each.count, each.open, each.median, each.p90) for each in report.faults] == [(11, 1, 55, 90)]
     assert [(each.node, each.count, each.seconds) for each in report.offenders] == [("n1", 9, 1360)]
     (sign,) = report.before_faults
     assert (sign.rate, sign.base_rate, sign.ratio, sign.beyond_chance) == (0.6, 0.05, pytest.approx(12), True)

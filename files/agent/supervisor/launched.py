@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import socket
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.records import build
 from ....plugins.module_utils.recovery.kill import end_processes
 from ...common.messages.agent import AttemptOrder, Contact
+from ...common.slurm.kit_files import FAILURE
 from ..launcher import kit
 from ..launcher.programs.allocation import Allocation, Host
 from .context import Context, End
@@ -71,6 +73,17 @@ class LaunchingWorkload(Workload):
                         yield process
 
             end_processes(ours, 0)
+
+    def failed_on(self) -> str:
+        """The job wrote the file, so it counts only for two numbers that fit."""
+        context, nodes = self.context, self.context.assignment.nodes
+        place = os.path.join(context.scratch, "tmp", kit.KIT_NAME) if context.spec.checkpoint else self._place
+        if self.status and len(nodes) > 1:
+            with contextlib.suppress(OSError, ValueError, IndexError):
+                with open(os.open(f"{place}-{FAILURE}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+                    status, rank = map(int, os.pread(file.fileno(), 32, 0).split())
+                return nodes[rank] if status == self.status else ""
+        return ""
 
     def _start_daemon(self, listener: socket.socket, place: str, environment: dict[str, str]) -> None:
         command = kit.daemon_command(place, listener.fileno(), [])

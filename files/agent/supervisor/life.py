@@ -31,6 +31,7 @@ from .identity import account_for
 from .launched import LaunchingWorkload
 from .loop import Loop
 from .memory_share import MemoryShare
+from .meter import Meter
 from .private_ipc import enter_private_ipc, leave_private_ipc
 from .workload import LEFTOVER_GRACE, Workload
 
@@ -63,6 +64,7 @@ class _Supervisor:
     def __init__(self, context: Context) -> None:
         self._context, self._state = context, context.agent.state
         self._workload: Workload | None = None
+        self._meter: Meter | None = None
         self._prepared = self._private_ipc = False
         self._started = 0.0
         self._warned_for: float | None = None
@@ -182,7 +184,7 @@ class _Supervisor:
     def _tell(self) -> None:
         state = self._state
         state.output_size = self._context.output.size
-        if self._told != (gist := (state.status.phase, state.output_size, len(state.events))):
+        if self._told != (gist := (state.status.phase, state.status.used, state.output_size, len(state.events))):
             self._told = gist
             self._context.agent.tell()
 
@@ -195,6 +197,8 @@ class _Supervisor:
         if self._started:
             self._workload.on_order(order)
         elif order.want == "run":
+            self._meter = Meter(context)
+            context.loop.on_tick.append(self._meter.tick)
             self._workload.start(order)
             self._started = time.monotonic()
             context.loop.on_tick.append(self._keep_time)
@@ -219,6 +223,7 @@ class _Supervisor:
     def _clean_up(self, end: End) -> None:
         context = self._context
         if self._workload:
+            self._state.status.failed_on = self._workload.failed_on()
             self._workload.ending(end)
         left = list(context.processes()) if self._prepared else []
         names = ", ".join(sorted({process.name for process in left})[:5])
@@ -226,6 +231,8 @@ class _Supervisor:
         spared = bool(leaked) and context.config.observe
         if left and not spared:
             self._end_processes(LEFTOVER_GRACE if end.outcome == "exited" else context.config.kill_grace)
+        if self._meter:
+            self._meter.close()
         if self._private_ipc and not spared:
             leave_private_ipc()
         if self._workload and context.spec.upload and not context.aborted:

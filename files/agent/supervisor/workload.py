@@ -58,6 +58,10 @@ class Workload:
     def ending(self, end: End) -> None:
         """Get ready for the supervisor to end whatever is left of the job."""
 
+    def failed_on(self) -> str:
+        """The node from which the command has its status, if that is known."""
+        return ""
+
     def close(self) -> None:
         """Release what is held, once the job's processes are gone. Also called if `prepare` failed."""
 

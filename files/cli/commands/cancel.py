@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 
+from ....plugins.module_utils.ranges import fold
 from .. import show
 from ..server import connect, job_id
 
@@ -23,6 +24,9 @@ def run(args: argparse.Namespace) -> int:
     for number in args.jobs if len(args.jobs) > 1 else ():
         client.get(f"/v1/jobs/{number}")
     for number in args.jobs:
-        if not client.post(f"/v1/jobs/{number}/cancel")["cancelled"]:
+        answer = client.post(f"/v1/jobs/{number}/cancel")
+        if not answer["cancelled"]:
             show.note(f"job {number} has already ended, or been cancelled")
+        elif silent := answer.get("may_run_on"):
+            show.note(f"job {number} may still run on {fold(silent)}, which is silent; it is stopped when that returns")
     return 0

@@ -11,6 +11,8 @@ from __future__ import annotations
 
 import argparse
 
+from ....plugins.module_utils.ranges import fold
+from .. import show
 from ..server import connect
 
 
@@ -20,5 +22,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    connect().post("/v1/nodes/clear", {"nodes": ",".join(args.nodes), "fault": args.fault})
+    if away := connect().post("/v1/nodes/clear", {"nodes": ",".join(args.nodes), "fault": args.fault})["away"]:
+        show.note(f"{fold(away)} is down; the fault is cleared when its agent is back")
     return 0

@@ -1,7 +1,7 @@
 """Keep new jobs off nodes until you resume them, or for a maintenance window (operators).
 
 Running jobs go on; with --migrate, checkpointed ones move to other nodes. No repair and no passing check
-lifts a drain.
+lifts a drain. A new reason replaces your own, and is added to another operator's.
 
 With --until it is a window, which begins and ends by itself. No job starts whose time limit reaches into it,
 checkpointed jobs leave before it, and inside it nothing is repaired, alerted or counted against availability.
@@ -15,8 +15,10 @@ examples:
 from __future__ import annotations
 
 import argparse
+from collections import defaultdict
 
 from ....plugins.module_utils.errors import NodemendError
+from ....plugins.module_utils.ranges import fold
 from ...common.arguments import checked
 from .. import show, spellings
 from ..server import connect
@@ -37,7 +39,11 @@ def run(args: argparse.Namespace) -> int:
     if args.reason is None:
         raise NodemendError("say why with --reason, or for how long with --until")
     client, nodes = connect(), ",".join(args.nodes)
-    client.post("/v1/nodes/drain", {"nodes": nodes, "reason": args.reason})
+    earlier = defaultdict(list)
+    for name, drain in client.post("/v1/nodes/drain", {"nodes": nodes, "reason": args.reason})["earlier"].items():
+        earlier[drain["by"], drain["reason"]].append(name)
+    for (by, reason), names in earlier.items():
+        show.note(f"{fold(names)} was drained already, by {by}: {reason}")
     if args.migrate:
         jobs = client.post("/v1/nodes/migrate", {"nodes": nodes})
         for name, words in (("moving", "moving"), ("staying", "staying, since a move would lose their work")):

@@ -1,4 +1,4 @@
-"""Show one job, with its attempts.
+"""Show one job, with what it used and its attempts. An array's id shows all its tasks, and then the first.
 
 examples:
   nodemend job 17
@@ -9,10 +9,13 @@ from __future__ import annotations
 
 import argparse
 import shlex
+import time
+from typing import Any
 
 from ....plugins.module_utils.checkpoint_request import describe_interval, describe_progress
 from ....plugins.module_utils.ranges import fold
 from ....plugins.module_utils.units import format_duration, format_size
+from ...common.figures import format_use
 from .. import show
 from ..server import connect, job_id
 from .jobs import label, run_time
@@ -27,13 +30,16 @@ def run(args: argparse.Namespace) -> int:
     job = connect().get(f"/v1/jobs/{args.job}")
     if args.json:
         return show.as_json(job)
+    if "tasks" in job:
+        _show_array(job)
+    cpu, memory = format_use(job, time.time())
     show.record(
         {
             "job": label(job),
             **{name: job[name] for name in ("name", "user", "state", "reason")},
             "exit code": job["exit_code"],
             "command": shlex.join(job["command"]),
-            **{name: job[name] for name in ("directory", "output", "queue", "labels")},
+            **{name: job[name] for name in ("directory", "output", "error", "queue", "labels")},
             "nodes": fold(job["nodes"]) or job["node_count"],
             "slots per node": job["tasks_per_node"] * job["cores_per_task"],
             "memory per node": format_size(job["memory"]) if job["memory"] else None,
@@ -42,6 +48,8 @@ def run(args: argparse.Namespace) -> int:
             "time limit": job["time_limit"] and format_duration(job["time_limit"]),
             **{name: show.moment(job[name]) for name in ("submitted", "started", "ended")},
             "time": run_time(job),
+            "CPU time": cpu,
+            "peak memory": memory,
             "engine": job.get("engine"),
             "protected": "yes" if job["protected"] and not job["ended"] else job["unprotected"] and "no",
             "checkpoint every": describe_interval(job),
@@ -82,3 +90,15 @@ def run(args: argparse.Namespace) -> int:
         for each in job["history"]
     ]
     return show.table(("ATTEMPT", "NODES", "STARTED", "OUTCOME", "EXIT", "REASON"), rows)
+
+
+def _show_array(job: dict[str, Any]) -> None:
+    counts = ", ".join(f"{count:,} {state}" for state, count in job["tasks"].items())
+    show.record({"array": job["id"], "tasks": counts})
+    rows = [(label(task), task["state"], fold(task["nodes"]), task["reason"]) for task in job["failed_tasks"]]
+    if rows:
+        print()
+        show.table(("FAILED TASK", "STATE", "NODES", "REASON"), rows)
+    if more := job["tasks"].get("failed", 0) + job["tasks"].get("timeout", 0) - len(rows):
+        print(f"and {more:,} more, which `nodemend jobs --all --array {job['id']}` lists")
+    print()

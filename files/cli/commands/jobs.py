@@ -4,6 +4,7 @@ examples:
   nodemend jobs
   nodemend jobs --all --limit 20
   nodemend jobs --state failed --user alice --json
+  nodemend jobs --all --name melt --node n7
 """
 
 from __future__ import annotations
@@ -30,7 +31,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="only in this state",
     )
     parser.add_argument("--user", help="only this user's")
-    parser.add_argument("--node", help="only those that are on this node now")
+    parser.add_argument("--node", help="only those that are on this node; among ended jobs, those that ran there")
+    parser.add_argument("--name", metavar="TEXT", help="only those with this in their name")
+    parser.add_argument("--array", type=checked(spellings.count), metavar="ID", help="only this array's tasks")
     parser.add_argument(
         "--limit",
         type=checked(spellings.count),
@@ -42,7 +45,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     limit = args.limit or (None if args.json else LATEST)
-    jobs = newest(connect(), "/v1/jobs", limit, all=args.all, state=args.state, user=args.user, node=args.node)
+    filters = {name: getattr(args, name) for name in ("all", "state", "user", "node", "name", "array")}
+    jobs = newest(connect(), "/v1/jobs", limit, **filters)
     if args.json:
         return show.as_json(jobs)
     if len(jobs) == limit and not args.limit:

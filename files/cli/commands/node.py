@@ -36,7 +36,8 @@ def run(args: argparse.Namespace) -> int:
             "GPUs": node["gpus"] or None,
             "jobs": [f"{job} (unprotected)" if job in unprotected else job for job in node["jobs"]]
             + node["foreign_jobs"],
-            "last seen": show.moment(node["last_seen"]),
+            "last seen": "; ".join(filter(None, (show.moment(node["last_seen"]), show.UNHEARD * node["unheard"]))),
+            "clearing": node["clearing"],
         }
     )
     if node["checks"]:

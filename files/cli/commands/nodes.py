@@ -30,4 +30,5 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _reason(node: dict[str, Any]) -> str:
-    return node["reason"] or "".join(f"maintenance {show.window(window)}" for window in node["windows"][:1])
+    reason = node["reason"] or "".join(f"maintenance {show.window(window)}" for window in node["windows"][:1])
+    return "; ".join(filter(None, (show.UNHEARD * node["unheard"], reason)))

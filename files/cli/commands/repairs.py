@@ -60,8 +60,11 @@ def run(args: argparse.Namespace) -> int:
         client.post("/v1/notifications/test")
         show.note("it is on its way; `nodemend events --kind undelivered` says if it fails")
     elif action == "retry":
-        if not client.post("/v1/remediation/retry", {"nodes": ",".join(args.nodes)})["changed"]:
+        if not (changed := set(client.post("/v1/remediation/retry", {"nodes": ",".join(args.nodes)})["changed"])):
             show.note("none of these nodes has an open fault")
+        for each in client.get("/v1/incidents"):
+            if each["node"] in changed and each["obstacle"]:
+                show.note(f"nothing will mend {each['fault']} on {each['node']} for now: {each['status']}")
     else:
         client.post(f"/v1/remediation/{action}", {"reason": args.reason})
     return 0

@@ -1,4 +1,4 @@
-"""Show availability, times to repair, repeat offenders, and what came before trouble.
+"""Show availability, useful work, use by user and queue, times to repair, and what came before trouble.
 
 examples:
   nodemend report
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     report = connect().get("/v1/report", days=args.days)
     if args.json:
         return show.as_json(report)
-    hours = report["availability"]
+    hours, work = report["availability"], report["work"]
     show.record(
         {
             "period": f"since {show.moment(hours['since'])}",
@@ -39,9 +39,19 @@ def run(args: argparse.Namespace) -> int:
                 f"{format_figure(hours[state])} {state}" for state in ("ready", "gated", "down", "drained")
             ),
             "attempts of jobs": f"{report['attempts']:,}, of which {report['failed_attempts']:,} failed",
-            "checkpoints saved": f"{format_figure(report['saved'] / 3600)} core hours in {report['restores']} restores",
+            "useful work": None if work["share"] is None else f"{format_share(work['share'])} of the nodes' time",
+            "core hours": ", ".join(
+                f"{_hours(work[what])} {what}" for what in ("offered", "useful", "running", "failed")
+            ),
+            "checkpoints saved": f"{_hours(report['saved'])} core hours in {report['restores']} restores",
+            "lost": f"{_hours(work['lost'])} core hours since a checkpoint,"
+            f" {_hours(work['lost_unprotected'])} in jobs with none",
         }
     )
+    for subject in ("user", "queue"):
+        print(f"\nUse by {subject}")
+        headings = (subject.upper(), "ATTEMPTS", "FAILED", "CORE HOURS", "CPU HOURS", "LOST")
+        show.table(headings, map(_share, report[f"{subject}s"]), "no job has run")
     print("\nTime to repair")
     faults = [*report["faults"], report["all_faults"]] if len(report["faults"]) > 1 else report["faults"]
     show.table(("FAULT", "COUNT", "OPEN", "BY PLAYBOOK", "MEDIAN", "90% WITHIN"), map(_fault, faults), "no faults")
@@ -65,6 +75,15 @@ def run(args: argparse.Namespace) -> int:
     if any(each["beyond_chance"] for each in report["before_faults"] + report["before_failed_jobs"]):
         print("\n* more than chance would give; the base rate is that of nodes without the sign")
     return 0
+
+
+def _hours(seconds: float) -> str:
+    return format_figure(seconds / 3600)
+
+
+def _share(row: dict[str, Any]) -> list[object]:
+    hours = (_hours(row[key]) for key in ("held", "cpu_seconds", "lost"))
+    return [row["name"], row["attempts"], row["failed_attempts"], *hours]
 
 
 def _fault(row: dict[str, Any]) -> list[object]:

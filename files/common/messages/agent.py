@@ -5,6 +5,7 @@ Both sides send whole states, never steps, so a message that is lost or repeated
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Optional
 
@@ -64,6 +65,21 @@ class Contact:
     port: int = 0
 
 
+@dataclass(frozen=True)
+class Used(Message):
+    """What a job has used. The memory is in bytes, on its fullest node."""
+
+    cpu_seconds: float = field(default=0, metadata={"ge": 0, "lt": 2**53})
+    peak_memory: int = field(default=0, metadata={"ge": 0, "lt": 2**53})
+
+    @staticmethod
+    def total(parts: Iterable[Used | None]) -> Used | None:
+        """Of several nodes or attempts; None if none was measured."""
+        if not (known := list(filter(None, parts))):
+            return None
+        return Used(round(sum(each.cpu_seconds for each in known), 3), max(each.peak_memory for each in known))
+
+
 @dataclass
 class AttemptStatus(Message):
     """Where one attempt stands on one node. `ended` is sent only once its processes are gone."""
@@ -80,6 +96,9 @@ class AttemptStatus(Message):
     """The checkpoint protocol's half of the conversation."""
     ended_ago: Optional[float] = field(default=None, metadata={"ge": 0})
     """With `ended`: the seconds from the end on this node until the report was sent, if the node knows."""
+    used: Optional[Used] = None
+    failed_on: str = field(default="", metadata={"max_length": 253})
+    """With `exited`: the node of the task from which the command has its status, if the launcher saw that."""
 
 
 @dataclass

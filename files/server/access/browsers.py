@@ -22,7 +22,7 @@ KEY_HEADER = "X-Nodemend-Key"
 WALL = Caller("@wall", uid=65534, by="cookie")
 """A screen that anybody may walk up to: it has no jobs and no rights."""
 _ACTIONS = re.compile(
-    r"/v1/(nodes/(drain|resume|clear)|jobs/\d+/cancel|remediation/(pause|resume|retry)|browsers/sign-out)", re.ASCII
+    r"/v1/(nodes/(drain|resume|clear)|jobs/[\d_]+/cancel|remediation/(pause|resume|retry)|browsers/sign-out)", re.ASCII
 )
 
 

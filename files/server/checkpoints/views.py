@@ -76,9 +76,9 @@ class CheckpointViews:
             view["volume"] = os.path.join(root, ledger.results)
             if not ledger.returned:
                 view["directory"] = os.path.join(view["volume"], job_files.WORK)
-                output = os.path.normpath(job.output_file or "")
-                if output.startswith(f"{os.path.normpath(job.spec.directory)}/"):
-                    view["output"] = os.path.join(view["directory"], os.path.relpath(output, job.spec.directory))
+                for stream, path in (("output", job.output_file), ("error", job.error_file)):
+                    if path and os.path.normpath(path).startswith(f"{os.path.normpath(job.spec.directory)}/"):
+                        view[stream] = os.path.join(view["directory"], os.path.relpath(path, job.spec.directory))
         return view
 
     def danger(self, ledger: Ledger | None) -> str:

@@ -14,6 +14,7 @@ from ..store.store import Store
 
 log = logging.getLogger(__name__)
 OPERATORS = "@operators"
+_COLUMNS = "id, time, kind, message, node, job"
 COUNTED = ("repair_started", "repaired", "repair_failed", "held", "job_requeued", "job_restored", "checkpoint_failed")
 
 
@@ -66,13 +67,23 @@ class Events:
             "+kind = ?" if query.node or query.job else "kind = ?": query.kind,
         }
         given = {clause: value for clause, value in filters.items() if value is not None}
-        sql = f"SELECT id, time, kind, message, node, job FROM events WHERE {' AND '.join(given)}"
+        sql = f"SELECT {_COLUMNS} FROM events WHERE {' AND '.join(given)}"
         values: list[object] = [*given.values()]
         if not caller.operator:
             # Two walks of an index, merged: with OR, all the events of other users' jobs would be read.
             sql += " AND +user IS ?" if len(given) > 1 else " AND user IS ?"
             sql, values = f"{sql} UNION ALL {sql}", [*values, None, *values, caller.name]
         return list(map(dict, self._store.query(f"{sql} ORDER BY id DESC LIMIT ?", (*values, query.limit))))
+
+    def latest(self, caller: Caller, node: str | None, public: int, of_jobs: int) -> list[dict[str, Any]]:
+        """The newest that all may see, and apart from them a few of jobs, so that no array pushes the others out."""
+        where = "node = ? AND user IS NULL" if node else "? IS NULL AND user IS NULL"
+        index = "public_events_by_node" if node else "events_by_user"
+        sql = f"SELECT {_COLUMNS} FROM events INDEXED BY {index} WHERE {where} ORDER BY id DESC LIMIT ?"
+        found = {row["id"]: dict(row) for row in self._store.query(sql, (node, public))}
+        recent = self.listing(caller, EventListing(node=node, limit=public))
+        found |= {each["id"]: each for each in [each for each in recent if each["id"] not in found][:of_jobs]}
+        return [found[number] for number in sorted(found, reverse=True)]
 
     def expire(self, before: float) -> bool:
         """Delete some that are dated earlier. False once there are none."""

@@ -24,6 +24,11 @@ class CheckpointLog:
         """Oldest first."""
         return list(map(dict, self.store.query("SELECT * FROM checkpoint_log WHERE job = ? ORDER BY number", (job,))))
 
+    def last_date(self, job: int, attempt: int) -> float:
+        """When the attempt's last checkpoint was begun; 0 if it has none."""
+        sql = "SELECT coalesce(max(time), 0) FROM checkpoint_log WHERE job = ? AND attempt = ?"
+        return float(self.store.query(sql, (job, attempt))[0][0])
+
     def note_taken(self, job: int, taken: Checkpoint, work: float) -> None:
         """`work` is the core seconds that its attempt had run."""
         self.taken += 1
@@ -42,9 +47,8 @@ class CheckpointLog:
         )
         saved = self.store.query(most, (owner, checkpoint.attempt))[0][0] - before
         self.saved += saved
-        self.tallies.add("saved", saved)
-        self.tallies.add("restores", 1)
-        self.tallies.flush()
+        self.tallies.count("saved", saved)
+        self.tallies.count("restores", 1)
 
     def forget(self, jobs: range) -> None:
         self.store.execute("DELETE FROM checkpoint_log WHERE job BETWEEN ? AND ?", (jobs[0], jobs[-1]))

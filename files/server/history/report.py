@@ -2,17 +2,19 @@
 
 import math
 import sqlite3
+import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import get_args
 
 from ..nodes.records import State
 from .tallies import ALL, DAY
+from .use import COLUMNS, SLURM, Ongoing, Sums
 
 OFFENDERS = 10
 FEWEST_CASES = 5
 Z_99 = 2.576
-Sums = defaultdict[str, float]
+_HELD = ("useful", "running", "failed", "lost", "lost_unprotected")
 
 
 @dataclass
@@ -65,6 +67,38 @@ class Association:
 
 
 @dataclass
+class Work:
+    """What became of the slots' time, in core seconds. `share` is the useful and running part of `offered`.
+
+    `offered` and `share` are of the built-in queue; the others include the jobs of `nodemend run`.
+    """
+
+    offered: float
+    share: float | None
+    useful: float
+    """In attempts that completed, and in others up to their last checkpoint."""
+    running: float
+    failed: float
+    """The rest of attempts that failed by themselves or were cancelled."""
+    lost: float
+    """Since the last checkpoint, in attempts that were cut short."""
+    lost_unprotected: float
+    """The same for jobs without checkpoints, which lose the whole attempt."""
+
+
+@dataclass
+class Share:
+    """A user's or a queue's use. `held` and `lost` are core seconds."""
+
+    name: str
+    attempts: int
+    failed_attempts: int
+    held: float
+    cpu_seconds: float
+    lost: float
+
+
+@dataclass
 class Report:
     days: int
     availability: Availability
@@ -77,13 +111,20 @@ class Report:
     restores: int
     saved: float
     """Core seconds that restored jobs did not have to compute again."""
+    work: Work
+    users: list[Share]
+    queues: list[Share]
     before_faults: list[Association]
     before_failed_jobs: list[Association]
 
 
-def draw_up(db: sqlite3.Connection, days: int, now: float) -> Report:
-    """For the last `days` UTC days, today included."""
-    first = int(now // DAY) - days + 1
+def first_day(days: int, now: float) -> int:
+    """Of the last `days` UTC days, today included."""
+    return int(now // DAY) - days + 1
+
+
+def draw_up(db: sqlite3.Connection, days: int, now: float, ongoing: Ongoing) -> Report:
+    first = first_day(days, now)
     sums: defaultdict[str, Sums] = defaultdict(lambda: defaultdict(float))
     for sign, what, amount in db.execute(
         "SELECT sign, what, sum(amount) FROM tallies WHERE day >= ? GROUP BY 1, 2", (first,)
@@ -95,6 +136,7 @@ def draw_up(db: sqlite3.Connection, days: int, now: float) -> Report:
         daily[day][what] = amount
     total = sums.pop(ALL, defaultdict(float))
     all_faults, *faults = _faults(db, first * DAY)
+    users, queues = _use(db, first, ongoing)
     return Report(
         days,
         availability(first * DAY, total),
@@ -106,6 +148,9 @@ def draw_up(db: sqlite3.Connection, days: int, now: float) -> Report:
         int(total["failed"]),
         int(total["restores"]),
         total["saved"],
+        _work(queues, total["offered"] + ongoing.offered),
+        _shares(users),
+        _shares(queues),
         _associations(sums, total, "faults", "watched", 3600),
         _associations(sums, total, "failed", "attempts", 1),
     )
@@ -115,6 +160,34 @@ def availability(since: float, seconds: Sums) -> Availability:
     hours = {state: seconds[state] / 3600 for state in get_args(State)}
     wanted = hours["ready"] + hours["gated"] + hours["down"]
     return Availability(since, hours["ready"] / wanted if wanted else None, **hours)
+
+
+def _use(db: sqlite3.Connection, first: int, ongoing: Ongoing) -> tuple[dict[str, Sums], dict[str, Sums]]:
+    """By user, and by queue."""
+    totals = ", ".join(f"sum({each})" for each in COLUMNS)
+    sql = f"SELECT user, queue, {totals} FROM daily_use WHERE day >= ? GROUP BY 1, 2"
+    ended = [((user, queue), dict(zip(COLUMNS, sums, strict=True))) for user, queue, *sums in db.execute(sql, (first,))]
+    users, queues = (defaultdict[str, Sums](lambda: defaultdict(float)) for _ in range(2))
+    for (user, queue), sums in (*ended, *ongoing.attempts.items()):
+        for what, amount in sums.items():
+            users[user][what] += amount
+            queues[queue][what] += amount
+    return users, queues
+
+
+def _work(queues: dict[str, Sums], offered: float) -> Work:
+    good = sum(sums["useful"] + sums["running"] for name, sums in queues.items() if name != SLURM)
+    held = {what: sum(sums[what] for sums in queues.values()) for what in _HELD}
+    # A job may be older than the count of the slots, which an upgrade began.
+    return Work(offered, min(good / offered, 1) if offered else None, **held)
+
+
+def _shares(by_name: dict[str, Sums]) -> list[Share]:
+    shares = []
+    for name, sums in by_name.items():
+        held, lost = sum(sums[what] for what in _HELD), sums["lost"] + sums["lost_unprotected"]
+        shares.append(Share(name, int(sums["attempts"]), int(sums["failed_attempts"]), held, sums["cpu_seconds"], lost))
+    return sorted(shares, key=lambda each: (-each.held, each.name))
 
 
 def associate(sign: str, cases: int, exposure: float, all_cases: int, all_exposure: float) -> Association:
@@ -143,7 +216,7 @@ def _associations(sums: dict[str, Sums], total: Sums, cases: str, exposure: str,
 def _faults(db: sqlite3.Connection, since: float) -> list[FaultSummary]:
     """All together, then each by name, the commonest first."""
     lasted: defaultdict[str, list[float | None]] = defaultdict(list)
-    for name, seconds in db.execute("SELECT name, ended - began FROM faults WHERE began >= ?", (since,)):
+    for name, seconds in db.execute("SELECT name, ended - counted FROM faults WHERE counted >= ?", (since,)):
         lasted[name].append(seconds)
     sql = "SELECT fault, count(*) FROM repairs WHERE started >= ? AND outcome = 'repaired' GROUP BY fault"
     repaired = dict(db.execute(sql, (since,)).fetchall())
@@ -155,17 +228,17 @@ def _faults(db: sqlite3.Connection, since: float) -> list[FaultSummary]:
 
 def _summary(fault: str, times: list[float | None], by_playbook: int) -> FaultSummary:
     ended = sorted(seconds for seconds in times if seconds is not None)
-    median, p90 = (ended[math.ceil(len(ended) * share) - 1] if ended else None for share in (0.5, 0.9))
+    median, p90 = (statistics.median(ended), ended[math.ceil(len(ended) * 9 / 10) - 1]) if ended else (None, None)
     # A repair in the period may have ended a fault that began before it.
     return FaultSummary(fault, len(times), len(times) - len(ended), min(by_playbook, len(ended)), median, p90)
 
 
 def _offenders(db: sqlite3.Connection, since: float, now: float) -> list[Offender]:
     worst = (
-        "SELECT node, count(*), sum(coalesce(ended, ?) - began) FROM faults INDEXED BY faults_by_time WHERE began >= ?"
-        " GROUP BY node HAVING count(*) > 1 ORDER BY 2 DESC, 3 DESC LIMIT ?"
+        "SELECT node, count(*), sum(coalesce(ended, ?) - counted) FROM faults INDEXED BY faults_by_time"
+        " WHERE counted >= ? GROUP BY node HAVING count(*) > 1 ORDER BY 2 DESC, 3 DESC LIMIT ?"
     )
-    names = "SELECT name FROM faults WHERE node = ? AND began >= ? GROUP BY name ORDER BY count(*) DESC, name LIMIT 3"
+    names = "SELECT name FROM faults WHERE node = ? AND counted >= ? GROUP BY name ORDER BY count(*) DESC, name LIMIT 3"
     return [
         Offender(node, count, seconds, [name for (name,) in db.execute(names, (node, since))])
         for node, count, seconds in db.execute(worst, (now, since, OFFENDERS)).fetchall()

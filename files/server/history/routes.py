@@ -8,13 +8,16 @@ from ....plugins.module_utils.messages import Message
 from ...common.messages.measurements import Upload
 from ..api import Call, route
 from ..clock import Clock
+from ..jobs.table import Jobs
 from ..nodes.table import Nodes
 from ..store import database
 from ..store.store import Store
 from .measurements import Measurements
 from .readings import Series, Span
 from .recorder import Recorder
-from .report import Report, draw_up
+from .report import Report, draw_up, first_day
+from .tallies import DAY
+from .use import Ongoing
 
 
 @dataclass
@@ -37,6 +40,7 @@ class HistoryRoutes:
     store: Store
     clock: Clock
     nodes: Nodes
+    jobs: Jobs
     measurements: Measurements
     recorder: Recorder
 
@@ -60,12 +64,19 @@ class HistoryRoutes:
 
     @route("GET", "/v1/report", "user")
     async def report(self, call: Call, query: Period) -> Report:
-        """Get availability, times to repair, repeat offenders, and the signs before faults and failed jobs."""
+        """Get availability, useful work, use by user and queue, times to repair, and the signs before trouble.
+
+        Only operators see other users' use.
+        """
         self.recorder.flush()
         await self.store.durable(unless_full=True)
-        return await asyncio.to_thread(self._read_report, query.days)
+        now, caller = self.clock.date(), call.caller
+        ongoing = self.recorder.use.ongoing(self.jobs.live.values(), first_day(query.days, now) * DAY)
+        report = await asyncio.to_thread(self._read_report, query.days, now, ongoing)
+        report.users = [each for each in report.users if caller.operator or each.name == caller.name]
+        return report
 
-    def _read_report(self, days: int) -> Report:
+    def _read_report(self, days: int, now: float, ongoing: Ongoing) -> Report:
         """A year of a large cluster's faults takes long enough to delay heartbeats, so it is read beside the loop."""
         with database.read_only(self.state_dir) as db:
-            return draw_up(db, days, self.clock.date())
+            return draw_up(db, days, now, ongoing)

@@ -1,7 +1,7 @@
 """Sums by day, so that a report costs the same however many jobs and readings lie behind it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ..clock import Clock
 from ..store.store import Store
@@ -9,6 +9,15 @@ from ..store.store import Store
 DAY = 86400
 ALL = ""
 """In place of a sign: whatever the node showed."""
+MOST_DAYS = 366
+
+
+def by_day(start: float, end: float) -> Iterator[tuple[int, float]]:
+    """The days between two dates, each with its seconds of that time; a year's at most."""
+    last = int(end // DAY)
+    for day in range(max(int(start // DAY), last - MOST_DAYS), last + 1):
+        if (seconds := min(end, (day + 1) * DAY) - max(start, day * DAY)) > 0:
+            yield day, seconds
 
 
 class Tallies:
@@ -16,11 +25,16 @@ class Tallies:
         self._store, self._clock = store, clock
         self._unwritten: defaultdict[tuple[int, str, str], float] = defaultdict(float)
 
-    def add(self, what: str, amount: float, signs: Iterable[str] = ()) -> None:
-        """Count for the whole cluster, and for each of the signs that the node had shown."""
-        day = int(self._clock.date() // DAY)
+    def add(self, what: str, amount: float, signs: Iterable[str] = (), date: float | None = None) -> None:
+        """Count for the whole cluster, and for each of the signs that the node had shown. It waits for a flush."""
+        day = int((self._clock.date() if date is None else date) // DAY)
         for sign in (ALL, *signs):
             self._unwritten[day, sign, what] += amount
+
+    def count(self, what: str, amount: float, signs: Iterable[str] = (), date: float | None = None) -> None:
+        """Add, and save it in the same commit as the thing that it counts."""
+        self.add(what, amount, signs, date)
+        self._store.defer("tallies", None, self.flush)
 
     def flush(self) -> None:
         if self._unwritten:

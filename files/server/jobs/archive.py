@@ -3,12 +3,13 @@
 import dataclasses
 import itertools
 import json
+import re
 import sqlite3
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, get_args
 
-from ....plugins.module_utils.messages.jobs import JobSpec
+from ....plugins.module_utils.messages.jobs import JobSpec, JobState
 from ....plugins.module_utils.records import build, to_json
 from ....plugins.module_utils.text import printable
 from ..encoding import encode
@@ -22,6 +23,20 @@ _BLANK_SPEC = vars(JobSpec("/")) | {"directory": None}
 
 def _compact(value: object, blank: dict[str, object]) -> str:
     return encode({key: item for key, item in vars(value).items() if item != blank[key]}).decode()
+
+
+@dataclasses.dataclass
+class Search:
+    """Which jobs to list. `on_node` are those that are on `node` now."""
+
+    ids: range
+    limit: int
+    ended_too: bool
+    user: str | None
+    state: str | None
+    name: str | None
+    node: str | None
+    on_node: list[int]
 
 
 @dataclasses.dataclass
@@ -41,20 +56,20 @@ class Archive:
         )
         if spec.array:
             self.store.execute(
-                "INSERT INTO jobs SELECT ?1 + key, ?1, ?2, 'pending', NULL, '{\"index\":' || value || ?3"
+                "INSERT INTO jobs SELECT ?1 + key, ?1, ?2, 'pending', NULL, '{\"index\":' || value || ?3, ?5"
                 " FROM json_each(?4)",
-                (batch.id, batch.user, f',"time_limit":{to_json(spec.time_limit)}}}', bulky[2]),
+                (batch.id, batch.user, f',"time_limit":{to_json(spec.time_limit)}}}', bulky[2], spec.name),
             )
 
     def save(self, job: Job) -> None:
         """Store the job's record with the next commit."""
 
         def write() -> None:
-            record, batch = job.record, job.batch
+            record, batch, stored = job.record, job.batch, _compact(job.record, _BLANK_RECORD)
             self.store.execute(
-                "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
+                "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)"
                 " ON CONFLICT (id) DO UPDATE SET state = ?4, ended = ?5, record = ?6",
-                (job.id, batch.id, batch.user, record.state, record.ended, _compact(record, _BLANK_RECORD)),
+                (job.id, batch.id, batch.user, record.state, record.ended, stored, batch.spec.name),
             )
 
         self.store.defer("jobs", job.id, write)
@@ -65,6 +80,7 @@ class Archive:
         row = (job.id, attempt.number, to_json(list(attempt.parts)), attempt.assigned, ended)
         sql = "REPLACE INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
         self.store.execute(sql, (*row, ending.outcome, ending.exit_code, reason))
+        self.store.execute_many("REPLACE INTO job_nodes VALUES (?, ?)", [(name, job.id) for name in attempt.parts])
 
     def attempts(self, job: int) -> list[dict[str, Any]]:
         """Those that ran and have ended, oldest first."""
@@ -98,6 +114,11 @@ class Archive:
         )
         return Counter(dict(map(tuple, self.store.query(sql, (number,)))))
 
+    def states(self, first: int, last: int) -> dict[str, int]:
+        """How many of these jobs are in each state."""
+        sql = "SELECT state, count(*) FROM jobs WHERE id BETWEEN ? AND ? GROUP BY +state"
+        return dict(map(tuple, self.store.query(sql, (first, last))))
+
     def note_conflicts(self, job: Job, conflicts: list[str]) -> None:
         """Keep what the fetch of an ended job's results had to tell."""
         self.save(Job(job.id, job.batch, dataclasses.replace(job.record, conflicts=conflicts)))
@@ -124,32 +145,25 @@ class Archive:
     def live(self) -> list[Job]:
         return self._inflate(self._rows("ended IS NULL ORDER BY id"), whole=True)
 
-    def between(self, first: int, last: int, limit: int, *, only_bad: bool = False) -> list[Job]:
-        where = "id BETWEEN ? AND ? AND (NOT ? OR +state != 'completed') ORDER BY id LIMIT ?"
-        return self._inflate(self._rows(where, (first, last, only_bad, limit)))
+    def between(self, first: int, last: int, limit: int, *, states: Sequence[str] = get_args(JobState)) -> list[Job]:
+        where = "id BETWEEN ? AND ? AND +state IN (SELECT value FROM json_each(?)) ORDER BY id LIMIT ?"
+        return self._inflate(self._rows(where, (first, last, to_json(states), limit)))
 
-    def listing(
-        self,
-        live: Mapping[int, Job],
-        *,
-        before: int,
-        limit: int,
-        user: str | None,
-        state: str | None,
-        among: Collection[int] | None,
-        ended_too: bool,
-    ) -> list[Job]:
+    def listing(self, live: Mapping[int, Job], search: Search) -> list[Job]:
         """Newest first. Those in `live` are taken from there."""
-        filters = {
-            "id < ?": before,
-            # The plus keeps SQLite off the user's index, when a node's few jobs are the shorter way.
-            "user = ?" if among is None else "+user = ?": user,
-            "state = ?": state,
-            "id IN (SELECT value FROM json_each(?))": None if among is None else to_json(list(among)),
-        }
-        given = {clause: value for clause, value in filters.items() if value is not None}
-        where = " AND ".join([*given, "1" if ended_too else "ended IS NULL"])
-        rows = self._rows(f"{where} ORDER BY id DESC LIMIT ?", (*given.values(), limit))
+        filters: dict[str, Sequence[object]] = {"id >= ? AND id < ?": (search.ids.start, search.ids.stop)}
+        if search.node:
+            now, once = "SELECT value FROM json_each(?)", " UNION ALL SELECT job FROM job_nodes WHERE node = ?"
+            here = to_json(search.on_node)
+            filters |= {f"id IN ({now}{once})": (here, search.node)} if search.ended_too else {f"id IN ({now})": [here]}
+        # The plus keeps SQLite off the broad indexes, when a node's few jobs are the shorter way.
+        for column, value in (("user", search.user), ("state", search.state)):
+            if value:
+                filters[f"{'+' * bool(search.node)}{column} = ?"] = [value]
+        if search.name:
+            filters["name LIKE ? ESCAPE '!'"] = ["%" + re.sub("([%_!])", r"!\1", search.name) + "%"]
+        where = " AND ".join([*filters, "1" if search.ended_too else "ended IS NULL"])
+        rows = self._rows(f"{where} ORDER BY id DESC LIMIT ?", (*itertools.chain(*filters.values()), search.limit))
         ended = {job.id: job for job in self._inflate(row for row in rows if row["id"] not in live)}
         return [live.get(row["id"]) or ended[row["id"]] for row in rows]
 
@@ -165,6 +179,10 @@ class Archive:
         return not self.store.one(sql, (jobs[0], jobs[-1], date))
 
     def forget(self, jobs: range) -> None:
+        ran = "SELECT value, job FROM attempts, json_each(nodes) WHERE job BETWEEN ? AND ?"
+        self.store.execute_many(
+            "DELETE FROM job_nodes WHERE node = ? AND job = ?", self.store.query(ran, (jobs[0], jobs[-1]))
+        )
         for table, column in (("output", "job"), ("attempts", "job"), ("jobs", "id"), ("submissions", "id")):
             self.store.execute(f"DELETE FROM {table} WHERE {column} BETWEEN ? AND ?", (jobs[0], jobs[-1]))
 

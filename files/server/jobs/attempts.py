@@ -48,6 +48,9 @@ class Attempts:
 
     def claim(self, node: Node, known: Collection[str]) -> None:
         """A poll that names an attempt shows that the node has it. For a plain job that is all it takes to start."""
+        if strays := node.record.strays:
+            there = {name.partition(".")[0] for name in known}
+            self.nodes.update(node, strays=[number for number in strays if str(number) in there])
         for job in self.jobs.on(node.name):
             offered = job.attempt.stage == "prepare" and not job.spec.prepares_first
             if offered and f"{job.id}.{job.record.serial}" in known and _unanswered(job):
@@ -69,7 +72,8 @@ class Attempts:
         if not (job := self.jobs.current(node.name, status.job, status.attempt)):
             return
         ended = self.clock.date() - (status.ended_ago or 0) if status.phase == "ended" else None
-        self.jobs.update(job, current=job.attempt.with_part(node.name, status=status, ended=ended))
+        used = status.used or job.attempt.parts[node.name].used
+        self.jobs.update(job, current=job.attempt.with_part(node.name, status=status, ended=ended, used=used))
         if job.attempt.stage == "prepare" and not job.attempt.ending:
             # Only a restored database is behind a node that has run the job.
             ran = status.phase == "running" or status.outcome in ("exited", "timeout")
@@ -106,7 +110,7 @@ class Attempts:
     def fence(self, node: Node, proof: str) -> None:
         """Take it as certain that nothing runs on the node any more, so that its jobs may start elsewhere."""
         self.events.add("fenced", proof, node=node.name)
-        self.nodes.update(node, fenced=True)
+        self.nodes.update(node, fenced=True, strays=[])
         self.restoration.account_for(node.name)
         self.write_off(node, f"fenced: {proof}")
 
@@ -121,13 +125,23 @@ class Attempts:
         for name in names:
             self.jobs.update(job, current=job.attempt.with_part(name, abandoned=True))
             if node := self.nodes.hosts.get(name):
+                if node.record.silent and not node.record.fenced and job.attempt.stage == "run":
+                    self.nodes.update(node, strays=[*node.record.strays, job.id])
                 self.nodes.wake(node)
         self.stop(job, Ending("lost", reason=reason, node=names[0]))
+
+    def may_run_on(self, job: Job) -> list[str]:
+        """The nodes that have yet to confirm that a cancelled job has stopped."""
+        if job.record.state != "cancelled":
+            return []
+        nodes = filter(None, map(self.nodes.hosts.get, job.record.nodes))
+        return [node.name for node in nodes if job.id in node.record.strays]
 
     def trouble(self, job: Job) -> str:
         """Why an attempt can neither go on nor be replaced."""
         if not (names := ",".join(self._silent(job)[:20])):
-            return ""
+            stopping = job.record.cancelled and ",".join(job.attempt.holding[:20])
+            return stopping and f"{job.record.cancelled}; it runs until {stopping} has stopped it"
         if self.storm.members and self._writes_are_private(job):
             return f"{names} is silent, and recovery is paused because many nodes are in trouble"
         return f"{names} is silent and may still be running it; it waits for the node, or for `nodemend fence {names}`"
@@ -165,8 +179,7 @@ class Attempts:
             return
         if ending and attempt.stage == "prepare":
             silent += [name for name in attempt.holding if attempt.parts[name].status is None]
-        succeeded = ending is not None and (ending.outcome, ending.exit_code) == ("exited", 0)
-        harmless = attempt.stage == "prepare" or succeeded or job.record.cancelled
+        harmless = attempt.stage == "prepare" or (ending and ending.completed) or job.record.cancelled
         if silent and (harmless or (self._writes_are_private(job) and not self.storm.members)):
             self.abandon(job, silent, "it stopped reporting")
         elif ending and not attempt.holding:

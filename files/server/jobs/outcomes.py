@@ -1,9 +1,10 @@
 """What follows the end of an attempt, and of a job."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ....plugins.module_utils.messages.jobs import JobState
+from ...common.messages.agent import Used
 from ..checkpoints.resumption import Resumption
 from ..clock import Clock
 from ..events.log import Events
@@ -33,9 +34,10 @@ class Outcomes:
         """Close an attempt that is over on all its nodes, and end the job or queue it again."""
         attempt, record = job.attempt, job.record
         ended = max(attempt.assigned, *(part.ended or self.clock.date() for part in attempt.parts.values()))
-        if attempt.stage == "run":
-            self.jobs.archive.add_attempt(job, attempt, ending, ended)
-            self.recorder.count_attempt(attempt, ending)
+        origin = attempt.origin(ending)
+        if attempt.stage == "run" or ending.outcome == "refused":
+            self.jobs.archive.add_attempt(job, attempt, replace(ending, node=ending.node and origin), ended)
+            self.recorder.count_attempt(job, ending, ended)
         self.staging.drop_replaced_results(job)
         hosts, enough = self.scheduler.hosts.values(), job.spec.nodes + verdict.MAX_REFUSALS
         suitable = admission.count_suitable(job.batch.need, hosts, enough) if ending.outcome == "refused" else 0
@@ -46,28 +48,37 @@ class Outcomes:
         if record.cancelled and decided.state != "completed":
             decided = verdict.Verdict("cancelled", record.cancelled)
         unstarted = attempt.stage == "run" and ending.outcome in ("declined", "refused")
-        self.jobs.update(job, current=None, attempts=record.attempts - unstarted)
+        used = Used.total((record.used, attempt.used))
+        self.jobs.update(job, current=None, attempts=record.attempts - unstarted, used=used)
+        if origin and len(attempt.parts) > 1 and ending.outcome == "exited" and ending.failed and not record.cancelled:
+            decided = replace(decided, reason=f"{origin}: {decided.reason}")
         if decided.state in ("pending", "suspended"):
-            self._requeue(job, ending, decided)
+            self._requeue(job, ending, decided, ending.node and origin)
         else:
-            self.finish(job, decided.state, decided.reason, ending.exit_code, max(ended, record.started or 0))
+            self.finish(job, decided.state, decided.reason, ending.exit_code, max(ended, record.started or 0), origin)
 
     def finish(
-        self, job: Job, state: JobState, reason: str, exit_code: int | None = None, ended: float | None = None
+        self,
+        job: Job,
+        state: JobState,
+        reason: str,
+        exit_code: int | None = None,
+        ended: float | None = None,
+        origin: str = "",
     ) -> None:
-        """Give a job that has no attempt its last state."""
+        """Give a job that has no attempt its last state. `origin` is the node on which it failed."""
         self.jobs.update(
             job, state=state, reason=reason, exit_code=exit_code, ended=ended or self.clock.date(), avoided={}
         )
         self.counts[state] += 1
         if state in ("failed", "timeout"):
-            self.events.add(f"job_{state}", reason, node=next(iter(job.record.nodes), None), job=job.id, user=job.user)
+            self.events.add(f"job_{state}", reason, node=origin or None, job=job.id, user=job.user)
         if job.spec.checkpoint:
             self.resumption.end_job(job)
         self.staging.release_inputs(job)
         self.mail.ended(job)
 
-    def _requeue(self, job: Job, ending: Ending, decided: verdict.Verdict) -> None:
+    def _requeue(self, job: Job, ending: Ending, decided: verdict.Verdict, origin: str) -> None:
         setbacks, now = dict(job.record.setbacks), self.clock.now()
         avoided = {name: each for name, each in job.record.avoided.items() if each.until > now}
         if decided.setback:
@@ -76,5 +87,5 @@ class Outcomes:
             avoided[ending.node] = Avoidance(now + decided.avoid, ending.reason or decided.reason)
         if ending.outcome != "declined" or setbacks.get("declined", 0) <= 3:
             kind = "job_requeued" if decided.state == "pending" else "job_suspended"
-            self.events.add(kind, decided.reason, node=ending.node or None, job=job.id, user=job.user)
+            self.events.add(kind, decided.reason, node=origin or None, job=job.id, user=job.user)
         self.jobs.update(job, state=decided.state, reason=decided.reason, nodes=[], setbacks=setbacks, avoided=avoided)

@@ -9,7 +9,7 @@ from typing import Final, Literal
 from ....plugins.module_utils.messages.checkpoints import CheckpointSpec, Progress
 from ....plugins.module_utils.messages.jobs import JobSpec, JobState
 from ...common.job_paths import output_path
-from ...common.messages.agent import AttemptStatus, Outcome
+from ...common.messages.agent import AttemptStatus, Outcome, Used
 from ..store.store import amended
 from .resources import Need
 
@@ -44,6 +44,8 @@ class Part:
     """The node is silent and the attempt goes on without its word. It is told to stop when it returns."""
     ended: float | None = None
     """The date by the node's account."""
+    used: Used | None = None
+    """As last reported. The word that a supervisor has died comes without."""
 
     @property
     def over(self) -> bool:
@@ -59,6 +61,15 @@ class Ending:
     exit_code: int | None = None
     reason: str = ""
     node: str = ""
+
+    @property
+    def completed(self) -> bool:
+        return (self.outcome, self.exit_code) == ("exited", 0)
+
+    @property
+    def failed(self) -> bool:
+        """Whether it neither completed nor was ended on the server's order."""
+        return not self.completed and self.outcome not in ("stopped", "suspended")
 
 
 @dataclass(frozen=True)
@@ -88,6 +99,21 @@ class Attempt:
     def holding(self) -> list[str]:
         """The nodes whose part is not over."""
         return [name for name, part in self.parts.items() if not part.over]
+
+    @property
+    def used(self) -> Used | None:
+        return Used.total(part.used for part in self.parts.values())
+
+    def origin(self, ending: Ending) -> str:
+        """The node on which the attempt's end began, or nothing where that is not known."""
+        first, *others = self.parts
+        if not others:
+            return first
+        if ending.node != first or ending.outcome not in ("exited", "timeout"):
+            return ending.node
+        # The command's status is that of any of its nodes.
+        said = self.parts[first].status
+        return said.failed_on if said and said.failed_on in self.parts else ""
 
 
 @dataclass(frozen=True)
@@ -124,6 +150,8 @@ class Record:
     """For a checkpointed job, the node that `%N` in the name of its output stands for, wherever it moves."""
     conflicts: list[str] = field(default_factory=list)
     """What its user has to know of the return of its results."""
+    used: Used | None = None
+    """By the attempts that have ended."""
 
     @property
     def phase(self) -> JobState:
@@ -165,6 +193,12 @@ class Job:
     def output_file(self) -> str | None:
         """Where the job writes its output, if not to the server."""
         return self.spec.output and self._path(self.spec.output)
+
+    @property
+    def error_file(self) -> str | None:
+        """Where the job writes its errors, if not with its output."""
+        path = self.spec.error and self._path(self.spec.error)
+        return None if path == self.output_file else path
 
     def with_output_named(self, spec: JobSpec) -> JobSpec:
         """The spec with this job's output files in place of their patterns, for whatever goes on writing to them."""

@@ -12,6 +12,7 @@ from ....plugins.module_utils.units import format_duration
 from ..api import Call, route
 from ..checkpoints.departures import Departures
 from ..events.log import Events
+from .archive import Search
 from .attempts import Attempts
 from .records import Job
 from .submissions import Submissions
@@ -23,12 +24,18 @@ SLICE = 2000
 
 @dataclass
 class Listing(Message):
-    """Newest first. To get the next page, pass the last id as `before`."""
+    """Newest first. To get the next page, pass the last id as `before`.
+
+    `name` is a part of the name, in either case. `node` finds the jobs that are there now and, where ended jobs are
+    listed, those that ran there. `array` finds an array's tasks.
+    """
 
     all: bool = False
     state: JobState | None = None
     user: str | None = field(default=None, metadata={"max_length": 256})
     node: str | None = field(default=None, metadata={"pattern": NAME})
+    name: str | None = field(default=None, metadata={"max_length": 256})
+    array: int | None = field(default=None, metadata={"ge": 1, "lt": 2**53})
     before: int = field(default=2**53, metadata={"ge": 0, "le": 2**53})
     limit: int = field(default=1000, metadata={"ge": 1, "le": 2000})
 
@@ -91,22 +98,21 @@ class JobRoutes:
         if not caller.operator and query.user not in (None, caller.name):
             raise Refused(403, "only operators see other users' jobs")
         ended_too = query.state not in (None, *LIVE_STATES) or (query.all and not query.state)
-        found = jobs.archive.listing(
-            jobs.live,
-            before=query.before,
-            limit=query.limit,
-            user=query.user if caller.operator else caller.name,
-            state=query.state,
-            among=[job.id for job in jobs.on(query.node)] if query.node else None,
-            ended_too=ended_too,
-        )
+        ids = range(query.before)
+        if query.array:
+            batch = jobs.find(query.array, caller).batch
+            ids = range(batch.id, min(batch.id + batch.size, query.before))
+        user, here = query.user if caller.operator else caller.name, [job.id for job in jobs.on(query.node or "")]
+        search = Search(ids, query.limit, ended_too, user, query.state, query.name, query.node, here)
+        found = jobs.archive.listing(jobs.live, search)
         return list(map(self.views.summary, found))
 
     @route("GET", "/v1/jobs/{job}", "user")
     async def show(self, call: Call) -> dict[str, Any]:
-        """Show one job with its attempts."""
+        """Show one job with its attempts. An array's id gives its first task, with `tasks` and `failed_tasks`."""
         job = named_job(self.jobs, call)
-        return self.views.detail(job) | {"conflicts": self.jobs.archive.conflicts(job, whole_array=is_array(call, job))}
+        whole = self.views.tasks(job) if (array := is_array(call, job)) else {}
+        return self.views.detail(job) | whole | {"conflicts": self.jobs.archive.conflicts(job, whole_array=array)}
 
     @route("GET", "/v1/jobs/{job}/end", "user")
     async def end(self, call: Call, query: Wait) -> dict[str, Any] | None:
@@ -121,15 +127,19 @@ class JobRoutes:
             await jobs.waiters.wait(("batch", job.id) if array else job.id, query.wait)
         if not over():
             return None
-        bad = jobs.archive.between(job.id, job.id + job.batch.size - 1, 1, only_bad=True) if array else []
+        last = job.id + job.batch.size - 1
+        bad = jobs.archive.between(job.id, last, 1, states=("failed", "timeout", "cancelled")) if array else []
         conflicts = jobs.archive.conflicts(job, whole_array=array)
         return self.views.summary(bad[0] if bad else job) | {"conflicts": conflicts}
 
     @route("POST", "/v1/jobs/{job}/cancel", "user")
-    async def cancel(self, call: Call) -> dict[str, int]:
-        """Cancel a job, or all tasks of an array."""
-        reason = f"cancelled by {call.caller.name}"
-        return {"cancelled": sum([self.attempts.cancel(job, reason) async for job in self._live(call)])}
+    async def cancel(self, call: Call) -> dict[str, Any]:
+        """Cancel a job, or all tasks of an array. If any was on silent nodes, `may_run_on` has those."""
+        reason, count, silent = f"cancelled by {call.caller.name}", 0, set[str]()
+        async for job in self._live(call):
+            count += self.attempts.cancel(job, reason)
+            silent.update(self.attempts.may_run_on(job))
+        return {"cancelled": count, "may_run_on": sorted(silent)} if silent else {"cancelled": count}
 
     @route("POST", "/v1/jobs/{job}/time-limit", "operator")
     async def set_time_limit(self, call: Call, body: TimeLimit) -> None:

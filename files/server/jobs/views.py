@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ...common.messages.agent import Used
 from ..checkpoints.views import CheckpointViews
 from .archive import Archive
 from .queue import Queue
 from .records import Job
+
+FAILED_TASKS = 20
 
 
 @dataclass
@@ -18,6 +21,8 @@ class JobViews:
     def summary(self, job: Job) -> dict[str, Any]:
         """What a listing shows."""
         record, spec = job.record, job.spec
+        used = Used.total((record.used, record.current.used if record.current else None))
+        unmeasured = None if record.attempts and record.ended else 0
         view = {
             "id": job.id,
             "name": spec.name,
@@ -40,8 +45,23 @@ class JobViews:
             "submitted": job.batch.time,
             "started": record.started,
             "ended": record.ended,
+            "cpu_seconds": used.cpu_seconds if used else unmeasured,
+            "peak_memory": used.peak_memory if used else unmeasured,
+            "may_run_on": (unconfirmed := self.queue.attempts.may_run_on(job)),
         }
-        return view | self.checkpoints.describe(job) if spec.checkpoint else view
+        if spec.checkpoint:
+            view |= self.checkpoints.describe(job)
+        if names := ",".join(unconfirmed[:20]):
+            view["reason"] = (
+                f"{view['reason']}; it may still run on {names}, which is silent, and is stopped when that returns"
+            )
+        return view
+
+    def tasks(self, array: Job) -> dict[str, Any]:
+        """How all tasks of an array stand."""
+        last = array.id + array.batch.size - 1
+        failed = self.archive.between(array.id, last, FAILED_TASKS, states=("failed", "timeout"))
+        return {"tasks": self.archive.states(array.id, last), "failed_tasks": list(map(self.summary, failed))}
 
     def detail(self, job: Job) -> dict[str, Any]:
         """The summary, with what was asked for and each attempt."""
@@ -56,8 +76,10 @@ class JobViews:
         return {
             **{name: getattr(spec, name) for name in asked},
             "node_count": spec.nodes,
+            "slots": (spec.tasks or spec.nodes * spec.tasks_per_node) * spec.cores_per_task,
             "array_size": None if record.index is None else job.batch.size,
             "output": job.output_file,
+            "error": job.error_file,
             "history": history,
             **self.summary(job),
         }

@@ -32,7 +32,7 @@ groups:
           description: A silent node needs fencing, or the job storage is away. The overview says which.
 
       - alert: NodemendNeedsPerson
-        expr: nodemend_concerns{kind=~"held|observed|absent|runner"} > 0
+        expr: nodemend_concerns{kind=~"held|unrepairable|observed|absent|unknown|runner"} > 0
         for: 10m
         labels:
           severity: warning

@@ -24,6 +24,7 @@ from .maintenance import Maintenance
 from .probes import Probes
 from .records import Node, Session
 from .table import Nodes
+from .tails import Tails
 
 
 @dataclass
@@ -48,6 +49,7 @@ class AgentRoutes:
     file_server: FileServer
     recorder: Recorder
     witnesses: Witnesses
+    tails: Tails
 
     @route("POST", "/v1/agent/poll", "host")
     async def poll(self, call: Call, body: Poll) -> Orders:
@@ -139,6 +141,8 @@ class AgentRoutes:
             }
         if questions := self.witnesses.notice(node):
             notices["slurm_questions"] = questions
+        if tails := self.tails.notice(node):
+            notices["tails"] = tails
         if node is self.file_server.node:
             notices["storage"] = self.file_server.orders()
         return notices

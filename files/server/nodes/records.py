@@ -24,6 +24,13 @@ class Drain:
     by: str
     time: float
 
+    def joined(self, later: "Drain") -> "Drain":
+        """Both operators' words. One that it has already adds nothing, so that a request may be repeated."""
+        if f"; {later.reason}; " in f"; {self.reason}; ":
+            return self
+        by = ", ".join(dict.fromkeys([*self.by.split(", "), later.by]))
+        return Drain(f"{self.reason}; {later.reason}", by, self.time)
+
 
 @dataclass(frozen=True, order=True)
 class Window:
@@ -63,6 +70,8 @@ class Record:
     troubled_since: float | None = None
     last_seen: float | None = None
     """As of when it fell silent."""
+    strays: list[int] = field(default_factory=list)
+    """The jobs that were given up while it was silent, until it is fenced or its agent has them no more."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +145,11 @@ class Node:
     def lost(self) -> bool:
         """Whether it is silent, and not because somebody stopped its agent."""
         return self.record.silent and not self.record.agent_away
+
+    @property
+    def unheard(self) -> bool:
+        """Whether its state is only what it was before the server started. It may have died since."""
+        return not self.session.id and self.state != "down"
 
     @property
     def under_slurm(self) -> bool:

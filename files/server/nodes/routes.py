@@ -13,6 +13,7 @@ from ..checkpoints.departures import runs_into
 from ..checkpoints.rounds import movable
 from ..clock import Clock
 from ..events.log import Events
+from ..history.recorder import Recorder
 from ..jobs.attempts import Attempts
 from ..jobs.scheduler import Scheduler
 from ..jobs.table import Jobs
@@ -23,6 +24,7 @@ from .records import LATEST, Drain, Node, State, Window
 from .table import Nodes
 
 MAX_WINDOWS = 32
+MAX_REASONS = 4000
 
 SUPERVISORS_SPEAK_WITHIN = 5
 
@@ -47,6 +49,13 @@ class Draining(Selection):
     """The reason is shown to all users."""
 
     reason: str = field(metadata={"pattern": r"\S", "max_length": 1000})
+
+
+@dataclass
+class Adding(Draining):
+    """Another operator's reason is kept beside the new one. With `keep`, so is the caller's own."""
+
+    keep: bool = False
 
 
 @dataclass
@@ -82,6 +91,7 @@ class NodeRoutes:
     jobs: Jobs
     scheduler: Scheduler
     attempts: Attempts
+    recorder: Recorder
 
     def summary(self, node: Node) -> dict[str, Any]:
         """What a listing shows."""
@@ -100,6 +110,7 @@ class NodeRoutes:
             "labels": status.capacity.labels if status else [],
             "scheduler": status.capacity.scheduler if status else None,
             "last_seen": node.last_seen,
+            "unheard": node.unheard,
         }
 
     @route("GET", "/v1/nodes", "user", "runner")
@@ -114,8 +125,11 @@ class NodeRoutes:
         node = self.nodes.one(call["name"])
         record, status = node.record, node.record.status
         lacks = self.peers.shortfalls.get(node.name)
+        last_seen, checks = self.recorder.last_checks(node)
         return self.summary(node) | {
-            "checks": [*node.checks, CheckResult("peers", "warn", lacks)] if lacks else node.checks,
+            "last_seen": last_seen,
+            "checks": [*checks, CheckResult("peers", "warn", lacks)] if lacks else checks,
+            "clearing": list(self.clearing.orders.get(node.name, ())),
             "fault_details": node.faults,
             "memory": status.capacity.memory if status else 0,
             "gpus": status.capacity.gpus if status else 0,
@@ -127,16 +141,21 @@ class NodeRoutes:
         }
 
     @route("POST", "/v1/nodes/drain", "operator")
-    async def drain(self, call: Call, body: Draining) -> dict[str, list[str]]:
-        """Keep new jobs off nodes. Their running jobs go on."""
-        nodes = self.nodes
-        changed = [
-            node for node in nodes.named(body.nodes) if not node.record.drain or node.record.drain.reason != body.reason
-        ]
-        for node in changed:
+    async def drain(self, call: Call, body: Adding) -> dict[str, Any]:
+        """Keep new jobs off nodes. Their running jobs go on. `earlier` has the drains that any of them had."""
+        ours, drains = Drain(body.reason, call.caller.name, self.clock.date()), {}
+        for node in self.nodes.named(body.nodes):
+            old = node.record.drain
+            new = old.joined(ours) if old and (body.keep or old.by != ours.by) else ours
+            if len(new.reason) > MAX_REASONS:
+                raise Refused(409, f"{node.name} is drained, and has no room for another reason")
+            if not old or old.reason != new.reason:
+                drains[node] = new
+        earlier = {node.name: node.record.drain for node in drains if node.record.drain}
+        for node, drain in drains.items():
             self.events.add("drain", f"{call.caller.name} drained it: {body.reason}", node=node.name)
-            nodes.update(node, drain=Drain(body.reason, call.caller.name, self.clock.date()))
-        return {"changed": [node.name for node in changed]}
+            self.nodes.update(node, drain=drain)
+        return {"changed": [node.name for node in drains], "earlier": earlier}
 
     @route("POST", "/v1/nodes/windows", "operator")
     async def plan_window(self, call: Call, body: Planning) -> dict[str, Any]:
@@ -204,7 +223,10 @@ class NodeRoutes:
 
     @route("POST", "/v1/nodes/clear", "operator")
     async def clear(self, call: Call, body: FaultSelection) -> dict[str, list[str]]:
-        """Say that the cause of a fault is gone. Each node returns once that check and its test job pass."""
+        """Say that the cause of a fault is gone. Each node returns once that check and its test job pass.
+
+        `away` are those that are down, and get the word when their agents are back.
+        """
         named = self.nodes.named(body.nodes)
         chosen = [node for node in named if body.fault in _faults(node)]
         if not chosen:
@@ -214,7 +236,7 @@ class NodeRoutes:
         for node in chosen:
             self.events.add("clear", f"{call.caller.name} cleared {body.fault}", node=node.name)
             self.clearing.clear(node, body.fault)
-        return {"changed": [node.name for node in chosen]}
+        return {"changed": [node.name for node in chosen], "away": [n.name for n in chosen if n.state == "down"]}
 
 
 def _same(one: Window, other: Window, date: float) -> bool:

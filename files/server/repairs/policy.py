@@ -6,9 +6,10 @@ from typing import Literal
 
 from ....plugins.module_utils.messages.health import Fault
 from ....plugins.module_utils.units import format_duration
-from ...common.ladders import DOWN, POWER, Policy, Rung
+from ...common.ladders import DOWN, MEND_NOTHING, POWER, Policy, Rung
 
 DAY = 86400.0
+IN_A_STORM = "paused: many nodes fell silent or sick together"
 Outcome = Literal[
     "running",
     "verifying",
@@ -112,10 +113,9 @@ def decide(
     if policy.observe or node.observing:
         return Decision("observe" if rung and not incident.observed else "wait", "observe mode: nothing is run", rung)
     if storm and (rung is None or rung.disruptive or down):
-        return Decision("wait", "paused: many nodes fell silent or sick together")
+        return Decision("wait", IN_A_STORM)
     if rung is None:
-        tried = ", ".join(dict.fromkeys(step.playbook for step in ladder))
-        return Decision("hold", f"{tried} did not help" if ladder else "the policy has no repair for it")
+        return Decision("hold", unrepairable(ladder) or f"{', '.join(_mending(ladder))} did not help")
     if now < incident.not_before:
         return Decision(
             "wait", f"cooling down; {rung.playbook} is next in {format_duration(incident.not_before - now)}"
@@ -125,6 +125,18 @@ def decide(
     if rung.disruptive and node.jobs and not (down and rung.playbook in POWER):
         return Decision("drain", f"{rung.playbook} waits for {node.jobs} running job(s) to end", rung)
     return Decision("run", f"{rung.playbook} is due", rung)
+
+
+def unrepairable(ladder: list[Rung]) -> str:
+    """Why the ladder will not lift its fault, if none of its steps is meant to."""
+    if _mending(ladder):
+        return ""
+    only = ", ".join(dict.fromkeys(rung.playbook for rung in ladder))
+    return f"the policy has no repair for it{f', only {only}' if only else ''}"
+
+
+def _mending(ladder: list[Rung]) -> list[str]:
+    return list(dict.fromkeys(rung.playbook for rung in ladder if rung.playbook not in MEND_NOTHING))
 
 
 def breaker_open(policy: Policy, was_open: bool, opened: Collection[float], nodes: int, now: float) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from ....plugins.module_utils.messages.health import Fault
 from ....plugins.module_utils.text import printable
 from ....plugins.module_utils.units import format_duration
-from ...common.ladders import DOWN, POWER, Policy, Rung
+from ...common.ladders import DOWN, MEND_NOTHING, POWER, Policy, Rung
 from ...common.messages.repairs import RepairOrder, RepairResult
 from ..clock import Clock
 from ..events.log import Events
@@ -22,12 +22,11 @@ from ..nodes.table import Nodes
 from ..waiters import Waiters
 from .brakes import Brakes
 from .logbook import Logbook
-from .policy import Decision, Incident, NodeView, Outcome, Repair, decide
+from .policy import IN_A_STORM, Decision, Incident, NodeView, Outcome, Repair, decide, unrepairable
 
 HOLD = "repairs"
 RUNNER_PATIENCE = 60.0
 _INCIDENTS_PER_SECOND = 2000
-_DONE_AT_ONCE: dict[str, Outcome] = {"fence": "fenced", "collect_diagnostics": "collected"}
 _SILENCE = Fault(DOWN, DOWN, "it has stopped reporting")
 
 
@@ -54,7 +53,9 @@ class Remediation:
             self._forget(name)
 
     def describe(self, incident: Incident) -> dict[str, Any]:
-        """An open incident, with what happens next and why."""
+        """An open incident, with what happens next and why. `retry` says whether a retry would start a playbook."""
+        now, (obstacle, why) = self.clock.now(), self.obstacle(incident)
+        afresh = Incident(incident.node, incident.fault, opened=0, released=now)
         return {
             "node": incident.node,
             "fault": incident.fault.name,
@@ -62,8 +63,40 @@ class Remediation:
             "since": self.clock.date(incident.opened),
             "tries": incident.tries,
             "held": bool(incident.held),
-            "status": self._decide(incident, self.clock.now()).reason,
+            "status": why if obstacle in ("unrepairable", "runner") else self._decide(incident, now).reason,
+            "obstacle": obstacle or None,
+            "retry": obstacle in ("held", "breaker") and self._would_mend(afresh, now),
         }
+
+    def obstacle(self, incident: Incident) -> tuple[str, str]:
+        """The kind of thing that keeps every repair of the incident from coming by itself, and what it is."""
+        node, name = self.nodes.hosts[incident.node], incident.fault.name
+        ladder = self.policy.ladder_for(name, incident.fault.kind)
+        if incident.held:
+            return "held", incident.held
+        if self.policy.observe or (node.record.status and node.record.status.observing):
+            return "observed", "observe mode repairs nothing"
+        if self._recovering(incident) or (name == DOWN and not node.lost):
+            return "", ""
+        if why := unrepairable(ladder):
+            return "unrepairable", why
+        if any(each.open and each.fault == name for each in self.logbook.recent[node.name].values()):
+            return "", ""
+        if node.drained:
+            return "drained", "a drained node is not repaired"
+        if name in self.brakes.tripped and not incident.released:
+            return "breaker", "its repairs are paused while so many have it"
+        if self.brakes.paused:
+            return "paused", f"repairs are paused by {self.brakes.paused}"
+        if self.storm.members and self._decide(replace(incident, opened=0), self.clock.now()).reason == IN_A_STORM:
+            return "storm", IN_A_STORM
+        if name != DOWN and node.state == "down":
+            return "absent", "its node is down"
+        return ("runner", "nodemend-runner is not asking for repairs") if self.runner_missed else ("", "")
+
+    def _would_mend(self, incident: Incident, now: float) -> bool:
+        ladder = self.policy.ladder_for(incident.fault.name, incident.fault.kind)
+        return not unrepairable(ladder) and self._decide(incident, now).action in ("run", "drain")
 
     def incidents(self) -> list[dict[str, Any]]:
         """All that are open."""
@@ -98,7 +131,7 @@ class Remediation:
             if decision.action == "run" and (rung := decision.rung):
                 repair = self._record(incident, rung, now, "running")
                 self.logbook.save_incident(incident, tries=incident.tries + 1)
-                self._event("repair_started", repair, f"{rung.playbook} is repairing {repair.fault}")
+                self._event("repair_started", repair, f"{rung.playbook} has started for {repair.fault}")
                 self._hold(incident.node, "")
                 orders.append(
                     RepairOrder(repair.id, repair.node, rung.ladder, rung.index, rung.playbook, incident.fault)
@@ -111,7 +144,7 @@ class Remediation:
         if repair is None or repair.outcome != "running":
             return
         now, playbook, detail = self.clock.now(), repair.playbook, printable(result.detail)
-        outcome = _DONE_AT_ONCE.get(playbook, "verifying") if result.status == "ok" else result.status
+        outcome = MEND_NOTHING.get(playbook, "verifying") if result.status == "ok" else result.status
         self.logbook.update(
             repair, outcome=outcome, ended=self.clock.date(), deadline=now + repair.verify, detail=detail
         )

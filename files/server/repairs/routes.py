@@ -88,9 +88,11 @@ class RepairRoutes:
 
     @route("POST", "/v1/remediation/pause", "operator")
     async def pause(self, call: Call, body: Pause) -> dict[str, bool]:
-        """Start no more repairs. Those that are running go on."""
+        """Start no more repairs. Those that are running go on. The reason of an earlier pause is kept."""
         reason = f"{call.caller.name}: {body.reason}" if body.reason else call.caller.name
-        if changed := self.brakes.pause(reason):
+        earlier = self.brakes.paused
+        both = earlier if f"; {reason}; " in f"; {earlier}; " else "; ".join(filter(None, (earlier, reason)))
+        if changed := self.brakes.pause(both[-4000:]):
             self.events.add("pause", f"repairs were paused by {reason}")
         return {"changed": changed}
 

@@ -10,6 +10,7 @@ from ..access import certificate
 from ..checkpoints import room
 from ..checkpoints.file_server import FileServer
 from ..clock import Clock
+from ..config import Heartbeat
 from ..history.recorder import Recorder
 from ..jobs.table import Jobs
 from ..nodes.storm import Storm
@@ -32,12 +33,13 @@ class Concern:
     since: float | None = None
 
 
-KINDS = ("storm", "fence", "breaker", "held", "observed", "absent", "storage", "runner", "paused", "certificate")
-_OBSTACLES = {"breaker": "its repairs are paused while so many have it", "observed": "observe mode repairs nothing"}
+_OF_FAULTS = ("breaker", "held", "unrepairable", "observed")
+KINDS = ("storm", "fence", *_OF_FAULTS, "absent", "unknown", "storage", "runner", "paused", "certificate")
 
 
 @dataclass
 class Attention:
+    heartbeat: Heartbeat
     certificate_ends: float
     clock: Clock
     nodes: Nodes
@@ -49,7 +51,7 @@ class Attention:
 
     def concerns(self) -> list[Concern]:
         """The most pressing first. Nodes with the same trouble are one concern."""
-        found = [*self._silence(), *self._repairs()]
+        found = [*self._silence(), *self._repairs(), *self._unknown()]
         if self.file_server.root and self.file_server.trouble:
             found.append(Concern("storage", "Jobs cannot be checkpointed", sentence(self.file_server.trouble)))
         if filling := room.warning(self.file_server.space):
@@ -82,14 +84,14 @@ class Attention:
     def _repairs(self) -> Iterator[Concern]:
         stuck: defaultdict[tuple[str, str], list[Incident]] = defaultdict(list)
         for incident in self.incidents():
-            if kind := self.obstacle(incident):
+            if (kind := self.remediation.obstacle(incident)[0]) in _OF_FAULTS:
                 stuck[kind, incident.fault.name].append(incident)
         for (kind, name), alike in sorted(stuck.items(), key=lambda item: -len(item[1])):
             first, nodes = min(alike, key=lambda each: each.opened), sorted(each.node for each in alike)
-            why = _OBSTACLES.get(kind, first.held)
+            why = self.remediation.obstacle(first)[1]
             where, whose = (counted(len(nodes), "node"), f"{first.node}: ") if len(nodes) > 1 else (first.node, "")
             title = f"{where} stopped reporting" if name == DOWN else f"{name} on {where}"
-            detail = sentence(why) if name == DOWN else f"{whose}{first.fault.message}; {why}"
+            detail = sentence(why) if name == DOWN else f"{whose}{_short(first.fault.message)}; {why}"
             yield Concern(
                 kind, title, detail, nodes, address("/nodes", fault=printable(name)), self.clock.date(first.opened)
             )
@@ -103,12 +105,23 @@ class Attention:
         every = self.remediation.logbook.all_incidents()
         return [each for each in every if not self.nodes.hosts[each.node].drained]
 
-    def obstacle(self, incident: Incident) -> str:
-        """The kind of concern that the incident is, if no repair of it will come by itself."""
-        status = self.nodes.hosts[incident.node].record.status
-        if incident.held:
-            return "held"
-        if self.remediation.policy.observe or (status and status.observing):
-            return "observed"
-        tripped = incident.fault.name in self.remediation.brakes.tripped
-        return "breaker" if tripped and not incident.released else ""
+    def _unknown(self) -> Iterator[Concern]:
+        """Checks that have had no result for twice as long as a node may be silent."""
+        before = self.clock.now() - 2 * (self.heartbeat.interval + self.heartbeat.grace)
+        blind: defaultdict[str, dict[str, float]] = defaultdict(dict)
+        for name, glance in self.recorder.glances.items():
+            for check, since in glance.unknown.items():
+                if since < before and glance.state != "drained":
+                    blind[check][name] = since
+        for check, nodes in blind.items():
+            first, names = min(nodes, key=nodes.__getitem__), sorted(nodes)
+            said = next((each.message for each in self.nodes.hosts[first].checks if printable(each.name) == check), "")
+            where, whose = (counted(len(names), "node"), f"{first}: ") if len(names) > 1 else (first, "")
+            detail = f"{whose}{_short(said)}; a fault that this check would find goes unseen"
+            link, since = address("/nodes", state="warning"), self.clock.date(nodes[first])
+            yield Concern("unknown", f"{check} has no result on {where}", detail, names, link, since)
+
+
+def _short(message: str) -> str:
+    """So that what follows it is still read."""
+    return message if len(message) <= 200 else f"{message[:200]}…"

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ....plugins.module_utils.text import printable
@@ -16,7 +16,8 @@ _TONES = {
         "good": "ready pass completed repaired resume storm_over repairs_resumed job_restored cleaned clear passed",
         "busy": "running verifying repair_started checkpoint",
         "warn": "gated warn timeout ineffective job_timeout job_requeued lost pause certificate checkpoint_failed"
-        " cannot_checkpoint fault not_cleaned close_failed output_lost undelivered connection_refused",
+        " unknown unconfirmed cannot_checkpoint fault not_cleaned close_failed output_lost undelivered"
+        " connection_refused",
         "held": "drained drain suspended job_suspended fenced",
         "bad": "down fail failed job_failed repair_failed held storm alert repairs_paused refused checkpoint_unusable"
         " results_lost",
@@ -29,6 +30,16 @@ _ESCAPE = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]")
 def tone(word: str) -> str:
     """The colour of a state, an outcome or a kind of event."""
     return _TONES.get(word, "plain")
+
+
+def worded(word: str) -> str:
+    """A state or a kind of event, as people read it."""
+    return "not heard from yet" if word == "unheard" else word.replace("_", " ")
+
+
+def job_address(job: Mapping[str, Any]) -> str:
+    """A task goes by its index, since the first one's id also names its array."""
+    return f"/jobs/{job['array_job']}_{job['array_index']}" if job["array_job"] else f"/jobs/{job['id']}"
 
 
 def age(since: float) -> str:
@@ -44,7 +55,7 @@ def counted(count: int, noun: str) -> str:
 
 def sentence(text: str) -> str:
     """A message, standing by itself."""
-    return f"{text[:1].upper()}{text[1:]}."
+    return f"{text[:1].upper()}{text[1:].rstrip('.')}."
 
 
 def as_on_a_terminal(output: str) -> str:
@@ -57,11 +68,14 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "counted": counted,
     "duration": format_duration,
     "figure": format_figure,
+    "job_address": job_address,
     "outcome": outcome,
     "printable": printable,
     "share": format_share,
     "size": format_size,
+    "sentence": sentence,
     "terminal": as_on_a_terminal,
     "tone": tone,
     "utc": lambda seconds: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds)),
+    "worded": worded,
 }

@@ -10,7 +10,7 @@ from ..nodes.records import Node
 
 MOST_GROUPS = 12
 MOST_NOTES = 300
-_CODES = {"gated": "g", "drained": "r", "down": "x"}
+_CODES = {"gated": "g", "drained": "r", "down": "x", "unheard": "u"}
 
 
 @dataclass
@@ -38,10 +38,10 @@ def _group(title: str, nodes: list[Node], glances: dict[str, Glance], hosts: dic
     cells, notes = [], dict[str, str]()
     for node in nodes:
         glance, host = glances[node.name], hosts.get(node.name)
-        if glance.state != "ready" or glance.warnings:
-            cells.append(_CODES.get(glance.state, "w"))
+        if glance.shown != "ready" or glance.warnings or glance.unknown:
+            cells.append(_CODES.get(glance.shown, "w"))
             if len(notes) < MOST_NOTES:
-                notes[node.name] = (node.reason or ", ".join(glance.warnings))[:160]
+                notes[node.name] = (node.reason or glance.doubts)[:160]
         else:
             cells.append("i" if not host or not host.shares else "p" if host.free_slots > 0 else "f")
     return Group(title, len(nodes), " ".join(node.name for node in nodes), "".join(cells), json.dumps(notes))

@@ -1,5 +1,6 @@
 """How a page is declared, guarded and drawn."""
 
+import contextlib
 import functools
 import hashlib
 import time
@@ -59,9 +60,10 @@ def address(path: str, **query: object) -> str:
     return f"{path}?{given}" if given else path
 
 
-def render(call: Call, template: str, context: Context, status: int = 200) -> web.Response:
+def render(call: Call, template: str, context: Context, status: int = 200, problem: str = "") -> web.Response:
     caller = call.caller
-    viewer = {"caller": caller if caller.name else None, "wall": caller == WALL, "path": call.request.path}
+    viewer: Context = {"caller": caller if caller.name else None, "wall": caller == WALL, "path": call.request.path}
+    viewer |= {"typed": call.request.query, "problem": problem}
     text = _templates().get_template(template).render(now=time.time(), **viewer, **context)
     return web.Response(
         status=status, body=text.encode(errors="replace"), content_type="text/html", charset="utf-8", headers=HEADERS
@@ -69,26 +71,34 @@ def render(call: Call, template: str, context: Context, status: int = 200) -> we
 
 
 def page(path: str, template: str) -> Callable[[View], View]:
-    """Declare a page for users. As with a route, the annotation of the view's `query` validates it."""
+    """Declare a page for users. As with a route, the annotation of the view's `query` validates it.
+
+    A query that is refused leaves the user on the page, which then says why and shows what it would without one.
+    """
 
     def declare(view: View) -> View:
         hint = get_type_hints(view).get("query")
         schema = hint and TypeAdapter(hint)
 
+        async def look(group: object, call: Call, given: dict[str, str]) -> Context:
+            try:
+                return await view(group, call, *([schema.validate_python(given)] if schema else []))
+            except ValidationError as error:
+                raise NodemendError(explain(error)) from None
+
         async def serve(group: object, call: Call) -> web.Response:
             if call.caller.uid is None:
                 return render(call, "sign_in.html", {}, 401)
+            # A form sends its empty fields too.
+            given = {key: value.strip() for key, value in call.request.query.items() if value.strip()}
             try:
-                # A form sends its empty fields too.
-                given = {key: value.strip() for key, value in call.request.query.items() if value.strip()}
-                return render(
-                    call, template, await view(group, call, *([schema.validate_python(given)] if schema else []))
-                )
-            except ValidationError as error:
-                return render(call, "error.html", {"message": explain(error)}, 400)
+                return render(call, template, await look(group, call, given))
             except NodemendError as error:
-                status = error.status if isinstance(error, Refused) else 400
-                return render(call, "error.html", {"message": str(error)}, status)
+                problem, status = str(error), error.status if isinstance(error, Refused) else 400
+            if given and status != 403 and template != "error.html":
+                with contextlib.suppress(NodemendError):
+                    return render(call, template, await look(group, call, {}), status, problem)
+            return render(call, "error.html", {"message": problem}, status)
 
         serve.__qualname__ = view.__qualname__
         route("GET", path, "anyone")(serve)

@@ -1,5 +1,6 @@
 """The web pages. They ask the API's own handlers, so a page shows nobody more than the API would."""
 
+import asyncio
 import base64
 import itertools
 import mimetypes
@@ -13,55 +14,63 @@ from aiohttp import web
 from ....plugins.module_utils.errors import Refused
 from ....plugins.module_utils.messages import Message
 from ....plugins.module_utils.ranges import expand
+from ...common.figures import format_use
+from ...common.messages.repairs import CUT
+from ...common.messages.tails import TailRequest
+from ..access.browsers import WALL
 from ..api import Call, route
 from ..clock import Clock
 from ..events.log import EventListing, Events
 from ..history.checkpoint_log import CheckpointLog
+from ..history.gauges import read_gauges
 from ..history.readings import TIERS
 from ..history.recorder import Glance, Recorder
 from ..history.routes import HistoryRoutes, Period, Window
 from ..jobs.output_routes import OutputPage, OutputRoutes
-from ..jobs.routes import JobRoutes, Listing, named_job
+from ..jobs.records import Job
+from ..jobs.routes import JobRoutes, Listing, is_array, named_job
 from ..jobs.scheduler import Scheduler
 from ..nodes.routes import NodeRoutes
 from ..nodes.table import Nodes
+from ..nodes.tails import Tails
 from ..repairs.remediation import Remediation
 from ..repairs.routes import RepairListing, RepairRoutes
-from . import charts, node_map, stories
+from . import charts, node_map, stories, streams
 from .attention import Attention
 from .rendering import HEADERS, Context, address, page, render, static_files
 from .totals import totals
 
 ROWS = 100
 MOST_TILES = 40
-OUTPUT_TAIL = 64 << 10
 _WORST_FIRST = {"fail": 0, "warn": 1, "unknown": 2, "pass": 3}
 
 
 @dataclass
 class Search(Message):
-    """A job's id, a part of a node's name, or a pattern such as `n[1-4]`."""
+    """A job's id, a part of a node's or a job's name, or a pattern such as `n[1-4]`."""
 
     q: str = field(default="", metadata={"max_length": 4096})
 
 
 @dataclass
 class NodeFilter(Search):
-    state: Literal["ready", "gated", "drained", "down", "troubled", "warning"] | None = None
+    state: Literal["ready", "gated", "drained", "down", "unheard", "troubled", "warning"] | None = None
     fault: str | None = field(default=None, metadata={"max_length": 256})
     skip: int = field(default=0, metadata={"ge": 0, "lt": 2**31})
 
     def admits(self, glance: Glance) -> bool:
-        if self.fault is not None and self.fault not in glance.faults:
-            return False
+        """By its state."""
         if self.state == "troubled":
             return glance.state in ("gated", "down")
-        return bool(glance.warnings) if self.state == "warning" else self.state in (None, glance.state)
+        return bool(glance.doubts) if self.state == "warning" else self.state in (None, glance.shown)
 
 
 @dataclass
 class AttemptChoice(Message):
+    """A refresh says in `seen` how much of each output the browser has."""
+
     attempt: int | None = field(default=None, metadata={"ge": 1, "lt": 2**31})
+    seen: str = field(default="", metadata={"pattern": r"^([a-z]+-[0-9]+:[0-9]{1,15},?){0,3}$"})
 
 
 @dataclass
@@ -74,6 +83,7 @@ class PageRoutes:
     recorder: Recorder
     checkpoints: CheckpointLog
     attention: Attention
+    tails: Tails
     node_api: NodeRoutes
     job_api: JobRoutes
     output_api: OutputRoutes
@@ -97,9 +107,11 @@ class PageRoutes:
     @page("/", "overview.html")
     async def overview(self, call: Call) -> Context:
         remediation, glances, attention = self.remediation, self.recorder.glances, self.attention
-        mending = [each for each in attention.incidents() if not attention.obstacle(each)]
+        obstacles = [(each, remediation.obstacle(each)[0]) for each in attention.incidents()]
+        mending = [each for each, kind in obstacles if not kind]
+        waiting = [each for each, kind in obstacles if kind in ("paused", "storm", "runner", "absent")]
         # Each drain is told twice: as the operator's deed, and as the node's new state.
-        lately = self.events.listing(call.caller, EventListing(limit=16))
+        lately = self.events.latest(call.caller, None, 16, 3)
         few = len(glances) <= MOST_TILES
         return {
             "totals": totals(
@@ -108,6 +120,8 @@ class PageRoutes:
             "concerns": attention.concerns(),
             "mending": [remediation.describe(each) for each in mending[:3]],
             "mending_count": len(mending),
+            "waiting": [remediation.describe(each) for each in waiting[:3]],
+            "waiting_count": len(waiting),
             "tiles": [(self.node_api.summary(node), glances[node.name]) for node in self.nodes] if few else [],
             "groups": [] if few else node_map.groups(list(self.nodes), glances, self.scheduler.hosts),
             "events": [each for each in lately if each["kind"] != "drained"][:8],
@@ -119,21 +133,26 @@ class PageRoutes:
             raise web.HTTPFound(f"/nodes/{query.q}")
         if query.q.isascii() and query.q.replace("_", "", 1).isdigit():
             raise web.HTTPFound(f"/jobs/{query.q}")
-        raise web.HTTPFound(address("/nodes", q=query.q))
+        if {"[", ","} & set(query.q) or call.caller == WALL or any(query.q in name for name in self.recorder.glances):
+            raise web.HTTPFound(address("/nodes", q=query.q))
+        raise web.HTTPFound(address("/jobs", name=query.q, all=1))
 
     @page("/nodes", "nodes.html")
     async def node_list(self, call: Call, query: NodeFilter) -> Context:
         glances = self.recorder.glances
         named = set(expand(query.q)) if "[" in query.q or "," in query.q else None
-        found = [
-            node
+        matching = [
+            (node, glance)
             for node in self.nodes
-            if (query.q in node.name if named is None else node.name in named) and query.admits(glances[node.name])
+            if (query.q in node.name if named is None else node.name in named)
+            and query.fault in (None, *(glance := glances[node.name]).faults, *glance.excused)
         ]
+        found = [node for node, glance in matching if query.admits(glance)]
         shown = found[query.skip : query.skip + ROWS]
         return {
             "query": query,
-            "states": Counter(glance.state for glance in glances.values()),
+            "states": Counter(glance.shown for _, glance in matching),
+            "warned": sum(1 for _, glance in matching if glance.warnings or glance.unknown),
             "found": len(found),
             "page_size": ROWS,
             "rows": [(self.node_api.summary(node), glances[node.name]) for node in shown],
@@ -145,25 +164,26 @@ class PageRoutes:
             raise web.HTTPFound(address("/events", node=host.name))
         node, series = await self.node_api.show(call), await self.history_api.readings(call, query)
         name, remediation, axis = node["name"], self.remediation, charts.time_axis(series)
-        faults = self.recorder.faults_of(name, ROWS)
+        faults = self.recorder.faults_of(name, ROWS // 2)
         story = stories.node_story(
             faults,
-            await self.repair_api.list_repairs(call, RepairListing(node=name, limit=ROWS)),
-            self.events.listing(call.caller, EventListing(node=name, limit=2 * ROWS)),
+            await self.repair_api.list_repairs(call, RepairListing(node=name, limit=ROWS // 2)),
+            self.events.latest(call.caller, name, ROWS // 2, 3),
         )
         return {
             "node": node,
+            "glance": self.recorder.glances[name],
             "checks": sorted(node["checks"], key=lambda check: _WORST_FIRST[check.status]),
             "incidents": list(map(remediation.describe, remediation.logbook.incidents.get(name, {}).values())),
             "jobs": await self.job_api.list_jobs(call, Listing(node=name, limit=20)),
             "span": query.span,
             "spans": list(TIERS),
             "axis": axis,
-            "charts": charts.charts(series, axis, self.recorder.glances[name].gauges),
+            "charts": charts.charts(series, axis, read_gauges(check.measurements for check in node["checks"])),
             "bands": [
                 axis.span(each["began"], each["ended"]) for each in faults if (each["ended"] or axis.end) >= axis.start
             ],
-            "story": story[: ROWS // 2],
+            "story": story,
         }
 
     @page("/jobs", "jobs.html")
@@ -172,26 +192,51 @@ class PageRoutes:
 
     @page("/jobs/{job}", "job.html")
     async def job_page(self, call: Call, query: AttemptChoice) -> Context:
-        job = await self.job_api.show(call)
-        attempt = query.attempt or named_job(self.job_api.jobs, call).record.last_run
-        size = self.output_api.outputs.size(job["id"], attempt)
-        tail = await self.output_api.output(
-            call, OutputPage(attempt=attempt, offset=max(size - OUTPUT_TAIL, 0), pinned=True)
-        )
-        checkpoints = self.checkpoints.of(job["id"])
-        return {
-            "job": job,
-            "command": shlex.join(job["command"][:200]),
+        job, stored = await self.job_api.show(call), named_job(self.job_api.jobs, call)
+        shared = {"job": job, "command": shlex.join(job["command"][:200])}
+        if is_array(call, stored):
+            live = await self.job_api.list_jobs(call, Listing(array=job["id"], state="running", limit=20))
+            return shared | {"running": live[::-1], "waiting": self._first_waiting(stored)}
+        attempt, checkpoints = query.attempt or stored.record.last_run, self.checkpoints.of(job["id"])
+        files = [self._file(call, stored, job, name, query.seen) for name in ("output", "error") if job[name]]
+        return shared | {
+            "use": format_use(job, self.clock.date()),
             "attempt": attempt,
-            "output": base64.b64decode(tail["base64"]).decode(errors="replace"),
-            "output_size": size,
-            "output_cut": tail["offset"] > 0,
+            "streams": await asyncio.gather(self._printed(call, job["id"], attempt, query.seen), *files),
             "checkpoints": checkpoints,
             "axis": charts.Axis(job["history"][0]["started"], job["ended"] or self.clock.date())
             if job["history"]
             else None,
             "story": stories.job_story(job, checkpoints, self.events.listing(call.caller, EventListing(job=job["id"]))),
         }
+
+    def _first_waiting(self, array: Job) -> Context | None:
+        batch = self.job_api.jobs.batches.get(array.id)
+        task = next((each for each in batch.jobs.values() if not each.record.current), None) if batch else None
+        return self.job_api.views.summary(task) if task else None
+
+    async def _printed(self, call: Call, job: int, attempt: int, seen: str) -> streams.Stream:
+        """What the server has of an attempt's output."""
+        since, most = streams.wanted(seen, name := f"printed-{attempt}")
+        offset = max(since, self.output_api.outputs.size(job, attempt) - most)
+        tail = await self.output_api.output(call, OutputPage(attempt=attempt, offset=offset, pinned=True))
+        return streams.stream_of(name, None, since, tail["offset"], base64.b64decode(tail["base64"]))
+
+    async def _file(self, call: Call, job: Job, view: Context, kind: str, seen: str) -> streams.Stream:
+        """One of the job's own files. They are its user's, and an operator has no right to them."""
+        name, path = f"{kind}-{job.record.last_run}", view[kind]
+        if job.spec.upload:
+            return streams.Stream(name, path, trouble=f"it comes with the results: nodemend fetch {job.id}")
+        if (call.caller.name, call.caller.uid) != (job.user, job.batch.uid):
+            return streams.Stream(name, path, trouble=f"only {job.user} sees it here")
+        if not job.record.attempts or not view["history"]:
+            return streams.Stream(name, path, trouble="the job has not started")
+        since, most = streams.wanted(seen, name)
+        request = TailRequest(path, job.user, job.batch.uid, since, most)
+        tail = await self.tails.read(view["history"][-1]["nodes"][0], request)
+        if tail.trouble:
+            return streams.Stream(name, path, trouble=f"it cannot be read: {tail.trouble}")
+        return streams.stream_of(name, path, since, tail.offset, base64.b64decode(tail.base64))
 
     @page("/repairs", "repairs.html")
     async def repair_list(self, call: Call, query: RepairListing) -> Context:
@@ -211,7 +256,8 @@ class PageRoutes:
     async def repair_page(self, call: Call) -> Context:
         if not call.caller.operator:
             raise Refused(403, "only operators see a playbook's output")
-        return {"repair": await self.repair_api.show_repair(call)}
+        repair = await self.repair_api.show_repair(call)
+        return {"repair": repair, "cut": repair["output"].startswith(CUT)}
 
     @page("/events", "events.html")
     async def event_list(self, call: Call, query: EventListing) -> Context:

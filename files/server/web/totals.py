@@ -20,6 +20,9 @@ class Totals:
 
     nodes: Counter[str]
     warned: int
+    unknown: int
+    unheard: int
+    """Of those that count as ready."""
     slots: int
     slots_used: int
     jobs: dict[str, int]
@@ -39,7 +42,9 @@ def totals(recorder: Recorder, scheduler: Scheduler, archive: Archive, logbook: 
     tallies = recorder.tallies.since(first)
     return Totals(
         Counter(glance.state for glance in recorder.glances.values()),
-        sum(1 for glance in recorder.glances.values() if glance.warnings),
+        sum(1 for glance in recorder.glances.values() if glance.warnings or glance.unknown),
+        sum(1 for glance in recorder.glances.values() if glance.unknown and glance.state != "drained"),
+        sum(1 for glance in recorder.glances.values() if glance.shown == "unheard"),
         slots,
         slots - sum(host.free_slots for host in hosts),
         {state: archive.count(state) for state in LIVE_STATES},

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Mapping
 
+from ....common.slurm.kit_files import note_failure
 from . import wire
 from .allocation import Host, read_allocation
 
@@ -51,4 +52,6 @@ def main() -> None:
     # `mpirun` writes the command for the user's kind of shell.
     shell = os.environ.get("SHELL", "")
     command = [shell, "-fc"] if shell.endswith("csh") else ["/bin/sh", "-c"]
-    sys.exit(run_on(host, key, [*command, " ".join(words[1:])], os.environ))
+    if status := run_on(host, key, [*command, " ".join(words[1:])], os.environ):
+        note_failure(status, hosts.index(host))
+    sys.exit(status)

@@ -17,7 +17,7 @@ from typing import Callable
 
 from .....plugins.module_utils.errors import NodemendError, explain
 from ....common.slurm import filenames, hostlist, options, values
-from ....common.slurm.kit_files import KIT, own_file
+from ....common.slurm.kit_files import KIT, note_failure, own_file
 from . import layout, slots, system, wire
 from .allocation import Allocation, read_allocation
 from .remote import run_on
@@ -66,7 +66,10 @@ class Launch:
         rules = Rules(self._streams(), bool(asked.number("kill-on-bad-exit")), *limits)
         system.set_limits({"NOFILE": -1})
         step = Step(self._listener, self._allocation.key, [tasks[rank] for rank in range(len(tasks))], rules)
-        return step.run(self._starters())
+        status, names = step.run(self._starters()), [host.name for host in self._allocation.hosts]
+        if len(names) > 1 and (node := step.origin(status)):
+            note_failure(status, names.index(node))
+        return status
 
     def _tasks(self, commands: list[list[str]]) -> Iterator[tuple[int, tuple[str, Request]]]:
         asked, rooms = self._asked, self._asked.rooms(self._allocation.hosts)

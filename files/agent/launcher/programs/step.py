@@ -107,6 +107,11 @@ class Step:
             codes = [code for code in codes if code not in (-signal.SIGTERM, -signal.SIGKILL)]
         return wire.shell_status(min(codes) if min(codes, default=0) < 0 else max(codes, default=self._failure))
 
+    def origin(self, status: int) -> str | None:
+        """The one node on which tasks failed with this status, if it was only one."""
+        nodes = {task.node for task in self._tasks if task.code and wire.shell_status(task.code) == status}
+        return nodes.pop() if len(nodes) == 1 else None
+
     def _post(self, action: Callable[..., None], *arguments: object) -> None:
         self._news.put(functools.partial(action, *arguments))
         os.write(self._wake, b"!")

@@ -6,6 +6,7 @@ const TIME_STYLES = {
   minute: { hour: "2-digit", minute: "2-digit" },
   clock: { weekday: "long", month: "long", day: "numeric", hour: "2-digit", minute: "2-digit" },
 };
+const MOST_OUTPUT = 1 << 20;
 const timeFormats = new Map();
 let lastHeard = new Date();
 let nextRefresh;
@@ -27,10 +28,18 @@ function localiseTimes(root) {
   }
 }
 
+// What both texts begin with is left alone, and with it any selection there.
+function rewrite(node, text) {
+  let same = 0;
+  while (same < text.length && node.data[same] === text[same]) same++;
+  node.replaceData(same, node.length - same, text.slice(same));
+}
+
 function patch(old, fresh) {
   if (old.nodeName !== fresh.nodeName) return old.replaceWith(fresh);
+  if (old.matches?.(".terminal[id]")) return extend(old, fresh);
   if (old.isEqualNode(fresh)) return;
-  if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue = fresh.nodeValue);
+  if (old.nodeType !== Node.ELEMENT_NODE) return rewrite(old, fresh.data);
   // A canvas has its size from the script that draws it.
   const kept = old.nodeName === "CANVAS" ? ["width", "height"] : [];
   for (const name of old.getAttributeNames()) {
@@ -39,9 +48,60 @@ function patch(old, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
-  freshes.forEach((child, index) => (index < olds.length ? patch(olds[index], child) : old.append(child)));
-  olds.slice(freshes.length).forEach((child) => child.remove());
+  patchChildren(old, fresh);
+}
+
+// A child with an id stays itself, whatever comes and goes around it. The others are matched by their place.
+function patchChildren(old, fresh) {
+  const named = new Map([...old.children].map((child) => [child.id, child]));
+  let next = old.firstChild;
+  const dropUpTo = (end) => {
+    while (next !== end) {
+      const gone = next;
+      next = next.nextSibling;
+      gone.remove();
+    }
+  };
+  for (const child of [...fresh.childNodes]) {
+    const twin = child.id ? named.get(child.id) : next?.id ? null : next;
+    if (twin?.parentNode === old) {
+      dropUpTo(twin);
+      next = twin.nextSibling;
+      patch(twin, child);
+    } else {
+      old.insertBefore(child, next);
+    }
+  }
+  dropUpTo(null);
+}
+
+// A job's output only grows. Each refresh brings the lines that have been completed, and the one that is still open.
+function extend(terminal, fresh) {
+  if (!fresh.dataset.start) return;
+  const skipped = fresh.dataset.start - terminal.dataset.next;
+  const following = isFollowed(terminal);
+  const [settled, open] = fresh.children;
+  if (!terminal.dataset.next || skipped < 0) {
+    terminal.replaceChildren(settled, open);
+  } else if (skipped > 0) {
+    const gap = Object.assign(document.createElement("i"), { textContent: `\n(${skipped} bytes are left out here)\n` });
+    terminal.append(gap, settled, open);
+  } else {
+    const last = terminal.lastChild;
+    rewrite(last.firstChild ?? last.appendChild(new Text()), settled.textContent || open.textContent);
+    if (settled.textContent) terminal.append(open);
+  }
+  terminal.dataset.next = fresh.dataset.next;
+  terminal.hidden = !terminal.textContent;
+  if (!following) return;
+  while (terminal.children.length > 2 && terminal.textContent.length > MOST_OUTPUT) terminal.firstChild.remove();
+  terminal.scrollTo(0, 1e9);
+}
+
+function isFollowed(terminal) {
+  const selection = getSelection();
+  const selected = !selection.isCollapsed && selection.containsNode(terminal, true);
+  return !selected && terminal.scrollHeight - terminal.scrollTop - terminal.clientHeight < 8;
 }
 
 function show(page) {
@@ -49,18 +109,26 @@ function show(page) {
   if (page.body.dataset.edition !== document.body.dataset.edition || signedIn(page) !== signedIn(document)) {
     return location.reload();
   }
-  const before = document.querySelector(".terminal");
-  const following = !before || before.scrollHeight - before.scrollTop - before.clientHeight < 8;
+  const before = [...document.querySelectorAll(".terminal")];
   localiseTimes(page);
   patch(document.querySelector("main"), page.querySelector("main"));
   document.title = page.title;
   document.body.dataset.refresh = page.body.dataset.refresh;
-  if (following) followOutput();
+  showEnds(before);
   document.dispatchEvent(new Event("refreshed"));
 }
 
-function followOutput() {
-  document.querySelector(".terminal")?.scrollTo(0, 1e8);
+function showEnds(except = []) {
+  for (const terminal of document.querySelectorAll(".terminal")) {
+    if (!except.includes(terminal)) terminal.scrollTo(0, 1e9);
+  }
+}
+
+function freshAddress() {
+  const address = new URL(location.href);
+  const seen = [...document.querySelectorAll(".terminal[data-next]")].map(({ id, dataset }) => `${id}:${dataset.next}`);
+  if (seen.length) address.searchParams.set("seen", seen);
+  return address;
 }
 
 // A wall screen that goes on showing green for a dead server would be worse than none.
@@ -76,7 +144,7 @@ async function refresh() {
   if (document.hidden || !Number(document.body.dataset.refresh)) return;
   let page;
   try {
-    const answer = await fetch(location.href, { signal: AbortSignal.timeout(8000) });
+    const answer = await fetch(freshAddress(), { signal: AbortSignal.timeout(8000) });
     page = new DOMParser().parseFromString(await answer.text(), "text/html");
   } catch {
     page = null;
@@ -97,6 +165,6 @@ function planRefresh(atLeast = 0) {
 }
 
 localiseTimes(document);
-followOutput();
+showEnds();
 planRefresh();
 document.addEventListener("visibilitychange", refresh);

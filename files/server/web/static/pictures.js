@@ -7,6 +7,7 @@ const CELLS = {
   p: { words: "ready, partly in use", colour: "--good", strength: 0.42 },
   f: { words: "ready, full", colour: "--good", strength: 0.66 },
   w: { words: "ready, with a warning", colour: "--warn", shape: "ring" },
+  u: { words: "not heard from yet", colour: "--muted", strength: 0.35 },
   g: { words: "gated", colour: "--warn", shape: "triangle" },
   r: { words: "drained", colour: "--held", shape: "disc" },
   x: { words: "down", colour: "--bad", shape: "cross" },
@@ -59,7 +60,7 @@ function numberCells(canvas, pen, side, style) {
   Object.assign(pen, { font: `${side * 0.32}px ${style.fontFamily}`, textAlign: "center", textBaseline: "middle" });
   Object.assign(pen, { fillStyle: style.color, globalAlpha: 0.85 });
   canvas.dataset.names.split(" ").forEach((name, at) => {
-    if (!"ipfw".includes(canvas.dataset.cells[at])) return;
+    if (!"ipfwu".includes(canvas.dataset.cells[at])) return;
     const [x, y] = [at % columns, Math.floor(at / columns)].map((place) => place * pitch + side / 2);
     pen.fillText(name.match(/\d{0,4}$/)[0], x, y);
   });
