@@ -167,7 +167,7 @@ class App:
         attention = Attention(
             config.heartbeat, self._certificate_ends, clock, nodes, storm, jobs, files, remediation, recorder
         )
-        views, witnesses = CheckpointViews(clock, nodes, ledgers, files, resumption), Witnesses(clock, nodes)
+        views, witnesses = CheckpointViews(clock, nodes, jobs, ledgers, files, resumption), Witnesses(clock, nodes)
         tails = Tails(nodes)
         shown = (
             NodeRoutes(clock, events, nodes, liveness, clearing, self.peers, jobs, scheduler, attempts, recorder),

@@ -29,9 +29,7 @@ def attempt(host, port):
 """
 
 
-def run(client, *services, plainly=True):
-    """What the client printed in the job's network, and what it was refused there."""
-    need("nft")
+def both_ways(client, *services):
     unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
     done = subprocess.run(
         [*unshare, sys.executable, "-m", "tests.integration.relay_node", PRELUDE + client, *services],
@@ -42,7 +40,13 @@ def run(client, *services, plainly=True):
         check=False,
     )
     assert (done.returncode, done.stderr) == (0, "")
-    seen = json.loads(done.stdout)
+    return json.loads(done.stdout)
+
+
+def run(client, *services, plainly=True):
+    """What the client printed in the job's network, and what it was refused there."""
+    need("nft")
+    seen = both_ways(client, *services)
     assert not plainly or (seen["enclosed"], seen["received"][0]) == (seen["plain"], seen["received"][1])
     return seen["enclosed"].split(), seen["refused"]
 

@@ -159,7 +159,11 @@ class _Carrier:
             elif flow not in self._opening and self._room.acquire(blocking=False):
                 # With no room the job tries again by itself, as it does when a server's backlog is full.
                 self._opening[flow] = queue.SimpleQueue()
-                threading.Thread(target=self._carry, args=(flow, _with_checksum(packet))).start()
+                try:
+                    threading.Thread(target=self._carry, args=(flow, _with_checksum(packet))).start()
+                except RuntimeError:
+                    del self._opening[flow]
+                    self._room.release()
 
     def _accept(self) -> None:
         inner, source = self._ends.listener.accept()

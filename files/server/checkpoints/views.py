@@ -10,6 +10,7 @@ from ....plugins.module_utils.units import format_size
 from ...common import job_files
 from ..clock import Clock
 from ..jobs.records import Job
+from ..jobs.table import Jobs
 from ..nodes.table import Nodes
 from .file_server import FileServer
 from .ledger import Ledger, Ledgers
@@ -24,6 +25,7 @@ _STAYS = "it stays on a node that it should leave: with no --checkpoint-signal, 
 class CheckpointViews:
     clock: Clock
     nodes: Nodes
+    jobs: Jobs
     ledgers: Ledgers
     file_server: FileServer
     resumption: Resumption
@@ -85,10 +87,18 @@ class CheckpointViews:
         """Why the job is not protected; empty if it is."""
         if ledger and ledger.failure:
             return f"its last checkpoint failed: {ledger.failure}"
+        if ledger and self._is_stranded(ledger):
+            return "too few nodes can restore its checkpoint"
         kept = self.ledgers.existing(ledger) if ledger and not ledger.purged else []
         if any(each.failed_restores < RESTORE_TRIES for each in kept):
             return ""
         return "none of its checkpoints is usable" if ledger and ledger.taken else "it has no checkpoint yet"
+
+    def _is_stranded(self, ledger: Ledger) -> bool:
+        job = self.jobs.live.get(ledger.job)
+        if not (job and ledger.mismatches) or job.record.current:
+            return False
+        return sum(not self.resumption.objection(job, node.name) for node in self.nodes) < job.spec.nodes
 
 
 def _advice(job: Job, ledger: Ledger, space: Space | None) -> Iterator[str]:

@@ -172,6 +172,24 @@ def test_a_job_is_protected_while_it_has_a_checkpoint_and_the_latest_try_succeed
     assert (cluster.job(job)["state"], marks()) == ("running", (False, "none of its checkpoints is usable"))
 
 
+def test_a_checkpoint_that_no_node_can_restore_protects_nothing(cluster):
+    job = start(cluster, checkpoint={})
+    checkpoint(cluster, job)
+
+    def differ():
+        for _, part in cluster.parts():
+            if part.order["checkpoint"]["image"]:
+                part.say(setback="mismatch")
+                part.status["reason"] = "its libc differs"
+                part.end(cluster.now, "declined")
+
+    part_of(cluster, job).end(cluster.now, "lost")
+    cluster.on_talk = differ
+    cluster.wait(10)
+    seen = cluster.job(job)
+    assert (seen["protected"], seen["unprotected"]) == (False, "too few nodes can restore its checkpoint")
+
+
 @pytest.mark.parametrize("cost", [0.1, 5, 300, 3000])
 @pytest.mark.parametrize("mean", [3600, 86400, 3e6])
 def test_the_interval_loses_hardly_more_than_the_best_that_a_search_finds(cost, mean):
