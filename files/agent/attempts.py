@@ -113,7 +113,8 @@ class Attempts:
             attempt.assignment = attempt.assignment or assignment
             news, attempt.order = attempt.order != order, order
             if attempt.supervised or attempt.ended:
-                if news and attempt.link:
+                # A checkpointed job also learns that it still counts, before it shows its output.
+                if (news or order.checkpoint) and attempt.link:
                     attempt.link.send(AgentMessage(order))
                 return attempt
         if order.want == "stop":

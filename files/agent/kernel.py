@@ -10,12 +10,14 @@ import struct
 from collections.abc import Iterator
 
 NAMESPACES = {"time": 0x80, "mnt": 0x20000, "uts": 0x4000000, "ipc": 0x8000000, "pid": 0x20000000, "net": 0x40000000}
-MS_NOSUID, MS_NODEV, MS_BIND, MS_REC, MS_PRIVATE, MS_SLAVE = 0x2, 0x4, 0x1000, 0x4000, 0x40000, 0x80000
+MS_NOSUID, MS_NODEV, MS_NOEXEC = 0x2, 0x4, 0x8
+MS_BIND, MS_REC, MS_PRIVATE, MS_SLAVE = 0x1000, 0x4000, 0x40000, 0x80000
 PR_SET_PDEATHSIG, PR_SET_KEEPCAPS, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 1, 8, 36, 38
 
 # Calls added since Linux 5.1 have the same number on every architecture.
-_OPEN_TREE, _MOVE_MOUNT, _PIDFD_GETFD, _MOUNT_SETATTR = 428, 429, 438, 442
-_AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
+_OPEN_TREE, _MOVE_MOUNT, _FSCONFIG, _FSPICK, _PIDFD_GETFD, _MOUNT_SETATTR = 428, 429, 431, 433, 438, 442
+_AT_FDCWD, _AT_NOFOLLOW, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x100, 0x1000, 0x8000
+_RECONFIGURE, _BIRTH_TIME, _NEW_NAMES = 7, 0x800, 0x180
 _OPEN_TREE_CLONE, _MOVE_MOUNT_BY_DESCRIPTORS = 0x1, 0x44
 _READ_ONLY, _NOSUID = 0x1, 0x2
 _PR_GET_PDEATHSIG, _PUNCH_HOLE, _DETACH = 2, 0x3, 0x2
@@ -97,6 +99,31 @@ def disconnect(descriptor: int) -> None:
     _call("connect", "a connection of the job", descriptor, bytes(16), 16)
 
 
+def forget_names(mount_point: str) -> None:
+    """Drop what the kernel remembers of a file system's unused names, as any remount does. No option changes."""
+    context = _call("syscall", mount_point, _FSPICK, _AT_FDCWD, os.fsencode(mount_point), 1)
+    try:
+        _call("syscall", mount_point, _FSCONFIG, context, _RECONFIGURE, None, None, 0)
+    finally:
+        os.close(context)
+
+
+def birth_time(path: str) -> int:
+    """In nanoseconds."""
+    status = ctypes.create_string_buffer(256)
+    _call("statx", path, _AT_FDCWD, os.fsencode(path), _AT_NOFOLLOW, _BIRTH_TIME, ctypes.addressof(status))
+    seconds, nanoseconds = struct.unpack_from("qI", status, 80)
+    return int(seconds * 10**9 + nanoseconds)
+
+
+def new_inotify() -> int:
+    return _call("inotify_init1", "inotify", os.O_CLOEXEC | os.O_NONBLOCK)
+
+
+def watch_new_names(inotify: int, directory: str) -> int:
+    return _call("inotify_add_watch", directory, inotify, os.fsencode(directory), _NEW_NAMES)
+
+
 def borrow_descriptor(pidfd: int, number: int) -> int:
     """A duplicate of another process's descriptor."""
     return _call("syscall", "a descriptor of the job", _PIDFD_GETFD, pidfd, number, 0)
@@ -117,6 +144,14 @@ def close_all_but(*kept: int) -> None:
         if descriptor > 2 and descriptor not in kept:
             with contextlib.suppress(OSError):
                 os.close(descriptor)
+
+
+def regain_capabilities() -> None:
+    """Make the permitted capabilities effective again, after a change of the effective user."""
+    header, sets = struct.pack("Ii", _CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
+    _call("capget", "capget", header, ctypes.addressof(sets))
+    sets[0], sets[3] = sets[1], sets[4]
+    _call("capset", "capset", header, ctypes.addressof(sets))
 
 
 def keep_capabilities(mask: int) -> None:

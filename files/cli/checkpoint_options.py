@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def add_options(parser: argparse.ArgumentParser) -> None:
     """Add the options. Each is None unless given."""
     add = parser.add_argument_group(
-        "checkpoints", "The job works on a copy of this directory; results come back."
+        "checkpoints", "What the job writes is private to it, and comes back at its end."
     ).add_argument
     add(
         "--checkpoint-every",
@@ -32,7 +32,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--checkpointable", action="store_true", default=None, help="save it only on demand, or to move or suspend it")
     add("--from-checkpoint", type=checked(spellings.count), metavar="ID", help="go on from that job's last checkpoint")
     add("--input", metavar="DIR", help="copy this in place of the current directory; without checkpoints, upload it")
-    add("--writable", action="append", metavar="DIR", help="let it write here too; this is not rolled back")
+    add("--shared", action="append", metavar="DIR", help="copy this too, for a job on several nodes that writes there")
+    add("--writable", action="append", metavar="DIR", help="write straight through to this; it is not rolled back")
     add(
         "--connect",
         action="append",
@@ -63,27 +64,28 @@ def spec_from(args: argparse.Namespace) -> dict[str, Any] | None:
     }
     spec = {name: value for name, value in spec.items() if value is not None}
     if not spec and not args.checkpointable:
-        if args.writable:
-            raise NodemendError("--writable is for checkpointed jobs; others may write wherever you can")
+        if args.writable or args.shared:
+            option = "--writable" if args.writable else "--shared"
+            raise NodemendError(f"{option} is for checkpointed jobs; others may write wherever you can")
         if args.connect:
             raise NodemendError("--connect is for checkpointed jobs; others may reach whatever you can")
         return None
     if args.connect:
         spec["connect"] = args.connect
     spec["writable"] = [_directory(path, "--writable") for path in args.writable or ()]
+    spec.update({"shared": [_directory(path, "--shared") for path in args.shared]} if args.shared else {})
     return {**spec, "input": _directory(args.input, "--input")} if args.input else spec
 
 
 def check_size(client: Client, spec: dict[str, Any]) -> None:
-    """Refuse now a directory that a node would refuse to copy."""
-    from ..common import job_files
-
+    """Refuse now a named directory that a node would refuse to copy."""
     wish = spec["checkpoint"]
-    source = wish.get("input") or spec["directory"]
-    storage = client.get("/v1/storage")
-    if storage["root"] and "from_job" not in wish and os.path.isdir(source):
+    for source in filter(None, (wish.get("input"), *wish.get("shared", ()))):
+        from ..common import job_inputs
+
         try:
-            job_files.measure(source, storage["max_copy"])
+            if (storage := client.get("/v1/storage"))["root"]:
+                job_inputs.measure(source, storage["max_copy"])
         except OSError as error:
             raise NodemendError(f"cannot copy {error.filename} for the job: {error.strerror}") from None
 

@@ -1,19 +1,26 @@
-"""A checkpointed job's subvolume: copies the job's files into it, and its results back, both as the job's user."""
+"""A checkpointed job's subvolume: what lies where in it, and how its results come back, as the job's user.
+
+It has a part for each directory that results go to: its top for the submit directory, `shared/*` for those that were
+named, and `outside` for all that the job wrote to its private layers. Each part has its `work` and its record.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import glob
+import hashlib
 import os
+import re
 import stat
+from dataclasses import dataclass, field
 
-from ...plugins.module_utils.errors import NodemendError
-from ...plugins.module_utils.units import format_size
-from .delivery import attributes, content, copying, journal
+from ...plugins.module_utils import state_file
+from . import live_output
+from .delivery import attributes, changes, content, journal, names
 from .delivery import deliver as delivery
-from .delivery.attributes import Attributes
-from .delivery.record import Input, Record
-from .delivery.tree import Tree, path_of
-from .delivery.versions import Version
+from .delivery.record import Record
+from .delivery.tree import Tree
+from .delivery.versions import Results
 
 WORK = "work"
 """The names in a subvolume: what the job sees as its directory, its output, its engine's files, and the record."""
@@ -22,11 +29,22 @@ STATE = "state"
 RECORD = "copied"
 LINKED = "linked"
 """Holds a second name of each input that has several."""
-JOURNAL = "journal"
-"""Beside a job's subvolumes, since it must not be rolled back."""
-MAX_FILES = 1_000_000
-_BLOCK, _PER_FILE = 4096, 1024
-"""What BTRFS rounds a file up to, and roughly what its metadata takes."""
+OUTSIDE, SHARED = "outside", "shared"
+LAYOUT = "layout"
+"""Within `OUTSIDE`."""
+JOURNAL, CLAIMS = "journal", "claims"
+"""Beside a job's subvolumes, since they must not be rolled back."""
+_PATH = "path"
+
+
+@dataclass
+class Layout:
+    """How much of the submit directory was copied."""
+
+    in_place: bool = False
+    """Nothing: the job writes to a layer above it."""
+    left: list[str] = field(default_factory=list)
+    """All but these entries, which the job can only read."""
 
 
 def lay_out(volume: str, uid: int) -> None:
@@ -47,10 +65,11 @@ def provide_journals(volume: str, uid: int, earlier: str | None, array: int | No
     Returns the name of its array's journal, if it has one.
     """
     directory = os.path.dirname(volume)
-    if earlier:
-        with contextlib.suppress(FileExistsError, FileNotFoundError):
-            os.link(os.path.join(earlier, JOURNAL), os.path.join(directory, JOURNAL))
-    _provide(os.path.join(directory, JOURNAL), uid)
+    for name in (JOURNAL, CLAIMS):
+        if earlier:
+            with contextlib.suppress(FileExistsError, FileNotFoundError):
+                os.link(os.path.join(earlier, name), os.path.join(directory, name))
+        _provide(os.path.join(directory, name), uid)
     if array is None:
         return ""
     root, name = os.path.split(directory)
@@ -62,8 +81,9 @@ def remove_journals(directory: str) -> None:
     """As root: remove a job's directory if only its journal is left, and its array's journal with the last task."""
     root, name = os.path.split(directory)
     with contextlib.suppress(OSError):
-        if os.listdir(directory) == [JOURNAL]:
-            os.unlink(os.path.join(directory, JOURNAL))
+        left = set(os.listdir(directory))
+        for each in left if left <= {JOURNAL, CLAIMS} else ():
+            os.unlink(os.path.join(directory, each))
         os.rmdir(directory)
         together = [each for each in os.listdir(root) if each.endswith(f"-{name.partition('-')[2]}")]
         if all(each.startswith("array-") for each in together):
@@ -71,136 +91,136 @@ def remove_journals(directory: str) -> None:
                 os.unlink(os.path.join(root, each))
 
 
-def measure(source: str, limit: int) -> int:
-    """The room that a copy would take. Stops at once if it would read more bytes than the limit."""
-    total = room = 0
-    with Tree(source) as tree:
-        for count, (_, status) in enumerate(tree.walk()):
-            size = status.st_size if stat.S_ISREG(status.st_mode) else 0
-            total, room = total + size, room + size + -size % _BLOCK + _PER_FILE
-            if total > limit or count > MAX_FILES:
-                what = format_size(limit) if total > limit else f"{MAX_FILES:,} files"
-                raise NodemendError(
-                    f"{source} holds more than {what}, the most that is copied for a checkpointed job "
-                    "(see your quota in `nodemend usage`); "
-                    "name a smaller directory with --input"
-                )
-    return room
+def provide_parts(volume: str, uid: int) -> None:
+    """As root."""
+    for name in (OUTSIDE, SHARED):
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(os.path.join(volume, name), 0o700)
+        os.chown(os.path.join(volume, name), uid, -1)
 
 
-def copy_in(source: str, home: str, volume: str, limit: int, job: int, array: str = "") -> None:
-    """`home` is the submit directory, to which the results will go."""
-    measure(source, limit)
-    with Tree(source) as inputs, Tree(home) as top, Tree(os.path.join(volume, WORK)) as work:
-        record = Record(home=[top.place, top.place_as(home)], copy=_label(volume), job=job, array=array)
-        record.mirror, copier = top.place == inputs.place, _Copier(work, volume)
-        for name, status in inputs.walk():
-            with contextlib.suppress(FileNotFoundError):
-                copier.add(inputs if name else top, name, status if name else os.stat(home))
-        record.inputs = copier.finish()
-    record.save(os.path.join(volume, RECORD))
+def layout(volume: str) -> Layout:
+    return state_file.load(Layout, os.path.join(volume, OUTSIDE, LAYOUT)) or Layout()
+
+
+def changes_of(volume: str, name: str) -> str:
+    """For a part that is filled from a layer: the file that says what the files in it mean."""
+    return os.path.join(volume, OUTSIDE, f"changes-{name or 'directory'}")
+
+
+def shared_part(volume: str, path: str) -> str:
+    """Make the part that stands for this directory. Each of the job's nodes does."""
+    part = os.path.join(volume, SHARED, hashlib.sha256(os.fsencode(path)).hexdigest()[:16])
+    for directory in (part, os.path.join(part, WORK)):
+        os.makedirs(directory, 0o700, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        os.symlink(path, os.path.join(part, _PATH))
+    return part
+
+
+def shared_parts(volume: str) -> dict[str, str]:
+    """By the directory that each stands for."""
+    parts = glob.glob(os.path.join(glob.escape(volume), SHARED, "*", _PATH))
+    return {os.readlink(link): os.path.dirname(link) for link in sorted(parts)}
+
+
+def parts(volume: str, home: str) -> dict[str, str]:
+    """The directory that each part stands for, by its path within the subvolume. The submit directory's is first."""
+    others = {os.path.relpath(part, volume): path for path, part in shared_parts(volume).items()}
+    return {"": home, **others, **({OUTSIDE: "/"} if os.path.exists(os.path.join(volume, OUTSIDE, RECORD)) else {})}
+
+
+def begin_record(part: str, home: str | None, job: int, array: str) -> Record:
+    """For a part whose results will go to the directory `home`. The root is the same place on every host."""
+    record = Record(copy=_label(part), job=job, array=array, mirror=True)
+    if home:
+        with Tree(home) as top:
+            record.home = [top.place, top.place_as(home)]
+    return record
+
+
+def load_record(part: str) -> Record:
+    return Record.load(path) if os.path.exists(path := os.path.join(part, RECORD)) else Record()
 
 
 def adopt(volume: str, earlier: str) -> None:
     """Results may go back from the subvolume `earlier`, or have. They are the job's own, for later ones to undo."""
-    record = Record.load(os.path.join(volume, RECORD))
-    if _label(earlier) in record.adopted:
-        return
-    before = Record.load(os.path.join(earlier, RECORD))
-    with journal.opened(_journal(earlier)) as notes, Tree(os.path.join(earlier, WORK), notes) as work:
-        results = before.results(work, before.job)
-        for name, ours in results.files.items():
-            if ours.kind == stat.S_IFREG:
-                with work.open(name) as file:
-                    ours = ours._replace(digest=content.digest(file, ours.size))
-            before.made.setdefault(name, []).append(ours)
-    for name in results.gone if before.mirror else ():
-        before.made.setdefault(name, [])
-    for name, versions in before.made.items():
-        record.made[name] = list(dict.fromkeys((*record.made.get(name, ()), *versions)))
-    record.adopted.append(_label(earlier))
-    record.save(os.path.join(volume, RECORD))
+    for name in parts(volume, ""):
+        record, part = load_record(os.path.join(volume, name)), os.path.join(earlier, name)
+        if _label(earlier) in record.adopted or not os.path.exists(os.path.join(part, RECORD)):
+            continue
+        before = load_record(part)
+        with journal.opened(_journal(earlier), name) as notes, Tree(os.path.join(part, WORK), notes) as work:
+            results = _results(earlier, name, before, work, before.job) or Results(0, {})
+            for path, ours in results.files.items():
+                if ours.kind == stat.S_IFREG:
+                    with work.open(path) as file:
+                        ours = ours._replace(digest=content.digest(file, ours.size))
+                # In a layer, a directory is most often only on the way to a file.
+                if not (before.began and ours.is_directory and path in results.inputs):
+                    before.made.setdefault(path, []).append(ours)
+        for path in results.gone if before.mirror else ():
+            before.made.setdefault(path, [])
+        for path, versions in before.made.items():
+            record.made[path] = list(dict.fromkeys((*record.made.get(path, ()), *versions)))
+        record.adopted.append(_label(earlier))
+        record.save(os.path.join(volume, name, RECORD))
 
 
 def deliver(volume: str, home: str, job: int, destination: str | None = None) -> delivery.Delivery:
-    """Bring the results to the submit directory `home`, or copy them to another, where nothing is replaced."""
-    record, destination = Record.load(os.path.join(volume, RECORD)), destination or home
-    mode = record.inputs[""].original.attributes.mode if "" in record.inputs else 0o777
-    os.makedirs(destination, mode & 0o777 | 0o700, exist_ok=True)
-    with journal.opened(_journal(volume)) as notes, Tree(os.path.join(volume, WORK), notes) as work:
-        results = record.results(work, job)
-        results.mark = str(record.job or job)
+    """Bring the results to the submit directory `home` and wherever else the job wrote.
+
+    Or copy them to another directory, where nothing is replaced.
+    """
+    done = delivery.Delivery()
+    with journal.opened(_journal(volume)) as notes:
+        for name, path in parts(volume, home).items():
+            elsewhere = f"{destination}/{OUTSIDE}.job-{job}{path}" if destination and name else destination
+            done.add(_deliver_part(volume, name, path, job, elsewhere, notes.within(name)))
+    return done
+
+
+def claims(volume: str) -> live_output.Claims:
+    return live_output.Claims(os.path.join(os.path.dirname(volume), CLAIMS))
+
+
+def _deliver_part(
+    volume: str, name: str, home: str, job: int, elsewhere: str | None, notes: journal.Journal
+) -> delivery.Delivery:
+    part, destination = os.path.join(volume, name), elsewhere or home
+    record, caches = load_record(part), load_record(os.path.join(volume, OUTSIDE)).caches
+    with Tree(os.path.join(part, WORK), notes) as work:
+        if not (results := _results(volume, name, record, work, job)):
+            return delivery.Delivery(stranded=[work.path] if work.listing("") or not name else [])
+        if name and len(results.files) < 2 and not (results.gone or record.made):
+            return delivery.Delivery()
+        mode = record.inputs[""].original.attributes.mode if "" in record.inputs else 0o777
+        os.makedirs(destination, mode & 0o777 | 0o700, exist_ok=True)
+        results.mark = str(record.job or job) + os.path.basename(name)
         with Tree(destination, notes) as tree:
             if tree.place in record.home if record.home else tree.place == tree.place_as(os.path.realpath(home)):
                 results.saw_destination, results.made, results.joins = record.mirror, record.made, True
-            results.gone = [name for name in results.gone if results.own_versions(name)]
+                results.strict = bool(name)
+                live_output.complete(claims(volume), name, results, work, tree, bool(record.began))
+            results.gone = [each for each in results.gone if results.own_versions(each)]
+            changed = (*results.files, *results.gone)
+            results.cached = {each for each in changed if names.in_cache(os.path.join(home, each), caches)}
+            if results.spare:
+                os.makedirs(os.path.join(destination, results.spare), 0o700, exist_ok=True)
             array = os.path.join(os.path.dirname(os.path.dirname(volume)), record.array)
-            return delivery.deliver(results, work, tree, notes, array=array if os.path.isfile(array) else None)
+            done = delivery.deliver(results, work, tree, notes, array=array if os.path.isfile(array) else None)
+    lingering = (os.path.join(home, each) for each in record.lingering)
+    done.lingering = [path for path in lingering if not names.in_cache(path, caches)]
+    return done
 
 
-class _Copier:
-    """Copies inputs so that the job finds them as it would the originals."""
-
-    def __init__(self, work: Tree, volume: str) -> None:
-        self._work, self._pins = work, os.path.join(volume, LINKED)
-        self._shielded = not os.stat(volume).st_mode & stat.S_IXOTH
-        self._originals: dict[str, Version] = {}
-        self._copies: dict[str, Attributes] = {}
-        self._linked: dict[tuple[int, ...], str] = {}
-
-    def add(self, source: Tree, name: str, status: os.stat_result) -> None:
-        work, identity = self._work, (status.st_dev, status.st_ino, status.st_mtime_ns)
-        if first := self._linked.get(identity):
-            work.link(work, first, name)
-            self._originals[name], self._copies[name] = self._originals[first], self._copies[first]
-            return
-        if stat.S_ISREG(status.st_mode):
-            with source.open(name) as original, work.create(name) as file:
-                status, digest = os.fstat(original), content.Digest()
-                content.copy(original, file, status.st_size, digest)
-                version = Version.of(status, attributes.read(original, status), str(digest))
-                copying.furnish(file, _as_owner(source, name, status, version.attributes), version.mtime)
-                self._copies[name] = attributes.read(file, os.fstat(file))
-        else:
-            version = source.version(name, status)
-            self._copies[name] = _as_owner(source, name, status, version.attributes)
-            if not version.is_directory:
-                copying.copy(source, name, version, work, name, self._copies[name])
-                self._copies[name] = work.version(name, work.present(name)).attributes
-            elif name:
-                directory, last = work.at(name)
-                os.mkdir(last, 0o700, dir_fd=directory)
-        self._originals[name] = version
-        if version.links > 1:
-            self._linked[identity] = name
-            work.pin(name, self._pins)
-
-    def finish(self) -> dict[str, Input]:
-        """A directory gets its attributes last, since they may shut it or be handed down."""
-        inputs = {}
-        for name, original in reversed(self._originals.items()):
-            found = self._copies[name]
-            if original.is_directory:
-                if not (name or self._shielded):
-                    found = found._replace(mode=found.mode & ~0o077)
-                with self._work.open(name) as directory:
-                    copying.furnish(directory, found, None)
-                    found = attributes.read(directory, os.fstat(directory))
-            inputs[name] = Input(original, Version.of(self._work.present(name), found))
-        return inputs
-
-
-def _as_owner(source: Tree, name: str, status: os.stat_result, wanted: Attributes) -> Attributes:
-    """The copy of someone else's file is the user's own, and gives them the rights that they have to the original."""
-    if status.st_uid == os.geteuid() or stat.S_ISLNK(status.st_mode):
-        return wanted
-    with source.handle(name) as handle:
-        rights = sum(right for right in (os.R_OK, os.W_OK, os.X_OK) if os.access(path_of(handle), right))
-    return wanted._replace(mode=wanted.mode & ~0o700 | rights << 6)
+def _results(volume: str, name: str, record: Record, work: Tree, job: int) -> Results | None:
+    """None if they are in a layer that was never brought here."""
+    return changes.load(changes_of(volume, name), job) if record.began else record.results(work, job)
 
 
 def _label(volume: str) -> str:
-    return "/".join(volume.split("/")[-2:])
+    return "/".join(re.split(f"/(?:{OUTSIDE}|{SHARED}/\\w+)$", volume)[0].split("/")[-2:])
 
 
 def _provide(path: str, uid: int) -> None:

@@ -57,6 +57,13 @@
       ansible.builtin.set_fact:
         __nodemend_missing: "{{ __nodemend_missing | default({}) | combine({__nodemend_engine: ansible_failed_result.msg}) }}"
 
+- name: Provide what the engine app needs, which the criu role would
+  ansible.builtin.include_role:
+    name: nodemend.hpc.packages
+  vars:
+    packages_wanted: [e2fsprogs]
+  when: __nodemend_engine | default('') == 'none' and 'nodemend_compute' in group_names
+
 - name: Provide Open MPI
   when:
     - nodemend_openmpi | default(openmpi_version is defined) | bool

@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from ansible_collections.nodemend.hpc.files.common import job_files
+from ansible_collections.nodemend.hpc.files.common import job_files, job_inputs
 
 from tests.bench.bench_transfer import fill, timed
 
@@ -24,7 +24,7 @@ def compare(top, shape):
     volume.mkdir(parents=True)
     job_files.lay_out(str(volume), os.getuid())
     copy_in = str(home), str(home), str(volume), 1 << 40, 1
-    yield "copy in", timed(job_files.copy_in, *copy_in), timed(rsync, home, peer)
+    yield "copy in", timed(job_inputs.copy_in, *copy_in), timed(rsync, home, peer)
     back = job_files.deliver, str(volume), str(home), 1
     peers = rsync, volume / job_files.WORK, peer, "sync", "--file-system"
     yield "back, unchanged", timed(*back), timed(*peers)

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ansible_collections.nodemend.hpc.files.common import job_files
+from ansible_collections.nodemend.hpc.files.common import job_files, job_inputs
 
 from tests.bench.bench_checks import MESSAGES, TWENTY
 from tests.bench.made_up import make_up
@@ -114,7 +114,7 @@ def by_node_size(watch, scale):
     (volume := top / "volume").mkdir()
     job_files.lay_out(volume, os.getuid())
     case, volume_path = str(top / "case"), str(volume)
-    watch.time("node     copy 1,000 files for checkpoints", job_files.copy_in, case, case, volume_path, 1 << 40, 1)
+    watch.time("node     copy 1,000 files for checkpoints", job_inputs.copy_in, case, case, volume_path, 1 << 40, 1)
     fill(volume / job_files.WORK, 1000 * scale)
     watch.time("node     bring them back, changed", job_files.deliver, volume_path, case, 1)
     watch.module("scratch: 1,000 files", "scratch", path=volume, older_than="0")

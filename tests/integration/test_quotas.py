@@ -10,7 +10,7 @@ import pytest
 from ansible_collections.nodemend.hpc.files.agent.checkpoints.quotas import Quotas
 from ansible_collections.nodemend.hpc.files.agent.checkpoints.volumes import Volumes
 from ansible_collections.nodemend.hpc.files.agent.services.storage import Settings
-from ansible_collections.nodemend.hpc.files.common import job_files
+from ansible_collections.nodemend.hpc.files.common import job_inputs
 from ansible_collections.nodemend.hpc.plugins.module_utils import btrfs
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 from ansible_collections.nodemend.hpc.plugins.module_utils.messages.checkpoints import StorageRequest
@@ -108,7 +108,7 @@ def test_empty_files_count_and_a_copy_of_them_is_foreseen(root):
     with pytest.raises(OSError, match=FULL):
         flood()
     assert MIB // 2 < used(volumes, ALICE) < 4 * MIB
-    assert job_files.measure(f"{careless.directory}/attempt-1/work", 1 << 30) > used(volumes, ALICE)
+    assert job_inputs.measure(f"{careless.directory}/attempt-1/work", 1 << 30) > used(volumes, ALICE)
     assert other.write("attempt-1/work/data", 2) == 2
 
 

@@ -71,20 +71,21 @@ def test_bob_cannot_use_the_launcher_of_alices_job(lab, cluster):
     assert job.events("cleaned") == []
 
 
-def test_a_job_writes_only_its_own_files_and_they_come_back_without_overwriting_newer_ones(lab, cluster):
-    script = "touch ~/stray /shared/stray 2>&1 | grep -c Read-only; echo $PWD > GATES/allowed; echo job | tee a b > c; "
+def test_a_job_writes_privately_and_its_files_come_back_without_overwriting_newer_ones(lab, cluster):
+    script = "touch ~/stray /etc/stray 2>&1 | grep -c /etc; echo $PWD > GATES/allowed; echo job | tee a b > c; "
     options = ("--checkpointable", "--writable", "GATES", "--output", "log")
     job = Job(cluster, *options, "--", "sh", "-c", script + WAIT, before="echo old | tee a > b")
     job.wait_for_output("waiting")
     live = job.wait_for(lambda seen: seen["volume"], "it had a subvolume")["directory"]
     assert job.sh(f"cat {live}/a a {job.gates}/allowed").split() == ["job", "old", job.directory]
+    assert not lab.ok("head", "ls stray", user="alice")
     assert not lab.ok("head", f"ls {live}", user="bob")
     assert not lab.ok("head", f"ls {job.checkpoint()['path']}", user="alice")
     assert cluster.nodemend("checkpoint", job.id, user="bob", check=False).returncode == 1
     job.sh("echo newer > b")
     job.open_gates("open")
     assert job.wait_for_end()["directory"] == job.directory
-    assert job.sh(f"cat a b b.job-{job.id} c log").split() == ["job", "newer", "job", "job", "2", "waiting"]
+    assert job.sh(f"cat a b b.job-{job.id} c log ~/stray").split() == ["job", "newer", "job", "job", "1", "waiting"]
     assert f"b.job-{job.id}" in job.events("results_renamed")[0]
 
 

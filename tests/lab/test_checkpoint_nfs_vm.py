@@ -27,6 +27,25 @@ mount -t nfs4 -o nosuid,nodev,lookupcache=positive 127.0.0.1:/export/jobs /nfs/j
 mount -t nfs4 127.0.0.1:/export/homes /nfs/homes
 ! ls {HOME}
 """
+WRITES_OUTSIDE = """
+import os, sqlite3, sys, time
+project, gates = sys.argv[1:]
+databases = [sqlite3.connect(f"{project}/{name}.db") for name in ("old", "new")]
+logs = [open(path, "a", 1) for path in (f"{project}/log", "own")]
+for step, gate in enumerate(("saved", "lost", "")):
+    for database in databases:
+        database.executescript(f"CREATE TABLE IF NOT EXISTS t (n); INSERT INTO t VALUES ({step})")
+    for log in logs:
+        print(step, file=log)
+    if step == 1:
+        os.rename(f"{project}/d", f"{project}/moved")
+        os.unlink(f"{project}/gone")
+    if gate:
+        print("at", gate, flush=True)
+    while not os.path.exists(f"{gates}/{gate}"):
+        time.sleep(0.5)
+print(*(database.execute("SELECT n FROM t").fetchall() for database in databases))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +62,7 @@ def nfs_cluster(vm):
     read = "import json, yaml; print(json.dumps(yaml.safe_load(open('/etc/nodemend/agent.yml'))))"
     node = json.loads(vm.on("vm", python, "-c", read).stdout)
     config = {"name": "files", "duties": ["storage"], "credential": "/root/secret", "state_dir": "/root/state"}
-    config |= {"server": node["server"], "ca": node["ca"], "storage": {"root": "/export/jobs"}}
+    config |= {"server": node["server"], "ca": node["ca"], "storage": {"root": "/export/jobs", "quota": "300M"}}
     vm.write("vm", "/root/files.yml", json.dumps(config))
     vm.write("vm", "/root/secret", "the-file-server")
     grant = [{"name": "files", "sha256": hashlib.sha256(b"the-file-server").hexdigest(), "duties": ["storage"]}]
@@ -101,3 +120,34 @@ def test_mpi_ranks_are_restored(nfs_cluster):
     job.open_gates("open")
     job.wait_for_end(timeout=900)
     assert job.output() == unbroken.output()
+
+
+@pytest.mark.parametrize("before", ["true", "truncate --size=11G large"], ids=["copied", "large"])
+def test_private_writes_to_a_root_squashed_home_are_rolled_back_and_come_back(nfs_cluster, before):
+    project, program = f"{HOME}/project-{len(before)}", f"{HOME}/bin/python-{len(before)}.py"
+    nfs_cluster.machine.write("vm", program, WRITES_OUTSIDE, user="alice")
+    prepare = f"{before}; mkdir -p {project}/d; echo head | tee {project}/log {project}/gone > {project}/d/f"
+    prepare += f"; python3 -c \"import sqlite3; sqlite3.connect('{project}/old.db').execute('CREATE TABLE t (n)')\""
+    # The file server gets a line of which its client has not heard.
+    prepare += f"; cat {project}/log; echo unheard >> {project.replace('/nfs/', '/export/')}/log"
+    options = ("--checkpointable", "--output", "out")
+    job = Job(nfs_cluster, *options, "--", "python3", program, project, "GATES", before=prepare, home=HOME)
+    job.wait_for(lambda _: job.sh("cat out || true") == "at saved", "its output appeared", timeout=300)
+    job.checkpoint()
+    job.open_gates("saved")
+    job.wait_for_output("at lost", timeout=300)
+    assert job.sh(f"cd {project}; ls; echo plain >> log").split() == ["d", "gone", "log", "old.db"]
+    roll_back(job)
+    job.open_gates("lost")
+    assert job.wait_for_end()["conflicts"] == []
+    assert job.sh("cat out own") == "at saved\nat lost\n[(0,), (1,), (2,)] [(0,), (1,), (2,)]\n0\n1\n2"
+    assert job.sh(f"cd {project}; ls; cat log moved/f").split() == [
+        *("log", "moved", "new.db", "old.db"),
+        *("head", "unheard", "plain", "0", "1", "2", "head"),
+    ]
+
+
+def test_a_job_that_writes_past_its_quota_over_nfs_fails_and_names_it(nfs_cluster):
+    job = Job(nfs_cluster, "--checkpointable", "--", "sh", "-c", "cat /dev/zero > endless && sync endless", home=HOME)
+    job.wait_for_end("failed", timeout=600)
+    wait_for(lambda: "your quota of 300 MiB" in job.show()["reason"], "the quota to be named")

@@ -8,26 +8,32 @@ import os
 import socket
 import subprocess
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ....plugins.module_utils import btrfs, durable
+from ....plugins.module_utils import btrfs, durable, state_file
 from ....plugins.module_utils.checks.host import Host as Machine
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.checkpoints import DEFAULT_PORT, CheckpointSpec, Image
 from ....plugins.module_utils.recovery.kill import end_processes
 from ....plugins.module_utils.recovery.remove import remove_tree
+from ....plugins.module_utils.text import printable, some
 from ....plugins.module_utils.units import format_size
+from ...common import job_files
+from ...common.delivery.names import in_cache
 from ..launcher import kit
 from ..launcher.programs.allocation import Allocation, Host
 from . import images, network
 from .enclosure import Enclosure
 from .engines import engine_named
 from .host_pids import HostPidEnclosure
+from .layers import Layers, Privacy
+from .refusals import Refusals
 from .task import Setback, as_error
 from .view import KIT, OUTPUT_PATH, VAULT, View
 
 SCRIPT_PATH = f"{KIT}/{kit.SCRIPT}"
 _HEADROOM = 256 << 20
+_REFUSED = "refused.json"
 
 
 @dataclass
@@ -61,6 +67,7 @@ class Plan:
     whole_nodes: bool = False
     become_user: Callable[[], None] | None = None
     """Gives a new process the user's identity and limits. By default only the identity."""
+    privacy: Privacy = field(default_factory=lambda: Privacy(64 << 20))
 
 
 class EnclosedJob:
@@ -88,7 +95,9 @@ class EnclosedJob:
                 Host(name, address, network.LAUNCHER_PORT, host.tasks)
                 for (name, address), host in zip(table.items(), plan.hosts)
             ]
-        self.engine = kind(self.enclosure, self._network, plan.spec, plan.rank)
+        self.layers = Layers(self.enclosure, plan.privacy) if kind.confined else None
+        self._refusals: Refusals | None = None
+        self.engine = kind(self.enclosure, self._network, plan.spec, plan.rank, self.layers)
         self._revived = bool(image and kind.restores_processes)
 
     @property
@@ -96,7 +105,8 @@ class EnclosedJob:
         """What the job has tried to reach outside, and may not. This does not block."""
         return self._network.relay.refused if self._network else []
 
-    def set_up(self) -> None:
+    def set_up(self) -> bool:
+        """Returns whether the job may meet a directory that is read-only only to it."""
         plan = self.plan
         self.enclosure.wait_until_built()
         self.engine.prepare_node()
@@ -104,19 +114,31 @@ class EnclosedJob:
         kit.install(self.enclosure.path(KIT), KIT, allocation, plan.view.account.uid, plan.script)
         if self._network:
             self._network.build()
-        if self._image:
-            place = self._place(self._image.size, os.path.dirname(self._image.path))
-            try:
-                images.unpack(plan.storage, self._image, place)
-                for name in os.listdir(place):
-                    os.chown(os.path.join(place, name), plan.view.account.uid, -1)
-                self.engine.restore(place)
-            finally:
-                self.discard(place)
+        if not self._image:
+            return self._add_layers(None)
+        place = self._place(self._image.size, os.path.dirname(self._image.path))
+        try:
+            images.unpack(plan.storage, self._image, place)
+            hemmed_in = self._add_layers(place)
+            state_file.save(self._earlier_refusals, state_file.load(list, os.path.join(place, _REFUSED)) or [])
+            self._show_originals()
+            for name in os.listdir(place):
+                os.chown(os.path.join(place, name), plan.view.account.uid, -1)
+            self.engine.restore(place)
+        finally:
+            self.discard(place)
+        return hemmed_in
+
+    def watch_refusals(self) -> None:
+        """Where the kernel allows it. Call it in the process that made the job; it does not block."""
+        with contextlib.suppress(OSError):
+            self._refusals = Refusals(self.plan.cgroup) if self.plan.cgroup else None
 
     def connect(self) -> None:
         if self._image:
             self.engine.connect()
+        else:
+            self._show_originals()
         if self.plan.rank and not self._revived:
             self._launch([])
 
@@ -133,6 +155,9 @@ class EnclosedJob:
         # Leaves little for the flush within the pause.
         self.flush()
         size = self.engine.image_size()
+        if self.layers:
+            self.layers.flush()
+            size += self.layers.size()
         return self._place(size, directory), size
 
     def freeze(self) -> None:
@@ -141,6 +166,9 @@ class EnclosedJob:
 
     def dump(self, place: str) -> int:
         """Returns the size of the images."""
+        if self.layers:
+            self.layers.save(place)
+            state_file.save(os.path.join(place, _REFUSED), self._refused_writes())
         self.engine.dump(place)
         return images.size_of(place)
 
@@ -157,7 +185,8 @@ class EnclosedJob:
 
         self.engine.seal(place, sealing)
         path = os.path.join(directory, f"{self.plan.rank}.image")
-        return images.pack(place, self.plan.storage, path, lambda size: on_progress(sealed[0] + size))
+        image = images.pack(place, self.plan.storage, path, lambda size: on_progress(sealed[0] + size))
+        return replace(image, layers=bool(self.layers))
 
     def discard(self, place: str) -> None:
         remove_tree(os.path.dirname(place))
@@ -170,6 +199,17 @@ class EnclosedJob:
             self._network.relay.drain()
         self.flush()
 
+    def complaint(self) -> str:
+        """Why what the job leaves may not be what a plain run would. Call it after `wind_up`."""
+        if not self.layers:
+            return ""
+        self.layers.flush()
+        refused = [path for path in self._refused_writes() if not in_cache(path, self.plan.privacy.caches)]
+        advice = "name its directory with --shared, or with --writable to write through"
+        return self.layers.excess() or (
+            f"it could not write to {printable(some(refused))}; {advice}" if refused else ""
+        )
+
     def flush(self) -> None:
         """A snapshot sees what is cached on the file server itself, but not what a client of it holds back."""
         if not btrfs.is_btrfs(self.plan.view.volume):
@@ -181,6 +221,29 @@ class EnclosedJob:
             with contextlib.suppress(NodemendError, OSError):
                 self._network.remove()
         self.enclosure.close()
+        if self.layers:
+            self.layers.close()
+        if self._refusals:
+            self._refusals.close()
+
+    def _add_layers(self, images: str | None) -> bool:
+        return bool(self.layers and not (self.layers.build(images) and self.plan.privacy.everywhere))
+
+    def _show_originals(self) -> None:
+        """The first node has chosen them, so at a first start only once all are set up."""
+        with self.plan.view.account.acting():
+            left = job_files.layout(self.plan.view.volume).left
+        if self.layers and left:
+            self.layers.show_originals(left)
+
+    @property
+    def _earlier_refusals(self) -> str:
+        return self.enclosure.path(f"{VAULT}/{_REFUSED}")
+
+    def _refused_writes(self) -> list[str]:
+        with self.plan.view.account.acting():
+            paths = self._refusals.paths(self.plan.view.directory) if self._refusals else []
+        return sorted({*paths, *(state_file.load(list, self._earlier_refusals) or ())})
 
     def _place(self, size: int, shared: str) -> str:
         """A new directory for images: in memory, on a local disk or in the job storage, whichever first has room."""

@@ -132,6 +132,17 @@ class Enclosure:
             task = Task(inside)
         return task.result()
 
+    def change_mounts(self, work: Callable[[], T]) -> T:
+        """Do something in the view alone, as root. Unlike `call`, it may come before `set_clocks`."""
+
+        def inside() -> T:
+            kernel.setns(os.open(self.namespace("mnt"), os.O_RDONLY))
+            return work()
+
+        with _children_in(self.namespace("pid")):
+            task = Task(inside)
+        return task.result()
+
     def call_as_user(self, work: Callable[[], T]) -> T:
         def as_user() -> T:
             self.view.account.become()

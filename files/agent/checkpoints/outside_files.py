@@ -82,6 +82,9 @@ def glance(files: dict[str, bool], writable: Iterable[str]) -> dict[str, Glance 
     found: dict[str, Glance | None] = dict.fromkeys(files)
     for path, log in files.items():
         if stat.S_ISREG((status := os.stat(path)).st_mode):
+            # Seen through a layer, such a file still has its name.
+            if not status.st_nlink:
+                raise NodemendError(f"the job uses {path}, which has been deleted or replaced")
             tail = _tail(path, status.st_size) if log or _may_grow(path, writable) else ""
             found[path] = Glance(status.st_size, _stamp(status), tail, log)
     return found

@@ -1,10 +1,14 @@
-"""The file system as a checkpointed job sees it: its own files at the submit directory's path, the rest read-only."""
+"""The file system as a checkpointed job sees it: its copies at their originals' paths, the rest read-only.
+
+Its private layers are mounted later, over what is read-only.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import grp
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ....plugins.module_utils.errors import NodemendError
@@ -21,6 +25,8 @@ STATE_PATH = f"{KIT}/state"
 """For an engine that saves the job as its user: shared by the nodes and rolled back, but no result."""
 VAULT = f"{KIT}/vault"
 """Memory that only root can reach, and that goes with the enclosure."""
+ORIGINAL = f"{VAULT}/original"
+"""The real submit directory."""
 _NO_DEVICES = kernel.MS_NOSUID | kernel.MS_NODEV
 
 
@@ -35,6 +41,19 @@ class View:
     writable: list[str] = field(default_factory=list)
     needed: list[str] = field(default_factory=list)
     """Directories that the automounter must have mounted: it cannot reach into the view later."""
+    shared: dict[str, str] = field(default_factory=dict)
+    """Further directories, each with its copy in the subvolume."""
+    in_place: bool = False
+    """The submit directory has no copy."""
+
+    @property
+    def copies(self) -> dict[str, str]:
+        return {**self.shared, **({} if self.in_place else {self.directory: os.path.join(self.volume, WORK)})}
+
+
+def within(path: str, directories: Iterable[str]) -> bool:
+    """Whether it is one of them, or lies below one."""
+    return any(f"{path}/".startswith(f"{directory.rstrip('/')}/") for directory in directories)
 
 
 def enter(view: View, *, confined: bool, hosts: dict[str, str] | None) -> None:
@@ -52,12 +71,12 @@ def enter(view: View, *, confined: bool, hosts: dict[str, str] | None) -> None:
     kernel.mount("none", "/", flags=kernel.MS_REC | kernel.MS_PRIVATE)
 
     with account.acting():
-        directory, _ = _open_writable(view.directory)
-        exceptions = dict(map(_open_writable, view.writable))
+        directory, original = _open_writable(view.directory)
+        sources = dict(map(_open_writable, view.writable))
+        sources.update({_open_writable(path)[0]: _open(copy) for path, copy in view.copies.items()})
     temporary = own_directory(view.scratch, "tmp")
     os.mkdir(KIT_NAME, dir_fd=temporary)
-    binds = {path: _Bind(source, confined, recursive=True) for path, source in exceptions.items()}
-    binds[directory] = _Bind(_open(os.path.join(view.volume, WORK)), confined)
+    binds = {path: _Bind(source, confined, recursive=True) for path, source in sources.items()}
     output = _Bind(_open(os.path.join(view.volume, OUTPUT)), confined)
     state = _Bind(_open(os.path.join(view.volume, STATE)), confined)
     private = {}
@@ -66,11 +85,15 @@ def enter(view: View, *, confined: bool, hosts: dict[str, str] | None) -> None:
         private[path] = _Bind(source, confined)
     if confined:
         kernel.make_read_only("/")
+        real = _Bind(original, confined, recursive=True)
+        if view.in_place and within(directory, TEMPORARY):
+            binds[directory] = _Bind(original, confined, recursive=True)
 
     for path, bind in private.items():
         bind.attach(_open(path))
     kernel.mount("proc", "/proc", "proc", _NO_DEVICES)
-    kernel.mount("tmpfs", "/dev/shm", "tmpfs", _NO_DEVICES, "mode=1777")
+    shm = os.statvfs("/dev/shm")
+    kernel.mount("tmpfs", "/dev/shm", "tmpfs", _NO_DEVICES, f"mode=1777,size={shm.f_blocks * shm.f_frsize}")
     # A restored terminal must get its old number.
     kernel.mount("devpts", "/dev/pts", "devpts", kernel.MS_NOSUID, "newinstance,ptmxmode=0666,mode=0620")
     if not os.path.islink("/dev/ptmx"):
@@ -79,6 +102,9 @@ def enter(view: View, *, confined: bool, hosts: dict[str, str] | None) -> None:
     os.mkdir(VAULT)
     # No huge pages: they speed up a small dump, but made one of 1 GiB nearly three times slower.
     kernel.mount("tmpfs", VAULT, "tmpfs", _NO_DEVICES, "mode=700,size=100%")
+    if confined:
+        os.mkdir(ORIGINAL)
+        real.attach(_open(ORIGINAL))
     output.attach(os.open(OUTPUT_PATH, os.O_RDONLY | os.O_CREAT))
     os.mkdir(STATE_PATH)
     state.attach(_open(STATE_PATH))

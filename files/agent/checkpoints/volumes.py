@@ -3,13 +3,17 @@
 ROOT/JOB-TIME/attempt-N          a subvolume: what that attempt reads and writes
 ROOT/JOB-TIME/checkpoint-N       a subvolume, root's alone: `files`, a read-only snapshot, and each node's image
 ROOT/JOB-TIME/journal            the user's: what deliveries of the job's results have done
+ROOT/JOB-TIME/claims             the user's: which real files follow the job's output
 ROOT/array-JOB-TIME              the user's: which files the tasks of an array have begun
 """
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
+import threading
+import time
 
 from ....plugins.module_utils import btrfs
 from ....plugins.module_utils.errors import NodemendError
@@ -21,11 +25,15 @@ from .task import as_error
 
 _JOB = r"\d+-\d{8}T\d{6}"
 _PART = r"(attempt|checkpoint)-\d+"
+_REMEMBERED = 100
 
 
 class Volumes:
     def __init__(self, root: str, quotas: Quotas) -> None:
         self.root, self.quotas = root, quotas
+        self._arrays: dict[tuple[int, int], list[str]] = {}
+        """The subvolumes of each array's tasks, oldest first."""
+        self._arrays_lock = threading.Lock()
 
     def problem(self) -> str:
         """Why no request can be done."""
@@ -47,7 +55,7 @@ class Volumes:
         return os.path.join(self.root, path)
 
     def _create(self, request: StorageRequest) -> StorageResult:
-        """A subvolume, empty or as a checkpoint has it."""
+        """A subvolume: empty, as a checkpoint has it, or with the copy that another task of its array has."""
         directory, volume = self._path(request.directory), self._path(request.directory, request.target)
         os.makedirs(directory, exist_ok=True)
         os.chmod(directory, 0o711)
@@ -57,10 +65,42 @@ class Volumes:
                 if not os.path.lexists(source):
                     return StorageResult(f"the snapshot {source} is missing", source_missing=True)
                 btrfs.snapshot(source, volume, read_only=False, groups=self.quotas.for_files(request.uid))
+            elif request.array:
+                while not self._share_copy(request, volume):
+                    time.sleep(0.1)
             else:
                 btrfs.create(volume, self.quotas.for_files(request.uid))
+        # Also when the request is repeated, since the agent may have died in between.
+        for name in (job_files.OUTPUT, job_files.STATE, job_files.OUTSIDE) if request.array else ():
+            if os.path.exists(self._unready(volume)):
+                remove_tree(os.path.join(volume, name))
         job_files.lay_out(volume, request.uid)
+        remove_tree(self._unready(volume))
         return StorageResult()
+
+    def _share_copy(self, request: StorageRequest, volume: str) -> bool:
+        """False while another task is making the copy. The node undoes what that one has done to it since."""
+        with self._arrays_lock:
+            self._arrays = {key: paths for key, paths in self._arrays.items() if any(map(os.path.exists, paths[::-1]))}
+            known = self._arrays.get(key := (request.uid, request.array), [])
+            others = (path for path in reversed(known) if os.path.dirname(path) != os.path.dirname(volume))
+            groups, awaited = self.quotas.for_files(request.uid), False
+            for other in others:
+                with contextlib.suppress(FileNotFoundError):
+                    if awaited := not os.path.getsize(os.path.join(other, job_files.RECORD)):
+                        break
+                    os.makedirs(self._unready(volume), exist_ok=True)
+                    btrfs.snapshot(other, volume, read_only=False, skip_nested=True, groups=groups)
+                    break
+            if not (awaited or os.path.exists(volume)):
+                btrfs.create(volume, groups)
+            self._arrays[key] = known if awaited else [*known[-_REMEMBERED:], volume]
+            return not awaited
+
+    @staticmethod
+    def _unready(volume: str) -> str:
+        """Is there while a snapshot still holds another task's output."""
+        return f"{volume}.unready"
 
     def _reserve(self, request: StorageRequest) -> None:
         path = self._path(request.directory, request.target)
@@ -79,6 +119,7 @@ class Volumes:
         for name in request.names:
             path = self._path(request.directory, name)
             self.quotas.release(path)
+            remove_tree(self._unready(path))
             # A checkpoint from before there were quotas is a plain directory.
             btrfs.delete(path if btrfs.is_subvolume(path) else os.path.join(path, SNAPSHOT), recursive=True)
             if errors := remove_tree(path).errors:

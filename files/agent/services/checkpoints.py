@@ -14,6 +14,7 @@ from typing import Literal
 
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.checkpoints import DEFAULT_PORT, UNTESTED, Abilities
+from ....plugins.module_utils.units import Size
 from .. import checkpoints
 from ..agent import Agent
 from ..attempts import Attempt
@@ -30,10 +31,24 @@ _INSTRUCTIONS = (
 
 @dataclass
 class Settings:
-    """The `checkpoints` section: the engine for unmodified programs, and the UDP port between compute nodes."""
+    """The `checkpoints` section: the engine for unmodified programs, the UDP port between nodes, and jobs' files."""
 
     engine: Literal["criu", "blcr", "none"] = "criu"
     port: int = field(default=DEFAULT_PORT, metadata={"ge": 1, "le": 65535})
+    max_small: Size = 1 << 30
+    """A submit directory that holds more is not copied for a job on one node."""
+    max_private: Size = field(default=10 << 30, metadata={"ge": 1 << 20, "le": 1 << 43})
+    caches: list[str] = field(default_factory=lambda: ["~/.cache", "__pycache__"])
+    """Directories, or names that stand for every directory so called."""
+    shared: list[str] = field(default_factory=list)
+    """Directories that every job on several nodes gets as if it had named them with --shared."""
+
+    def __post_init__(self) -> None:
+        for key, patterns in (("caches", self.caches), ("shared", self.shared)):
+            for pattern in patterns:
+                bare = key == "caches" and "/" not in pattern and pattern not in ("", "~")
+                if not (bare or (pattern.startswith(("/", "~/")) and pattern.strip("~/"))) or "\0" in pattern:
+                    raise NodemendError(f"{key}: {pattern!r} is not a directory such as /scratch/%u or ~/.cache")
 
 
 SECTIONS = {"checkpoints": Settings}
@@ -48,7 +63,8 @@ def start(agent: Agent) -> None:
 
     def publish() -> None:
         rdma = bool(glob.glob("/sys/class/infiniband/*"))
-        agent.set_extra("checkpoints", Abilities(dict(engines), os.uname().machine, cpu, _libraries(), rdma))
+        abilities = Abilities(dict(engines), os.uname().machine, cpu, _libraries(), rdma, layers=True)
+        agent.set_extra("checkpoints", abilities)
 
     def keep_proving() -> None:
         proved_with, proved_at = None, 0.0

@@ -45,6 +45,15 @@ def starts_with(file: int, prefix: Prefix) -> bool:
     return os.fstat(file).st_size >= prefix.size and digest(file, prefix.size) == prefix.digest
 
 
+def shared_length(one: int, other: int, most: int, start: int = 0) -> int:
+    """Where two files begin to differ, or one ends. They are compared from `start` up to `most`."""
+    for block in blocks(one, start, most):
+        if (theirs := os.pread(other, len(block), start)) != block:
+            return start + next((at for at, pair in enumerate(zip(block, theirs)) if pair[0] != pair[1]), len(theirs))
+        start += len(block)
+    return start
+
+
 def is_lines(file: int, after: int = 0) -> bool:
     """Whether all of it is text in UTF-8, and what follows `after` is whole lines."""
     size, decoder = os.fstat(file).st_size, codecs.getincrementaldecoder("utf-8")()
@@ -67,7 +76,7 @@ def has_holes(file: int, size: int) -> bool:
 def copy(source: int, target: int, size: int, summed: Digest | None = None) -> None:
     """Into an empty file. `summed` is fed the bytes that were copied, whatever happens to the source meanwhile."""
     done = 0
-    for start, end in _extents(source, size) if has_holes(source, size) else [(0, size)]:
+    for start, end in extents(source, size) if has_holes(source, size) else [(0, size)]:
         if start > done:
             os.ftruncate(target, start)
             os.lseek(target, start, os.SEEK_SET)
@@ -101,7 +110,7 @@ def write_sparsely(file: int, data: bytes) -> None:
     os.ftruncate(file, position + len(data))
 
 
-def _extents(file: int, size: int) -> Iterator[tuple[int, int]]:
+def extents(file: int, size: int) -> Iterator[tuple[int, int]]:
     """The stretches that are no holes, and an empty one at the end."""
     end = 0
     try:

@@ -28,6 +28,10 @@ class Delivery:
     rescued: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
     guessed: list[str] = field(default_factory=list)
+    contested: list[str] = field(default_factory=list)
+    """Those of the above that lie outside the job's directory, where it may have relied on a lock."""
+    stranded: list[str] = field(default_factory=list)
+    lingering: list[str] = field(default_factory=list)
 
     def add(self, other: Delivery) -> None:
         for name, value in vars(other).items():
@@ -40,8 +44,21 @@ class Delivery:
             ("files that were written just as the job's arrived are beside them", self.rescued),
             ("files that the job deleted were kept, since they have changed or cannot be deleted", self.kept),
             ("several tasks of the array wrote these files, so their lines were joined", self.guessed),
+            ("the job's private writes stayed on its node or in its checkpoint; a part is in", self.stranded),
+            ("these files had come back from after the job's checkpoint, and were not rolled back", self.lingering),
         )
-        return [f"{text}: {printable(some(list(dict.fromkeys(paths))))}"[:1000] for text, paths in sentences if paths]
+        return [_sentence(text, paths) for text, paths in sentences if paths]
+
+    def failure(self) -> str:
+        """Why the job does not count as completed, whatever its exit status."""
+        if self.contested:
+            text = "another writer changed the same files outside its directory, so both versions are kept"
+            return _sentence(f"{text} (--writable shares files and their locks)", self.contested)
+        return _sentence("its private writes did not come back; a part is in", self.stranded) if self.stranded else ""
+
+
+def _sentence(text: str, paths: list[str]) -> str:
+    return f"{text}: {printable(some(list(dict.fromkeys(paths))))}"[:1000]
 
 
 def deliver(
@@ -73,4 +90,6 @@ def deliver(
         if not rounds_left:
             raise applier.overtaken
     told = (steps.beside, applier.rescued, [*steps.kept, *applier.undeletable], steps.guessed)
-    return Delivery(applier.copied, *([os.path.join(destination.path, name) for name in each] for each in told))
+    done = Delivery(applier.copied, *([os.path.join(destination.path, name) for name in each] for each in told))
+    done.contested = [*done.beside, *done.rescued, *done.kept] if results.strict else []
+    return done

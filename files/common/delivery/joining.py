@@ -53,7 +53,7 @@ class Joining:
 
     def write_draft(self, name: str, growth: Growth, draft: str) -> None:
         """The file's name as seen from the draft and what it must begin with, on one line; then the lines."""
-        header = json.dumps([name[len(split(draft)[0]) :].lstrip("/"), *growth.shared])
+        header = json.dumps([os.path.relpath(f"/{name}", f"/{split(draft)[0]}"), *growth.shared])
         with self._source.open(name) as result, self._destination.create(draft) as file:
             content.write(file, f"{header}\n".encode())
             for block in content.blocks(result, growth.start, self._results.files[name].size):
@@ -70,7 +70,7 @@ class Joining:
                 offers.append(("offered", name, *whole, self._results.copy, draft, status.st_ino))
         self._journal.add(offers)
         if self._array and (begun := [("begun", *offer[1:4]) for offer in offers if not self._base(offer[1])]):
-            with journal.opened(self._array) as array:
+            with journal.opened(self._array, self._journal.scope) as array:
                 array.add(begun)
 
     def settle(self) -> None:
@@ -128,7 +128,7 @@ class Joining:
         tree = self._destination
         with tree.open(promise) as held, mmap.mmap(held, 0, prot=mmap.PROT_READ) as lines:
             relative, *shared = json.loads(lines.readline())
-            name = join(split(promise)[0], relative)
+            name = os.path.normpath(f"/{join(split(promise)[0], relative)}")[1:]
             with unless_absent():
                 if (status := tree.status(name)) and stat.S_ISREG(status.st_mode):
                     with tree.open(name, os.O_RDWR | os.O_APPEND) as file:
@@ -175,7 +175,7 @@ class Joining:
     def _begun_by_array(self) -> dict[str, list[Prefix]]:
         begun: dict[str, list[Prefix]] = {}
         assert self._array
-        with journal.opened(self._array) as array:
+        with journal.opened(self._array, self._journal.scope) as array:
             for _, name, *prefix in array.entries("begun"):
                 begun.setdefault(name, []).append(Prefix(*prefix))
         return begun

@@ -21,33 +21,40 @@ PATIENCE = 3600
 
 
 class Journal:
-    """Lines of JSON, in a file that nobody else has locked. Each entry starts with its kind."""
+    """Lines of JSON, in a file that nobody else has locked. Each entry starts with its kind.
 
-    def __init__(self, file: int) -> None:
-        self._file = file
+    Deliveries to different directories share the file, each under its own `scope`.
+    """
+
+    def __init__(self, file: int, scope: str = "") -> None:
+        self._file, self.scope = file, scope
+
+    def within(self, scope: str) -> Journal:
+        return Journal(self._file, scope)
 
     def entries(self, *kinds: str) -> Iterator[list[Any]]:
         """Oldest first. One that a kill cut short was never acted on."""
-        starts = tuple(f'["{kind}",'.encode() for kind in kinds)
+        starts = tuple(f'["{self.scope}{kind}",'.encode() for kind in kinds)
         for line in b"".join(content.blocks(self._file, 0, os.fstat(self._file).st_size)).splitlines():
             if line.startswith(starts):
                 with contextlib.suppress(ValueError):
-                    yield json.loads(line)
+                    kind, *rest = json.loads(line)
+                    yield [kind.removeprefix(self.scope), *rest]
 
     def add(self, entries: Iterable[Sequence[object]], *, durable: bool = True) -> None:
-        if lines := "".join(f"\n{json.dumps(entry)}" for entry in entries):
+        if lines := "".join(f"\n{json.dumps([f'{self.scope}{kind}', *rest])}" for kind, *rest in entries):
             content.write(self._file, lines.encode())
             if durable:
                 os.fsync(self._file)
 
 
 @contextlib.contextmanager
-def opened(path: str) -> Iterator[Journal]:
+def opened(path: str, scope: str = "") -> Iterator[Journal]:
     """Waits until no other delivery has it."""
     file = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     try:
         lock(file, path)
-        yield Journal(file)
+        yield Journal(file, scope)
     finally:
         os.close(file)
 

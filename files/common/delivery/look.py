@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import stat
@@ -23,13 +24,14 @@ class Look:
         self._groups = {os.getegid(), *os.getgroups()}
         self._listings: dict[str, set[str]] = {}
         self._digests: dict[int, str] = {}
-        self.scene = Scene()
+        self.scene = Scene(spare=results.spare)
         self.leftovers: list[str] = []
         """What a killed delivery left. While there is any, the scene is not to be trusted."""
         self.locked: list[str] = []
         """Directories with a lock file, whose holder may have been killed."""
         destination.forget()
         self._at_results()
+        self._list(results.spare)
         for name in sorted({*results.gone, *itertools.chain.from_iterable(results.origins.values())}):
             if results.saw_destination or name in results.made:
                 self._see(name)
@@ -91,7 +93,7 @@ class Look:
     def _list(self, directory: str) -> set[str]:
         if directory not in self._listings:
             listed = self._listings[directory] = set()
-            with unless_absent():
+            with unless_absent(), contextlib.suppress(PermissionError):
                 listed.update(self._destination.listing(directory))
             self.scene.entries[directory] = len(listed) - (names.LOCK in listed)
             if names.LOCK in listed:

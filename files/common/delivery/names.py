@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from .versions import join, split
 
@@ -33,6 +33,11 @@ def beside(name: str, label: str) -> Iterator[str]:
         while len(os.fsencode(last + suffix)) > _NAME_MAX:
             last = last[:-1]
         yield join(directory, last + suffix)
+
+
+def in_cache(path: str, caches: Iterable[str]) -> bool:
+    """A cache is a directory's path, or a name that stands for every directory so called."""
+    return any(f"{path}/".startswith(f"{each}/") if "/" in each else f"/{each}/" in f"{path}/" for each in caches)
 
 
 def is_nfs_placeholder(path: str) -> bool:

@@ -40,13 +40,14 @@ class Scene:
     torn: set[str] = field(default_factory=set)
     """Files that a killed delivery was overwriting, and that nobody has touched since."""
     growth: dict[str, Growth] = field(default_factory=dict)
+    spare: str = ""
 
     def writable_above(self, name: str) -> str:
         """The nearest directory that can take a draft for it."""
         name = split(name)[0]
         while name and name in self.shut:
             name = split(name)[0]
-        return name
+        return self.spare if name in self.shut else name
 
 
 class Adjust(NamedTuple):
@@ -156,7 +157,7 @@ class _Planner:
             if results.may_replace(name, there):
                 self._plan.removals[name] = there
                 emptied[split(name)[0]] += 1
-            elif name not in results.files:
+            elif name not in results.files and name not in results.cached:
                 self._plan.kept.append(name)
 
     def _directory(self, name: str, ours: Version) -> None:
@@ -195,7 +196,9 @@ class _Planner:
                 put.targets[self._make_way(target)] = None
             elif target == name and not there.is_directory and results.may_replace(name, there):
                 put.targets[target] = there
-            elif not there.same_content(ours) and (free := self._beside(target, ours)) not in self._there:
+            elif self._agrees(name, there) or name in results.cached:
+                continue
+            elif (free := self._beside(target, ours)) not in self._there:
                 put.targets[free] = None
                 if not twin:
                     put = put._replace(attributes=self._private(source, there))
@@ -249,12 +252,19 @@ class _Planner:
         for name, target in targets.items():
             there = self._there.get(target)
             unshared = there and there.inode not in self._claimed and there.links <= held[there.inode]
-            if there and unshared and there.same_content(ours) and there.holes == ours.holes:
+            if there and unshared and self._agrees(name, there) and there.holes == ours.holes:
                 self._claimed.add(there.inode)
                 if target == name and results.may_replace(name, there):
                     self._adjust(name, name)
                 return target
         return None
+
+    def _agrees(self, name: str, there: Version) -> bool:
+        """Whether what is there can stand for the result. An earlier delivery's has its time, if only in seconds."""
+        results, ours = self._results, self._results.files[name]
+        harmless = not (results.strict and ours.size and ours.kind == stat.S_IFREG)
+        own = there.mtime in (ours.mtime, ours.mtime - ours.mtime % 10**9) or results.may_replace(name, there)
+        return there.same_content(ours) and (harmless or own)
 
     def _adjust(self, source: str, target: str) -> None:
         ours, there = self._results.files[source], self._there[target]

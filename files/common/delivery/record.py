@@ -39,6 +39,12 @@ class Record:
     """The name of the journal that the job shares with the other tasks of its array."""
     sent_as: dict[str, str] = field(default_factory=dict)
     """For inputs that were uploaded: how the submitter described each."""
+    began: int = 0
+    """Only where nothing was copied, and the job wrote to a private layer: when it began, in nanoseconds."""
+    lingering: list[str] = field(default_factory=list)
+    """Names in `made` that the job first wrote to after its checkpoint. A layer has no older version of them."""
+    caches: list[str] = field(default_factory=list)
+    """Each is a directory's path, or a name that stands for every directory so called."""
 
     def results(self, work: Tree, job: int, on_shut: Callable[[str], object] | None = None) -> Results:
         """What the job has changed in `work`, with the attributes that it would have had among the originals."""
@@ -93,8 +99,9 @@ class Record:
 
         inputs = {name: (row(original), row(copy)) for name, (original, copy) in self.inputs.items()}
         made = {name: list(map(row, versions)) for name, versions in self.made.items()}
+        text = json.dumps({**vars(self), "inputs": inputs, "made": made, "attributes": list(table)})
         with open(path, "w", encoding="ascii") as file:
-            file.write(json.dumps({**vars(self), "inputs": inputs, "made": made, "attributes": list(table)}))
+            file.write(text)
 
     @classmethod
     def load(cls, path: str) -> Record:

@@ -20,9 +20,9 @@ ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ESTALE)
 """What a name gives that is gone, or is behind a link or a file."""
 UNLINKABLE = (errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS)
 """What a hard link gives that cannot be had."""
+KINDS = (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK, stat.S_IFIFO)
 _DIRECTORY = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 _WARILY = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
-_KINDS = (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK, stat.S_IFIFO)
 _FEW = 20
 _LOCK_TRIES = 20
 _EXCHANGE = 2
@@ -108,10 +108,15 @@ class Tree:
         """It is opened anew, because BTRFS shows a reader no name that is newer than its descriptor."""
         return os.listdir(path_of(self.directory(name)))
 
-    def walk(self, on_shut: Callable[[str], object] | None = None) -> Iterator[tuple[str, os.stat_result]]:
-        """All but sockets and devices, from the top, each directory before what it holds."""
-        waiting = [""]
-        yield "", os.fstat(self._top)
+    def walk(
+        self, on_shut: Callable[[str], object] | None = None, top: str = "", shallow: Collection[str] = ()
+    ) -> Iterator[tuple[str, os.stat_result]]:
+        """All but sockets and devices, from `top` on, each directory before what it holds. `shallow` is not entered."""
+        status = self.status(top) if top else os.fstat(self._top)
+        if not status or stat.S_IFMT(status.st_mode) not in KINDS:
+            return
+        waiting = [top] if stat.S_ISDIR(status.st_mode) else []
+        yield top, status
         while waiting:
             directory = waiting.pop()
             try:
@@ -125,9 +130,9 @@ class Tree:
             for last in listed:
                 name = join(directory, last)
                 if not names.is_passing(last) and (status := self.status(name)):
-                    if stat.S_IFMT(status.st_mode) in _KINDS:
+                    if stat.S_IFMT(status.st_mode) in KINDS:
                         yield name, status
-                    if stat.S_ISDIR(status.st_mode):
+                    if stat.S_ISDIR(status.st_mode) and name not in shallow:
                         waiting.append(name)
 
     def open(self, name: str, flags: int = os.O_RDONLY) -> Descriptor:
@@ -308,7 +313,11 @@ class Tree:
                 mode = os.fstat(handle).st_mode
                 if mode & rights != rights and self._loosen(name, handle):
                     mode |= 0o700
-                opened = os.open(path_of(handle), os.O_RDONLY)
+                try:
+                    opened = os.open(path_of(handle), os.O_RDONLY)
+                except PermissionError:
+                    # The user may still pass through it, as through many a /home.
+                    opened = os.dup(handle)
         except OSError as error:
             error.filename = os.path.join(self.path, name)
             raise

@@ -88,6 +88,13 @@ class Results:
     mark: str = ""
     """Names its drafts. Deliveries with the same mark share a journal, and so never run at once."""
 
+    strict: bool = False
+    """What another writer left is a conflict even if it equals the job's: two jobs that add 1 to a counter agree."""
+    cached: set[str] = field(default_factory=set)
+    """Names within caches. In a conflict the version that is there stays alone, and nobody is told."""
+    spare: str = ""
+    """The directory for the drafts and the lock of a file above which the user can write nowhere."""
+
     def own_versions(self, name: str) -> list[Version]:
         """Those that the job saw or made under this name."""
         seen = [self.inputs[name]] if self.saw_destination and name in self.inputs else []

@@ -18,7 +18,7 @@ from ..delivery.deliver import Delivery, deliver
 from ..delivery.record import Input, Record, by_times
 from ..delivery.tree import Tree, path_of
 from ..delivery.versions import Results, Version
-from ..job_files import MAX_FILES
+from ..job_inputs import MAX_FILES
 from . import archive
 from .archive import Entry
 

@@ -67,6 +67,10 @@ class FileServer:
     def _status(self) -> StorageStatus:
         return (self.node and self.node.extras.storage) or StorageStatus()
 
+    def largest_copy(self, uid: int | None, most: int) -> int:
+        """`most`, or less if the user's quota could never hold that."""
+        return min(most, self.space.largest(uid)) if self.space and uid is not None else most
+
     def orders(self) -> dict[str, StorageRequest]:
         return {key: request for owed in self._requests.values() for key, request in owed.items()}
 
@@ -92,7 +96,11 @@ class FileServer:
             self._ask(0, {other: request for other, request in self._requests[0].items() if other != key})
 
     def follow(self, job: int) -> None:
-        self._ask(job, requests(self.ledgers.open[job]) if job in self.ledgers.open else {})
+        owed = requests(self.ledgers.open[job]) if job in self.ledgers.open else {}
+        for request in owed.values():
+            if request.action == "create" and not request.source:
+                request.array = self._sharing_array(job)
+        self._ask(job, owed)
 
     def follow_node(self, node: Node) -> None:
         serves = "storage" in node.duties and node.extras.storage is not None
@@ -110,6 +118,12 @@ class FileServer:
             self._was_well = not self.trouble
             for batch in self.jobs.batches.values():
                 self.jobs.touch(batch.jobs.values() if batch.spec.checkpoint else ())
+
+    def _sharing_array(self, number: int) -> int:
+        """The array whose copy the job may begin with. An older agent wants an empty subvolume."""
+        job = self.jobs.live.get(number)
+        first = job and job.batch.size > 1 and self.nodes.hosts.get(next(iter(job.record.nodes), ""))
+        return job.batch.id if job and first and first.extras.checkpoints and first.extras.checkpoints.layers else 0
 
     def _ask(self, job: int, owed: dict[str, StorageRequest]) -> None:
         if owed != self._requests.pop(job, {}) and self.node:

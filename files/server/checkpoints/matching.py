@@ -18,6 +18,8 @@ def objection(node: Abilities | None, engine: str, checkpoint: Checkpoint | None
         return "it has no job storage"
     if problem := node.engines.get(engine, "it is not set up here"):
         return f"the engine {engine} does not work: {problem}"
+    if checkpoint and any(image.layers for image in checkpoint.images) and not node.layers:
+        return "its agent is too old for this checkpoint"
     if checkpoint and engine != "app":
         if node.machine != checkpoint.machine:
             return f"it is {node.machine}, and the job ran on {checkpoint.machine}"
@@ -83,9 +85,9 @@ def _vet(spec: JobSpec, wish: CheckpointSpec, engine: EngineName) -> None:
         parse_services(wish.connect)
     except NodemendError as error:
         raise Refused(400, f"--connect: {error}") from None
-    if "\0" in "".join((wish.input or "", wish.restart or "", *wish.writable)):
+    if "\0" in "".join((wish.input or "", wish.restart or "", *wish.writable, *wish.shared)):
         raise Refused(400, "a path or the restart command holds a NUL")
-    own = [os.path.normpath(path) for path in (spec.directory, *wish.writable)]
+    own = [os.path.normpath(path) for path in (spec.directory, *wish.writable, *wish.shared)]
     for path in own:
         if not os.path.isabs(path):
             raise Refused(400, f"{path!r} is not an absolute path")
@@ -93,5 +95,5 @@ def _vet(spec: JobSpec, wish: CheckpointSpec, engine: EngineName) -> None:
             raise Refused(400, f"a checkpointed job cannot write to the node's {path}; use a directory of your own")
     for pattern in filter(None, (spec.output, spec.error)):
         path = os.path.normpath(os.path.join(spec.directory, pattern))
-        if path != os.devnull and not any(path.startswith(f"{directory}/") for directory in own):
-            raise Refused(400, f"{path} is outside the job's directory, where a checkpointed job cannot write")
+        if path.startswith(("/tmp/", "/var/tmp/", "/dev/shm/")) and not path.startswith(tuple(f"{d}/" for d in own)):
+            raise Refused(400, f"{path} would go with the job, which has temporary directories of its own")

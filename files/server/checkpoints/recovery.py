@@ -18,7 +18,7 @@ def continuation(old: JobSpec, new: JobSpec) -> JobSpec:
     """The old job's command, files and shape, with the new submission's word on when and where it runs."""
     was, wish = old.checkpoint, new.checkpoint
     assert was and wish
-    if new.command or new.script is not None or new.array or wish.input or wish.writable:
+    if new.command or new.script is not None or new.array or wish.input or wish.writable or wish.shared:
         raise Refused(400, "with --from-checkpoint the job keeps its command and its files, so name none")
     if wish.engine not in (None, was.engine):
         raise Refused(400, f"job {wish.from_job} was checkpointed with {was.engine}, not {wish.engine}")

@@ -59,7 +59,8 @@ class Resumption:
         self.ledgers.update(job.id, paths=[*ledger.paths, volume], volume=volume, returned=False, restoring=latest)
 
     def instruction(self, job: Job, node: str) -> Instruction:
-        ledger, limit = self.ledgers.of(job), self.settings.max_copy
+        ledger = self.ledgers.of(job)
+        limit = self.file_server.largest_copy(ledger.uid, self.settings.max_copy)
         image = ledger.restoring.images[job.record.nodes.index(node)] if ledger.restoring else None
         order, gently = ledger.round.order if ledger.round else None, bool(job.record.cancelled)
         if finished := None if ledger.delivering else ledger.finished:
@@ -116,6 +117,9 @@ class Resumption:
         refused = self.ledgers.update(job.id, returned=returned, **NO_ATTEMPT).refused
         if verdict.state == "completed" and not returned:
             verdict = Verdict("failed", ending.reason)
+        failure = next(filter(None, (node.failure for node in said.values())), "")
+        if failure and failure not in verdict.reason and verdict.state in ("completed", "failed"):
+            verdict = Verdict("failed", "; ".join(filter(None, (verdict.reason, failure))))
         if verdict.state in ("completed", "failed", "timeout") and refused:
             reasons = (verdict.reason, self.explain_refusals(job, refused))
             verdict = replace(verdict, reason="; ".join(filter(None, reasons)))

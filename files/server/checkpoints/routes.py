@@ -110,9 +110,8 @@ class CheckpointRoutes:
     @route("GET", "/v1/storage", "user")
     async def storage(self, call: Call) -> dict[str, Any]:
         """Say where the job storage is, and how much a job of yours may copy into it."""
-        space, uid, most = self.file_server.space, call.caller.uid, self.settings.max_copy
-        largest = space.largest(uid) if space and uid is not None else most
-        return {"root": self.file_server.root or None, "max_copy": min(most, largest)}
+        most = self.file_server.largest_copy(call.caller.uid, self.settings.max_copy)
+        return {"root": self.file_server.root or None, "max_copy": most}
 
     @route("GET", "/v1/storage/quotas", "user")
     async def quotas(self, call: Call) -> dict[str, Any]:

@@ -112,7 +112,8 @@ class Stages:
         elif exit_code and setbacks.get("failed", 0) < job.spec.retries:
             self.attempts.stop(job, Ending("exited", exit_code, node=first))
         else:
-            self.ledgers.update(job.id, delivering=True, delivered=ledger.volume, finished=Finish(exit_code))
+            finished = Finish(exit_code, next(filter(None, (node.failure for node in nodes)), ""))
+            self.ledgers.update(job.id, delivering=True, delivered=ledger.volume, finished=finished)
 
 
 def _stage(job: Job, ledger: Ledger) -> Stage:

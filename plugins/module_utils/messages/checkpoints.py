@@ -36,6 +36,8 @@ class CheckpointSpec(Message):
     """The directory to copy in place of the submit directory."""
     writable: list[str] = field(default_factory=list, metadata={"max_length": 64})
     """Directories outside its own that the job may write to. They are not rolled back."""
+    shared: list[str] = field(default_factory=list, metadata={"max_length": 64})
+    """Directories that are copied for the job as its own is. All its nodes share them, and they are rolled back."""
     restart: Optional[str] = field(default=None, metadata={"min_length": 1, "max_length": 65536})
     """For the `app` engine: the shell command that resumes the job. Without one, its own command runs again."""
     signal: Optional[int] = field(default=None, metadata={"ge": 1, "le": 64})
@@ -55,6 +57,8 @@ class Abilities:
     libraries: str = ""
     """Changes when the node's libraries do."""
     rdma: bool = False
+    layers: bool = False
+    """Its agent knows private layers, and copies that the tasks of an array share."""
 
 
 Stage = Literal["wait", "set_up", "connect", "run", "wind_up", "deliver"]
@@ -77,6 +81,8 @@ class Image:
     size: int = field(metadata=_BYTES)
     """Unpacked."""
     stored: int = field(metadata=_BYTES)
+    layers: bool = False
+    """It holds the job's private writes too."""
 
 
 @dataclass
@@ -98,6 +104,7 @@ class Finish:
     """How a job's command ended. Without an exit code, it reached its time limit."""
 
     exit_code: Optional[int] = None
+    failure: str = ""
 
 
 @dataclass
@@ -153,6 +160,8 @@ class Progress:
     """What the user has to be told of the delivery of the results."""
     needs: int = field(default=0, metadata=_BYTES)
     """The bytes that the copy of the job's files will take."""
+    failure: str = field(default="", metadata={"max_length": 2000})
+    """Why the job's files are not what a plain run would leave. It then fails, whatever its exit status."""
 
 
 @dataclass
@@ -168,6 +177,8 @@ class StorageRequest:
     names: list[str] = field(default_factory=list)
     size: int = 0
     """What a checkpoint's images are likely to take; with `measure`, a copy."""
+    array: int = 0
+    """With `create`: the array whose tasks share a copy."""
 
 
 @dataclass

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import traceback
 
-from ansible_collections.nodemend.hpc.files.common import job_files
+from ansible_collections.nodemend.hpc.files.common import job_files, job_inputs
 
 ROUNDS, TASKS, UID = 3, 8, pwd.getpwnam("alice").pw_uid
 SCRIPT = """
@@ -41,7 +41,7 @@ def start_task(case, task):
     array = job_files.provide_journals(volume, UID, None, case * TASKS + 1)
 
     def run():
-        job_files.copy_in(home, home, volume, 1 << 30, number, array)
+        job_inputs.copy_in(home, home, volume, 1 << 30, number, array)
         subprocess.run(["sh", "-ec", SCRIPT, str(task)], cwd=f"{volume}/work", check=True)
         # So that this client's cache holds what is about to change.
         for name in ("old.txt", "new.txt", "replaced", "created", "out", "deleted"):

@@ -37,7 +37,7 @@ def fail_to_restore(wish, ledger, kind):
         (job({"at_limit": True}), "needs a time limit"),
         (job(directory="/tmp/"), "directory of your own"),
         (job({"writable": ["relative"]}), "not an absolute path"),
-        (job(output="../log"), "/home/a/log is outside"),
+        (job(output="/tmp/log"), "/tmp/log would go with the job"),
         (job(nodes=2), "there are 1; n2: the engine criu does not work: criu is not installed"),
     ],
 )

@@ -16,7 +16,7 @@ import traceback
 from pathlib import Path
 
 import pytest
-from ansible_collections.nodemend.hpc.files.common import job_files
+from ansible_collections.nodemend.hpc.files.common import job_files, job_inputs
 from ansible_collections.nodemend.hpc.files.common.delivery.tree import Tree
 from ansible_collections.nodemend.hpc.files.common.transfer import archive, contents
 
@@ -136,7 +136,7 @@ class Site:
 
     def checkpointed(self, script="true", *, source=None, array=None):
         job = Checkpointed(self, next(self._numbers), array=array)
-        as_user(job_files.copy_in, str(source or self.home), str(self.home), job.volume, 1 << 30, job.id, job.array)
+        as_user(job_inputs.copy_in, str(source or self.home), str(self.home), job.volume, 1 << 30, job.id, job.array)
         return job.run(script)
 
     def continued(self, earlier):

@@ -5,7 +5,7 @@ import itertools
 import os
 
 import pytest
-from ansible_collections.nodemend.hpc.files.common import job_files
+from ansible_collections.nodemend.hpc.files.common import job_files, job_inputs
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 
 from tests.faulty_storage import fill, tmpfs
@@ -151,7 +151,7 @@ def test_it_also_undoes_what_the_job_before_the_last_sent(site):
 def test_a_directory_past_the_limit_is_refused(site):
     sh(site.home, "truncate -s 2G sparse")
     with pytest.raises(NodemendError, match=r"more than 1 GiB.*--input"):
-        job_files.measure(str(site.home), 1 << 30)
+        job_inputs.measure(str(site.home), 1 << 30)
 
 
 def test_a_new_file_is_on_the_disk_before_anything_is_deleted(site):

@@ -132,4 +132,4 @@ def test_after_a_node_dies_in_mid_delivery_only_the_delivery_is_repeated(cluster
     cluster.server.call(OPERATOR, "POST", "/v1/nodes/fence", nodes=host.name)
     cluster.wait(3)
     (order,) = (part.order["checkpoint"] for other, part in cluster.parts() if other is not host)
-    assert (order["volume"], order["finished"], order["image"]) == (volume, {"exit_code": 3}, None)
+    assert (order["volume"], order["finished"], order["image"]) == (volume, {"exit_code": 3, "failure": ""}, None)

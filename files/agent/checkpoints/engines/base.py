@@ -11,6 +11,7 @@ from .....plugins.module_utils.errors import NodemendError
 from .....plugins.module_utils.messages.checkpoints import CheckpointSpec
 from .. import freezer
 from ..enclosure import Enclosure
+from ..layers import Layers
 from ..network import Network
 from ..view import KIT
 
@@ -30,10 +31,11 @@ class Engine:
     network: Network | None
     spec: CheckpointSpec
     rank: int
+    layers: Layers | None = None
 
     private_network: ClassVar[bool] = False
     confined: ClassVar[bool] = True
-    """The rest of the file system is read-only to the job. Needs Linux 5.12."""
+    """The rest of the file system is read-only to the job, or private. Needs Linux 5.12."""
     own_pids: ClassVar[bool] = True
     """The job has a PID namespace."""
     restores_processes: ClassVar[bool] = False

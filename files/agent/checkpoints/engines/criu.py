@@ -25,7 +25,7 @@ from ... import kernel
 from .. import freezer, outside_files, resets
 from ..enclosure import ROOT_PID
 from ..task import Setback, Task
-from ..view import KIT, TEMPORARY, VAULT
+from ..view import KIT, TEMPORARY, VAULT, within
 from . import criu_links, criu_sizes
 from .base import Engine
 
@@ -90,16 +90,18 @@ class Criu(Engine):
         self.network.close()
 
     def dump(self, images: str) -> None:
-        members, own = self.enclosure.members(), (self.enclosure.view.directory, *TEMPORARY)
+        members, own = self.enclosure.members(), (*self.enclosure.view.copies, *TEMPORARY)
         self._vet(members)
         held = outside_files.survey(members)
-        files = outside_files.outside(held, own)
+        private = self.layers.own(each.path for each in held) if self.layers else set()
+        private -= {path for path in private if within(path, self.enclosure.view.writable)}
+        files = outside_files.outside((each for each in held if each.path not in private), own)
         facts: dict[str, object] = {"clocks": self.enclosure.clocks(), "links": {}}
         assert self.network
         if self.network.relay.services:
             facts["resets"] = [name for name, each in self._sockets() if resets.has_unread_reset(each)]
         surroundings = Task(lambda: self._save_surroundings(images, files))
-        if places := criu_links.directories(held, own):
+        if places := criu_links.directories(held, own, private):
             # tar must not meet CRIU's links as they come and go.
             facts["files"] = surroundings.result()
             facts["links"] = self._dump_with_links(images, places)
@@ -234,7 +236,7 @@ class Criu(Engine):
         if any(self.enclosure.call(lambda: [_lines(f"/proc/sysvipc/{kind}") > 1 for kind in ("shm", "sem", "msg")])):
             raise NodemendError("the job uses System V shared memory, semaphores or queues; use --engine app")
         view = self.enclosure.view
-        mounts = [f"--exclude={path[1:]}" for path in (KIT, view.directory, *view.writable)]
+        mounts = [f"--exclude={path[1:]}" for path in (KIT, view.directory, *view.writable, *view.shared)]
         tar = ["tar", "-cf", "-", "-C", "/", "--format=posix", "--sparse", "--anchored", "--no-wildcards", *mounts]
         names = [f"{path[1:]}/{name}" for path in TEMPORARY for name in os.listdir(self.enclosure.path(path))]
         with open(os.path.join(images, _TEMPORARY_FILES), "wb") as archive, open(os.memfd_create(""), "w+b") as listing:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from .....plugins.module_utils.errors import NodemendError
 from ....common.delivery.names import is_nfs_placeholder
@@ -20,10 +20,10 @@ NOTES = "links"
 """In CRIU's working directory."""
 
 
-def directories(holdings: Iterable[Holding], own: Iterable[str]) -> list[str]:
-    """Where CRIU may make links."""
+def directories(holdings: Iterable[Holding], own: Iterable[str], private: Container[str] = ()) -> list[str]:
+    """Where CRIU may make links: in the directories `own`, and beside the files `private`."""
     prefixes = tuple(f"{directory}/" for directory in own)
-    paths = (each.path for each in holdings if each.path.startswith(prefixes))
+    paths = (each.path for each in holdings if each.path.startswith(prefixes) or each.path in private)
     return sorted({os.path.dirname(path) for path in paths if path.endswith(DELETED) or is_nfs_placeholder(path)})
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -51,3 +52,26 @@ class Worker:
     def _forget(self, task: Task[Any]) -> None:
         self._loop.unwatch(task.fileno())
         self._task, self.doing = None, ""
+
+
+class Helper:
+    """Work that goes on beside the job for as long as that runs. If it fails or is killed, it is begun again."""
+
+    def __init__(self, loop: Loop, work: Callable[[], object]) -> None:
+        self._loop, self._work, self._worker = loop, work, Worker(loop, self._failed)
+        self._due = 0.0
+        loop.on_tick.append(self._tick)
+        self._tick()
+
+    def stop(self) -> None:
+        self._loop.on_tick.remove(self._tick)
+        self._due = float("inf")
+        self._worker.cancel()
+
+    def _tick(self) -> None:
+        if time.monotonic() >= self._due:
+            self._due = float("inf")
+            self._worker.start("help", self._work, lambda _: None)
+
+    def _failed(self, _: NodemendError) -> None:
+        self._due = time.monotonic() + 1

@@ -4,36 +4,42 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import errno
 import os
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import Any
 
 from .....plugins.module_utils import processes
 from .....plugins.module_utils.errors import NodemendError
 from .....plugins.module_utils.messages.checkpoints import STAGES, Finish, Instruction, Progress, Stage
 from .....plugins.module_utils.records import build
+from .....plugins.module_utils.text import printable
 from ....common import job_files
 from ....common.messages.agent import AttemptOrder
 from ....common.slurm import signals
 from ...checkpoints import view
 from ...checkpoints.account import Account
 from ...checkpoints.enclosed_job import SCRIPT_PATH, EnclosedJob, Plan
-from ...checkpoints.task import Setback, as_error
+from ...checkpoints.preview import Preview
+from ...checkpoints.sightings import Watch
+from ...checkpoints.task import Setback, Task
 from .. import identity
 from ..context import Context, End
 from ..launched import LaunchingWorkload
 from ..workload import LEFTOVER_GRACE
+from .files import JobFiles, Places
+from .live import LiveOutput
 from .output import OutputFollower
 from .saver import Saver
-from .worker import Worker
+from .worker import Helper, Worker
 
 SHAKEN_FOR = 60
 """A job that fails this soon after a dump was killed halfway may be failing because of that."""
 DELIVERY_TRIES = 3
 """For a copy of the results that something kills."""
-_STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.ESTALE, errno.EIO, errno.EROFS)
+EXPORT_PATIENCE, CANCELLED_EXPORT_PATIENCE = 10, 600
+"""How long an attempt that is stopped may take to put its private writes where `fetch` finds them."""
 
 
 class CheckpointedWorkload(LaunchingWorkload):
@@ -48,7 +54,13 @@ class CheckpointedWorkload(LaunchingWorkload):
         self._job: EnclosedJob | None = None
         self._saver: Saver | None = None
         self._follower: OutputFollower | None = None
+        self._live: LiveOutput | None = None
+        self._helpers: list[Helper] = []
         self._deliveries = 0
+
+    @property
+    def _files(self) -> JobFiles:
+        return JobFiles(self.context, self._account, self._instruction)
 
     @property
     def _volume(self) -> str:
@@ -63,9 +75,14 @@ class CheckpointedWorkload(LaunchingWorkload):
 
     def on_order(self, order: AttemptOrder) -> None:
         self._instruction = build(Instruction, order.checkpoint, strict=False)
+        if self._live:
+            self._live.confirm()
         self._advance()
 
     def tick(self) -> None:
+        if self._helpers and self._job and self._job.layers and (excess := self._job.layers.excess()):
+            self._progress.failure = excess
+            self.context.abort(excess)
         if self._saver:
             self._saver.tick()
             if self._job and self._job.refused != self._progress.refused:
@@ -85,6 +102,7 @@ class CheckpointedWorkload(LaunchingWorkload):
 
     def ending(self, end: End) -> None:
         self._worker.cancel()
+        self._stop_helpers()
         if self._saver:
             self._saver.stop()
         gently = build(Instruction, self.context.order.checkpoint, strict=False).gently
@@ -98,10 +116,35 @@ class CheckpointedWorkload(LaunchingWorkload):
     def close(self) -> None:
         if self._job:
             self.context.loop.unwatch(self._job.enclosure.ended)
+            self._keep_for_fetch(self._job)
             self._job.close()
             self._job = None
         if self._follower:
             self._follower.finish(60 if self._progress.done in ("wind_up", "deliver") else 1)
+
+    def _keep_for_fetch(self, job: EnclosedJob) -> None:
+        """An attempt that was stopped may turn out to have been the job's last."""
+        context = self.context
+        if self._first and self._progress.done == "run" and context.end and context.end.outcome != "lost":
+            cancelled = build(Instruction, context.order.checkpoint, strict=False).gently
+            worker = Worker(context.loop, lambda _: None)
+            worker.start("export", lambda: self._bring_out(job, to_real_files=cancelled), lambda _: None)
+            context.loop.run_until(
+                lambda: not worker.doing, CANCELLED_EXPORT_PATIENCE if cancelled else EXPORT_PATIENCE
+            )
+            worker.cancel()
+
+    def _bring_out(self, job: EnclosedJob, *, to_real_files: bool = True) -> None:
+        if (live := self._live) and to_real_files:
+            # What fails here, the delivery does.
+            with contextlib.suppress(NodemendError):
+                Task(lambda: live.follow(once=True)).result()
+        if job.layers:
+            Task(lambda: self._files.export(job)).result()
+
+    def _stop_helpers(self) -> None:
+        while self._helpers:
+            self._helpers.pop().stop()
 
     def _advance(self) -> None:
         if self.context.end or self._worker.doing:
@@ -121,6 +164,7 @@ class CheckpointedWorkload(LaunchingWorkload):
         if stage == "run" and self._first:
             self._follow_output()
             self._progress.exit_code, self._progress.at_limit = finished.exit_code, finished.exit_code is None
+            self._progress.failure = finished.failure
         self._progress.done = stage
         self._tell()
         self._advance()
@@ -128,48 +172,31 @@ class CheckpointedWorkload(LaunchingWorkload):
     def _set_up(self) -> None:
         instruction = self._instruction
         if instruction.image or not (self._first and instruction.copy_waits):
-            self._worker.start("files", self._bring_files, self._enclose)
+            self._worker.start("files", self._files.bring, self._enclose)
         elif not self._progress.needs:
-            self._worker.start("measure", self._measure, self._measured)
-
-    def _measure(self) -> int:
-        self._account.become()
-        with _users_fault():
-            view.resolve(self.context.spec.directory)
-            return job_files.measure(self._spec.input or self.context.spec.directory, self._instruction.copy_limit)
+            self._worker.start("measure", self._files.measure, self._measured)
 
     def _measured(self, needs: int) -> None:
         self._progress.needs = needs
         self._tell()
 
-    def _bring_files(self) -> list[str]:
-        """Returns the real paths of the job's directory and of its exceptions."""
-        instruction, spec = self._instruction, self.context.spec
-        if not os.path.isdir(self._volume):
-            raise NodemendError(f"{self._volume} is not there; is the job storage mounted?")
-        given, array = self.context.assignment, ""
-        if self._first:
-            image = instruction.image
-            earlier = os.path.join(self._storage, image.path.partition("/")[0]) if image else None
-            array = job_files.provide_journals(self._volume, given.uid, earlier, given.array_job)
-        self._account.become()
-        with _users_fault():
-            paths = [view.resolve(path) for path in (spec.directory, *self._spec.writable)]
-            if self._first and not instruction.image:
-                source = self._spec.input or spec.directory
-                job_files.copy_in(source, spec.directory, self._volume, instruction.copy_limit, given.job, array)
-        if self._first and instruction.image and instruction.delivered:
-            with contextlib.suppress(FileNotFoundError):
-                job_files.adopt(self._volume, os.path.join(self._storage, instruction.delivered))
-        return paths
-
-    def _enclose(self, paths: list[str]) -> None:
+    def _enclose(self, answer: object) -> None:
+        places = build(Places, answer)
         context, environment = self.context, self.context.environment()
         searched = [path for name in ("PATH", "LD_LIBRARY_PATH") for path in environment.get(name, "").split(":")]
         output, error = context.stdio_paths()
         plan = Plan(
             self._spec,
-            view.View(self._account, paths[0], self._volume, context.scratch, paths[1:], searched),
+            view.View(
+                self._account,
+                places.directory,
+                self._volume,
+                context.scratch,
+                places.writable,
+                searched,
+                places.shared,
+                places.in_place,
+            ),
             context.cgroup,
             self._storage,
             context.directory,
@@ -187,9 +214,28 @@ class CheckpointedWorkload(LaunchingWorkload):
             error=error,
             whole_nodes=self.whole_nodes,
             become_user=lambda: identity.become(context.account, context.config, context.spec.umask),
+            privacy=places.privacy,
         )
         self._job = EnclosedJob(plan, self._instruction.image)
-        self._do("set_up", self._job.set_up)
+        if places.outputs:
+            self._live = LiveOutput(self._job.enclosure, places.outputs, bool(self._instruction.image))
+        self._do("set_up", self._job.set_up, self._watch_writes)
+
+    def _watch_writes(self, hemmed_in: bool) -> None:
+        assert self._job
+        job, layers = self._job, self._job.layers
+        if hemmed_in:
+            job.watch_refusals()
+        if layers:
+            self._helpers.append(Helper(self.context.loop, lambda: Watch(layers, self._account).for_ever()))
+
+    def _show_files(self, _: object) -> None:
+        assert self._job
+        job, layers = self._job, self._job.layers
+        if self._live:
+            self._helpers.append(Helper(self.context.loop, self._live.follow))
+        if layers and layers.privacy.everywhere:
+            self._helpers.append(Helper(self.context.loop, lambda: Preview(job.enclosure, layers).for_ever()))
 
     def _connect(self) -> None:
         assert self._job
@@ -201,7 +247,7 @@ class CheckpointedWorkload(LaunchingWorkload):
             self._job, self.context.loop, self._tell, lambda why: self.context.finish("lost", reason=why)
         )
         self.context.loop.watch(self._job.enclosure.ended, self._exited)
-        self._do("run", self._job.run)
+        self._do("run", self._job.run, self._show_files)
         if self._first:
             self._follow_output()
 
@@ -225,18 +271,34 @@ class CheckpointedWorkload(LaunchingWorkload):
             self._progress.setback = "interrupted"
         saver.stop()
         grace = 0 if saver.frozen else self.context.config.kill_grace if self._progress.at_limit else LEFTOVER_GRACE
-        self._do("wind_up", lambda: job.wind_up(grace))
+        self._stop_helpers()
+
+        def wind_up() -> str:
+            job.wind_up(grace)
+            complaint = job.complaint()
+            try:
+                if self._first:
+                    self._bring_out(job)
+            except Setback:
+                raise
+            except NodemendError as error:
+                complaint = f"its private writes could not be put in the job storage: {error}"
+            job.flush()
+            return complaint
+
+        self._do("wind_up", wind_up, self._note_failure)
+
+    def _note_failure(self, failure: str) -> None:
+        self._progress.failure = self._progress.failure or printable(failure)[:2000]
 
     def _deliver(self) -> None:
         if self._first:
             self._deliveries += 1
-            self._worker.start("deliver", self._send_results, self._delivered)
+            self._worker.start("deliver", self._files.deliver, self._delivered)
 
-    def _send_results(self) -> list[str]:
-        self._account.become()
-        return job_files.deliver(self._volume, self.context.spec.directory, self.context.assignment.job).notes()
-
-    def _delivered(self, conflicts: list[str]) -> None:
+    def _delivered(self, answer: tuple[list[str], str]) -> None:
+        conflicts, failure = answer
+        self._note_failure(failure)
         self._progress.done, self._progress.conflicts = "deliver", conflicts
         self._tell()
         if conflicts:
@@ -250,8 +312,9 @@ class CheckpointedWorkload(LaunchingWorkload):
         else:
             self.context.finish("exited", code, problem or self.cause_of(code))
 
-    def _do(self, stage: Stage, work: Callable[[], object]) -> None:
-        def done(_: object) -> None:
+    def _do(self, stage: Stage, work: Callable[[], object], then: Callable[[Any], None] = lambda _: None) -> None:
+        def done(result: object) -> None:
+            then(result)
             self._progress.done = stage
             self._tell()
             self._advance()
@@ -278,13 +341,3 @@ class CheckpointedWorkload(LaunchingWorkload):
         if self._job:
             self._progress.refused = self._job.refused
         self.context.progress(copy.deepcopy(self._progress))
-
-
-@contextlib.contextmanager
-def _users_fault() -> Iterator[None]:
-    try:
-        yield
-    except (NodemendError, OSError) as error:
-        if isinstance(error, OSError) and error.errno in _STORAGE_ERRORS:
-            raise
-        raise Setback("refused", str(as_error(error))) from None

@@ -1,0 +1,115 @@
+"""Shows the small files of a job's layers in the job storage, and hands the job what its user puts there."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import time
+from collections.abc import Iterator
+from typing import NoReturn
+
+from ...common import job_files
+from ...common.delivery import content, names
+from ...common.delivery.tree import Tree
+from ...common.delivery.versions import split
+from .enclosure import Enclosure
+from .layers import Layers
+
+EVERY = 1.0
+LARGEST, MOST = 16 << 20, 1000
+"""Only files up to this size are shown, and only so many: those that were written last."""
+_SHARE_OF_TIME = 0.05
+_UNSEEN = None, None
+
+
+class Preview:
+    """Runs as root."""
+
+    def __init__(self, enclosure: Enclosure, layers: Layers) -> None:
+        self._view, self._layers, self._caches = enclosure.view, layers, layers.privacy.caches
+        self._files = Tree(enclosure.path("/"))
+        self._shown: dict[str, tuple[object, object]] = {}
+        """The stamps of the job's file and of its copy, by the job's path."""
+        self._work = os.path.join(self._view.volume, job_files.WORK)
+
+    def for_ever(self) -> NoReturn:
+        # What an earlier process of this kind left must not be taken for the user's.
+        with self._view.account.acting():
+            self._shown = {path: (None, stamp) for path, stamp in self._in_directory()}
+        while True:
+            began = time.monotonic()
+            paths = [path for path, entry in self._layers.entries().items() if entry.kind == "file"]
+            with self._view.account.acting():
+                put = [path for path, stamp in self._in_directory() if stamp != self._shown.get(path, _UNSEEN)[1]]
+            for path in put:
+                with self._layers.locked(), self._view.account.acting(), contextlib.suppress(OSError):
+                    self._hand_over(path)
+            with self._view.account.acting():
+                self._show([path for path in (*paths, *put) if not names.in_cache(path, self._caches)])
+            time.sleep(max(EVERY, (time.monotonic() - began) / _SHARE_OF_TIME))
+
+    def _copy_of(self, path: str) -> str:
+        if self._view.in_place and path.startswith(f"{self._view.directory}/"):
+            return self._work + path[len(self._view.directory) :]
+        return os.path.join(self._view.volume, job_files.OUTSIDE, job_files.WORK) + path
+
+    def _in_directory(self) -> Iterator[tuple[str, object]]:
+        """The files in the directory that `nodemend job` names, by the job's path for them."""
+        with Tree(self._work) as work:
+            for name, status in work.walk() if self._view.in_place else ():
+                if stat.S_ISREG(status.st_mode):
+                    yield f"{self._view.directory}/{name}", _stamp(status)
+
+    def _hand_over(self, path: str) -> None:
+        with open(self._copy_of(path), "rb") as put:
+            status = os.fstat(put.fileno())
+            self._shown[path] = None, _stamp(status)
+            self._make_directory(split(path[1:])[0])
+            directory, last = self._files.at(path[1:])
+            flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW | os.O_NONBLOCK
+            with open(os.open(last, flags, stat.S_IMODE(status.st_mode), dir_fd=directory), "wb") as file:
+                content.copy(put.fileno(), file.fileno(), status.st_size)
+
+    def _make_directory(self, name: str) -> None:
+        if not self._files.status(name):
+            self._make_directory(split(name)[0])
+            directory, last = self._files.at(name)
+            os.mkdir(last, dir_fd=directory)
+
+    def _show(self, paths: list[str]) -> None:
+        found = {}
+        self._files.forget()
+        for path in paths:
+            with contextlib.suppress(OSError):
+                if stat.S_ISREG((status := self._files.present(path[1:])).st_mode) and status.st_size <= LARGEST:
+                    found[path] = status
+        wanted = sorted(found, key=lambda path: found[path].st_mtime_ns)[-MOST:]
+        for path in self._shown.keys() - wanted:
+            with contextlib.suppress(OSError):
+                if _stamp(os.lstat(self._copy_of(path))) == self._shown.pop(path)[1]:
+                    os.unlink(self._copy_of(path))
+        for path in wanted:
+            if _stamp(found[path]) != self._shown.get(path, _UNSEEN)[0]:
+                with contextlib.suppress(OSError):
+                    self._update(path, found[path])
+        self._files.forget()
+
+    def _update(self, path: str, status: os.stat_result) -> None:
+        """In place, so that `tail -f` follows it. One that the user has just changed is theirs to hand over."""
+        os.makedirs(os.path.dirname(copy := self._copy_of(path)), 0o700, exist_ok=True)
+        put = copy.startswith(self._work) and os.path.exists(copy)
+        if put and _stamp(os.lstat(copy)) != self._shown.get(path, _UNSEEN)[1]:
+            return
+        with self._files.open(path[1:]) as source, open(os.open(copy, os.O_RDWR | os.O_CREAT, 0o600), "r+b", 0) as file:
+            try:
+                file.truncate(file.seek(content.shared_length(source, file.fileno(), status.st_size)))
+                for block in content.blocks(source, file.tell(), status.st_size):
+                    content.write(file.fileno(), block)
+                os.fsync(file.fileno())
+            finally:
+                self._shown[path] = _stamp(status), _stamp(os.fstat(file.fileno()))
+
+
+def _stamp(status: os.stat_result) -> object:
+    return status.st_size, status.st_mtime_ns, status.st_ino

@@ -1,0 +1,78 @@
+"""While a checkpointed job runs, its user follows its output, reads its files and hands it one."""
+
+import time
+
+import pytest
+from ansible_collections.nodemend.hpc.files.agent.checkpoints.preview import Preview
+from ansible_collections.nodemend.hpc.files.agent.checkpoints.task import Task
+
+from tests.unit.delivery.rig import sh, texts
+from tests.waiting import wait_for
+
+LARGE = {"max_small": 0}
+
+
+def show(attempt):
+    Task(lambda: attempt.live.follow(once=True)).result()
+
+
+@pytest.mark.parametrize(("output", "settings"), [("out", {}), ("out", LARGE), ("../outside/out", {})])
+def test_the_output_file_is_written_in_place_and_ends_as_that_of_an_unbroken_run(node, output, settings):
+    sh(node.home, f"echo one | tee input > {output}")
+    real = node.home / output
+    with real.open() as reader:
+        first = node.start(f"echo one > {output}; echo two >> {output}", output=output, settings=settings)
+        checkpoint = first.checkpoint()
+        first.sh(f"echo three >> {output}; echo lost >> {output}")
+        show(first)
+        assert reader.read() == "one\ntwo\nthree\nlost\n"
+        second = first.restored(checkpoint)
+        second.sh(f"echo three >> {output}")
+        show(second)
+        assert real.read_text() == "one\ntwo\nthree\nlost\n"
+        second.sh(f"echo 4 >> {output}")
+        assert (second.end().notes(), second.deliver().notes()) == ([], [])
+        assert (reader.seek(0), reader.read()) == (0, "one\ntwo\nthree\n4\n")
+    assert texts(node.home).keys() | texts(node.outside).keys() == {"input", "out"}
+
+
+def test_only_what_was_written_before_the_server_was_last_heard_goes_out(node):
+    attempt = node.start("echo heard > out", output="out")
+    attempt.beside(attempt.live.follow)
+    wait_for(lambda: attempt.live.confirm() or texts(node.home) == {"out": "heard\n"}, "the output to appear")
+    attempt.sh("echo cut off >> out")
+    time.sleep(0.6)
+    assert texts(node.home) == {"out": "heard\n"}
+
+
+def test_an_output_file_that_someone_else_writes_to_is_theirs(node):
+    attempt = node.start("echo job > out", output="out")
+    show(attempt)
+    sh(node.home, "echo note >> out")
+    attempt.sh("echo more >> out")
+    assert attempt.end().beside == [f"{node.home}/out.job-{attempt.id}"]
+    assert texts(node.home) == {"out": "job\nnote\n", f"out.job-{attempt.id}": "job\nmore\n"}
+
+
+@pytest.mark.parametrize("settings", [{}, LARGE])
+def test_an_output_file_that_the_job_renames_is_renamed(node, settings):
+    sh(node.home, "echo input > input")
+    attempt = node.start("echo job > out", output="out", settings=settings)
+    show(attempt)
+    attempt.job.layers.refresh()
+    attempt.sh("mv out final")
+    assert (attempt.end().notes(), texts(node.home)) == ([], {"input": "input\n", "final": "job\n"})
+
+
+def test_private_files_are_shown_in_the_job_storage_and_one_put_there_reaches_the_job(node):
+    sh(node.home, "echo input > input")
+    attempt = node.start("mkdir d; echo job | tee d/own passing ../outside/file", settings=LARGE)
+    attempt.beside(lambda: Preview(attempt.job.enclosure, attempt.job.layers).for_ever())
+    directory, outside = attempt.volume / "work", attempt.volume / f"outside/work{node.outside}"
+    wait_for(lambda: texts(directory) | texts(outside) == dict.fromkeys(("d/own", "passing", "file"), "job\n"), "them")
+    sh(directory, "echo stop > STOP; echo edited > d/own")
+    attempt.sh("rm passing")
+    wait_for(lambda: attempt.sh("cat STOP d/own", check=False) == "stop\nedited\n", "the job to see them")
+    wait_for(lambda: texts(directory) == {"STOP": "stop\n", "d/own": "edited\n"}, "the deleted file to go")
+    assert texts(node.home) == {"input": "input\n"}
+    assert "did not come back" in attempt.deliver().failure()
