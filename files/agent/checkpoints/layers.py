@@ -22,7 +22,7 @@ from ....plugins.module_utils.checks.mount_table import Mount, parse_mountinfo
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.units import format_size
 from ...common.delivery import attributes
-from ...common.delivery.changes import Entry, Sighting
+from ...common.delivery.changes import Entry, Sighting, alike, plain
 from ...common.delivery.tree import Descriptor, path_of
 from ...common.delivery.versions import Version
 from .. import kernel
@@ -164,8 +164,9 @@ class Layers:
         }
 
     def entries(self) -> dict[str, Entry]:
-        """All that they hold, by path."""
-        return {path: entry for place, upper in self.uppers().items() for path, _, entry in _walk(place, upper)}
+        """All that they hold, by path. Unused ones are left out, so nobody asks a file system that may hang."""
+        used = ((place, upper) for place, upper in self.uppers().items() if _is_used(place, upper))
+        return {path: entry for place, upper in used for path, _, entry in _walk(place, upper)}
 
     def refresh(self) -> None:
         """Let the job see the files that others have made or replaced. An overlay would never look again."""
@@ -245,7 +246,7 @@ class Layers:
             with contextlib.suppress(FileExistsError):
                 os.symlink(place, f"{layer}/place")
             os.chown(f"{layer}/upper", status.st_uid, status.st_gid)
-            attributes.write(f"{layer}/upper", found._replace(extended=tuple(_storable(found))))
+            attributes.write(f"{layer}/upper", plain(found))
             note(f"{layer}/upper", place, Sighting(Version.of(status, found), status.st_ctime_ns))
         self._follow_delivery(place, f"{layer}/upper")
         os.mkdir(merged)
@@ -335,8 +336,11 @@ def _walk(place: str, upper: str) -> Iterator[tuple[str, str, Entry]]:
                     yield path, held, entry_of(path, held, status)
 
 
-def _storable(found: attributes.Attributes) -> Iterator[tuple[str, str]]:
-    return (each for each in found.extended if each[0] != attributes.NFS4_ACL)
+def _is_used(place: str, upper: str) -> bool:
+    seen = entry_of(place, upper, status := os.stat(upper)).seen
+    return bool(os.listdir(upper)) or not (
+        seen and seen.real and alike(seen.real.attributes, attributes.read(upper, status))
+    )
 
 
 def _is_file(path: str) -> bool:

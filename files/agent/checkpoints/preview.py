@@ -6,7 +6,7 @@ import contextlib
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NoReturn
 
 from ...common import job_files
@@ -15,6 +15,7 @@ from ...common.delivery.tree import Tree
 from ...common.delivery.versions import split
 from .enclosure import Enclosure
 from .layers import Layers
+from .view import VAULT, within
 
 EVERY = 1.0
 LARGEST, MOST = 16 << 20, 1000
@@ -26,8 +27,11 @@ _UNSEEN = None, None
 class Preview:
     """Runs as root."""
 
-    def __init__(self, enclosure: Enclosure, layers: Layers) -> None:
+    def __init__(self, enclosure: Enclosure, layers: Layers, outputs: Collection[str] = ()) -> None:
         self._view, self._layers, self._caches = enclosure.view, layers, layers.privacy.caches
+        self._outputs = [path for path in outputs if within(path, [self._view.directory])]
+        """Shown at any size, since `nodemend logs` reads them there."""
+        self._begun = enclosure.path(f"{VAULT}/preview")
         self._files = Tree(enclosure.path("/"))
         self._shown: dict[str, tuple[object, object]] = {}
         """The stamps of the job's file and of its copy, by the job's path."""
@@ -35,8 +39,10 @@ class Preview:
 
     def for_ever(self) -> NoReturn:
         # What an earlier process of this kind left must not be taken for the user's.
-        with self._view.account.acting():
-            self._shown = {path: (None, stamp) for path, stamp in self._in_directory()}
+        if os.path.exists(self._begun):
+            with self._view.account.acting():
+                self._shown = {path: (None, stamp) for path, stamp in self._in_directory()}
+        os.makedirs(self._begun, exist_ok=True)
         while True:
             began = time.monotonic()
             paths = [path for path, entry in self._layers.entries().items() if entry.kind == "file"]
@@ -82,9 +88,10 @@ class Preview:
         self._files.forget()
         for path in paths:
             with contextlib.suppress(OSError):
-                if stat.S_ISREG((status := self._files.present(path[1:])).st_mode) and status.st_size <= LARGEST:
+                if stat.S_ISREG((status := self._files.present(path[1:])).st_mode):
                     found[path] = status
-        wanted = sorted(found, key=lambda path: found[path].st_mtime_ns)[-MOST:]
+        small = (path for path, status in found.items() if status.st_size <= LARGEST)
+        wanted = {*sorted(small, key=lambda path: found[path].st_mtime_ns)[-MOST:], *(found.keys() & self._outputs)}
         for path in self._shown.keys() - wanted:
             with contextlib.suppress(OSError):
                 if _stamp(os.lstat(self._copy_of(path))) == self._shown.pop(path)[1]:
@@ -103,7 +110,8 @@ class Preview:
             return
         with self._files.open(path[1:]) as source, open(os.open(copy, os.O_RDWR | os.O_CREAT, 0o600), "r+b", 0) as file:
             try:
-                file.truncate(file.seek(content.shared_length(source, file.fileno(), status.st_size)))
+                start = max(min(status.st_size, os.fstat(file.fileno()).st_size) - LARGEST, 0)
+                file.truncate(file.seek(content.shared_length(source, file.fileno(), status.st_size, start)))
                 for block in content.blocks(source, file.tell(), status.st_size):
                     content.write(file.fileno(), block)
                 os.fsync(file.fileno())

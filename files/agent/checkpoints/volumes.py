@@ -94,6 +94,7 @@ class Volumes:
                     break
             if not (awaited or os.path.exists(volume)):
                 btrfs.create(volume, groups)
+                job_files.lay_out(volume, request.uid)
             self._arrays[key] = known if awaited else [*known[-_REMEMBERED:], volume]
             return not awaited
 

@@ -111,7 +111,7 @@ class _Export:
 
     def _has_new_attributes(self, name: str, seen: Version) -> bool:
         status = self._view.status(name)
-        return bool(status and not _alike(_version(self._view, name, status).attributes, seen.attributes))
+        return bool(status and not alike(_version(self._view, name, status).attributes, seen.attributes))
 
     def _hide(self, top: str, entry: Entry, present: dict[str, os.stat_result]) -> None:
         """What this entry covers, the job has deleted: if it was there for the job to see."""
@@ -163,7 +163,7 @@ class _Export:
         if there and stat.S_IFMT(there.st_mode) in KINDS and name in self._entries and self._saw(name, there):
             results.inputs[name] = _version(self._real, name, there, digest=True)
         elif entry.copied and entry.seen and seen and seen.kind == ours.kind == stat.S_IFREG:
-            if ours.links == 1 and ours[1:3] == seen[1:3] and _alike(ours.attributes, seen.attributes):
+            if ours.links == 1 and ours[1:3] == seen[1:3] and alike(ours.attributes, seen.attributes):
                 return
             if there and stat.S_ISREG(there.st_mode):
                 self._find_shared_start(name, ours, there, entry.seen)
@@ -224,15 +224,15 @@ def _version(tree: Tree, name: str, status: os.stat_result, *, digest: bool = Fa
         return Version.of(status, Attributes(status.st_mode, status.st_gid))
 
 
-def _plain(found: Attributes) -> Attributes:
+def plain(found: Attributes) -> Attributes:
     """A layer holds no ACL of NFSv4."""
     return found._replace(extended=tuple(each for each in found.extended if each[0] != NFS4_ACL))
 
 
-def _alike(one: Attributes, other: Attributes) -> bool:
-    return _plain(one) == _plain(other)
+def alike(one: Attributes, other: Attributes) -> bool:
+    return plain(one) == plain(other)
 
 
 def _carry_over(before: Attributes, ours: Attributes, real: Attributes) -> Attributes:
     """The real file's attributes, with the changes that the job made."""
-    return real if _alike(before, ours) else merge(_plain(before), _plain(ours), real)
+    return real if alike(before, ours) else merge(plain(before), plain(ours), real)

@@ -23,7 +23,7 @@ class LiveOutput:
     """
 
     def __init__(self, enclosure: Enclosure, paths: list[str], restored: bool) -> None:
-        self._enclosure, self._paths = enclosure, paths
+        self._enclosure, self.paths = enclosure, paths
         self._times = memoryview(mmap.mmap(-1, 16)).cast("d")
         """When the server was last heard, and whether the job took the files for its own. Forks share them."""
         self._times[1] = restored
@@ -46,7 +46,7 @@ class LiveOutput:
             view.account.become()
             claims = job_files.claims(view.volume)
             parts = {top: part for part, top in job_files.parts(view.volume, view.directory).items()}
-            for path in self._paths:
+            for path in self.paths:
                 with contextlib.suppress(OSError, ValueError):
                     top = max((top for top in parts if within(path, [top])), key=len)
                     key = parts[top], os.path.relpath(path, top)

@@ -80,9 +80,11 @@ class CheckpointedWorkload(LaunchingWorkload):
         self._advance()
 
     def tick(self) -> None:
-        if self._helpers and self._job and self._job.layers and (excess := self._job.layers.excess()):
-            self._progress.failure = excess
-            self.context.abort(excess)
+        # They are gone if the enclosure was killed, of which `_exited` will tell.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if self._helpers and self._job and self._job.layers and (excess := self._job.layers.excess()):
+                self._progress.failure = excess
+                self.context.abort(excess)
         if self._saver:
             self._saver.tick()
             if self._job and self._job.refused != self._progress.refused:
@@ -235,7 +237,8 @@ class CheckpointedWorkload(LaunchingWorkload):
         if self._live:
             self._helpers.append(Helper(self.context.loop, self._live.follow))
         if layers and layers.privacy.everywhere:
-            self._helpers.append(Helper(self.context.loop, lambda: Preview(job.enclosure, layers).for_ever()))
+            outputs = self._live.paths if self._live else []
+            self._helpers.append(Helper(self.context.loop, lambda: Preview(job.enclosure, layers, outputs).for_ever()))
 
     def _connect(self) -> None:
         assert self._job
