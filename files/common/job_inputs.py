@@ -69,7 +69,7 @@ def measure(source: str, limit: int, part: str | None = None, left: Collection[s
                 what = format_size(limit) if total > limit else f"{MAX_FILES:,} files"
                 raise NodemendError(
                     f"{source} holds more than {what}, the most that is copied for a checkpointed job "
-                    "(see your quota in `nodemend usage`); name a smaller directory"
+                    "(see your quota in `nodemend usage`); name a smaller directory with --input or --shared"
                 )
     return room
 

@@ -94,7 +94,7 @@ class Room:
             return Verdict(
                 "failed",
                 f"its copy needs {format_size(ledger.needs)}, and your quota of {quota} in the job storage allows "
-                f"{most}; name a smaller directory",
+                f"{most}; name a smaller directory with --input or --shared",
             )
         if space and (obstacle := self._demand(released=False).obstacle(space, ledger)):
             # A job that starts afresh would else wait for ever for the room that its own lost attempt holds.
