@@ -11,6 +11,8 @@ from pathlib import Path
 import yaml
 from ansible_collections.nodemend.hpc.files.agent import config as agent_config
 from ansible_collections.nodemend.hpc.files.agent import services
+from ansible_collections.nodemend.hpc.files.common.slurm import options as slurm_options
+from ansible_collections.nodemend.hpc.files.common.slurm.variables import VARIABLES
 from ansible_collections.nodemend.hpc.files.server import config as server_config
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks import base, catalog
 
@@ -19,10 +21,10 @@ PAGE = CHECKOUT / "docs/reference.md"
 INTRODUCTION = """# Reference
 
 [Roles](#roles) · [Playbooks](#playbooks) · [Modules and plugins](#modules-and-plugins) · [Checks](#checks) ·
-[Daemons' settings](#daemons-settings)
+[Daemons' settings](#daemons-settings) · [Slurm's options and variables](#slurms-options-and-variables)
 
-`python tests/reference.py` writes this page from the roles' argument specs, the modules' documentation and the classes
-of checks and settings. Edit those, not the page."""
+`python tests/reference.py` writes this page from the roles' argument specs, the modules' documentation, the classes
+of checks and settings, and the tables in `files/common/slurm`. Edit those, not the page."""
 WORDS = {str: "text", int: "whole number", float: "number", bool: "true or false", typing.Any: "any"}
 
 
@@ -155,8 +157,33 @@ def daemons():
         yield table(("Key", "Type", "Default"), rows)
 
 
+def slurm():
+    def grouped(entries):
+        groups = {}
+        for name, fate, why in entries:
+            groups.setdefault((fate, why), []).append(name)
+        return [(", ".join(names), fate, why) for (fate, why), names in groups.items()]
+
+    def spelt(option):
+        return f"`{f'-{option.short}`/`' * bool(option.short)}--{option.name}`" + f" (`{option.variable}`)" * bool(
+            option.variable
+        )
+
+    yield "## Slurm's options and variables"
+    yield "All that the manuals of Slurm 24.11 list, for [its scripts on our queue](slurm-scripts.md)."
+    yield "A variable in brackets sets the option too."
+    for command, options in (("sbatch", slurm_options.SBATCH), ("srun", slurm_options.SRUN)):
+        yield f"### Options of {command}"
+        yield table(
+            ("Options", "Here", "Note"), grouped((spelt(each), each.fate, each.why) for each in options.values())
+        )
+    yield "### Variables of a job"
+    yield table(("Variables", "Here", "Note"), grouped((f"`{name}`", *fate) for name, fate in VARIABLES.items()))
+
+
 def render():
-    return "\n\n".join(filter(None, [INTRODUCTION, *roles(), *playbooks(), *plugins(), *checks(), *daemons()])) + "\n"
+    parts = [INTRODUCTION, *roles(), *playbooks(), *plugins(), *checks(), *daemons(), *slurm()]
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 if __name__ == "__main__":

@@ -1,56 +1,41 @@
-"""Reads a job script and its `#SBATCH` lines."""
+"""Reads a job script, and gives its `#SBATCH` lines and the arguments of `sbatch` Slurm's meaning."""
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import io
 import itertools
 import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator
-from typing import NamedTuple, NoReturn
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, NoReturn
 
 from ...plugins.module_utils.errors import NodemendError
-from .job_options import add_job_options
+from ...plugins.module_utils.text import printable
+from ..common.slurm import hostlist, values
+from ..common.slurm.options import SBATCH, SRUN, Given, Option, from_environment, split
+from . import job_options
 
 MAX_SCRIPT = 2 << 20
 MAX_DIRECTIVES = 1000
 MAX_WORDS = 200
 MAX_HEADER = 256 << 10
-# They steer accounting or placement, and leave the job's result as it is.
-_WITHOUT_EFFECT = (
-    "-A",
-    "--account",
-    "-q",
-    "--qos",
-    "--comment",
-    "--wckey",
-    "--reservation",
-    "-M",
-    "--clusters",
-    "--hint",
-    "-m",
-    "--distribution",
-    "--threads-per-core",
-    "--ntasks-per-core",
-    "--ntasks-per-socket",
-    "--cores-per-socket",
-    "--sockets-per-node",
-    "--switches",
-    "--time-min",
-    "--gpu-bind",
-    "--mem-bind",
-    "--gres-flags",
-    "--profile",
-    "--kill-on-invalid-dep",
+MAX_NOTES = 20
+_OWN = ("tasks", "cores-per-task", "memory", "scratch", "label", "queue", "retries", "name", "mail", "mail-to", "stdin")
+"""Our own names, which such a line may use too."""
+_COMMAND = re.compile(
+    r"(?:^|[;&|(`{]|\b(?:then|do|else|time|exec|if|timeout \S+)\s)[ \t]*"
+    r"(srun|scontrol|squeue|sacct|sinfo|sstat|sbcast|salloc)(?=\s|$)(?=(.{0,4000}))",
+    re.MULTILINE,
 )
-_FLAGS_WITHOUT_EFFECT = ("-s", "--oversubscribe", "--contiguous", "--spread-job", "--parsable", "--get-user-env")
+_CONDITIONAL = ("SLURM_NTASKS", "SLURM_NTASKS_PER_NODE", "SLURM_CPUS_PER_TASK", "SLURM_MEM_PER_NODE")
 
 
 class Script(NamedTuple):
-    """A script and its options. `notes` name the lines that have no effect."""
+    """A script and its options. `notes` are what its user should know of its lines."""
 
     text: str
     options: argparse.Namespace
@@ -63,15 +48,74 @@ class _Parser(argparse.ArgumentParser):
         raise NodemendError(message)
 
 
-class _Note(argparse.Action):
-    def __call__(
-        self,
-        parser: argparse.ArgumentParser,
-        namespace: argparse.Namespace,
-        values: object,
-        option_string: str | None = None,
-    ) -> None:
-        namespace.without_effect.append(option_string)
+class SlurmOptions:
+    """Gathers options of Slurm's, in `options`, as those of `submit` that mean the same."""
+
+    def __init__(self) -> None:
+        self._parser = _Parser(add_help=False)
+        job_options.add_job_options(self._parser)
+        self.options = self._parser.parse_args([])
+        self.options.echoed = {}
+        self.notes: list[str] = []
+
+    def read(self, words: list[str], where: str) -> list[str]:
+        """Take the options at the front, and return the other words."""
+        own = {name: Option(name, "", "=", "", "works", "") for name in _OWN}
+        with _at(where):
+            given, rest = split(words, {**SBATCH, **own})
+        self.take(given, where)
+        return rest
+
+    def take(self, given: list[Given], where: str) -> None:
+        for option, value in given:
+            self.options.echoed[option.name] = value or ""
+            if option.fate == "no effect":
+                self.notes.append(f"{where}: --{option.name} has no effect here")
+                continue
+            with _at(where):
+                for name, meant in self._translate(option.name, value, where).items():
+                    self._parser.parse_args([f"--{name}" if meant is None else f"--{name}={meant}"], self.options)
+
+    def _translate(self, name: str, value: str | None, where: str) -> Mapping[str, str | None]:
+        """Our options for one of Slurm's. What none of ours can say is set at once."""
+        options, text = self.options, value or ""
+        if name in ("parsable", "quiet", "wait", "wrap", "get-user-env"):
+            setattr(options, name.replace("-", "_"), text if name == "wrap" else True)
+        elif name == "propagate":
+            options.propagate = values.limits(text or "ALL")
+        elif name in ("distribution", "gpu-bind", "tres-bind"):
+            (values.distribution if name == "distribution" else values.binding)(text)
+        elif name in ("nodelist", "nodefile"):
+            names = hostlist.read(os.path.abspath(text) if name == "nodefile" else text)
+            options.required_nodes = list(dict.fromkeys(names))
+        elif name == "exclude":
+            return {name: hostlist.fold(hostlist.read(text)) if "/" in text else text}
+        elif name == "exclusive":
+            if text not in ("", "user"):
+                raise NodemendError(f"--exclusive={text} is not supported: the queue knows no such groups")
+            return {"exclusive-user" if text else "exclusive": None}
+        elif name == "tres-per-task":
+            return values.per_task(text)
+        elif name in ("input", "output", "error"):
+            return {"stdin" if name == "input" else name: os.devnull if text.lower() == "none" else text}
+        elif name == "time" and (seconds := values.whole_minutes(text)) != values.time_limit(text):
+            self.notes.append(f"{where}: as in Slurm, the time is rounded up to {seconds // 60:g} min")
+            return {name: f"{seconds:.0f}s"}
+        elif name == "signal":
+            self._parser.parse_args([f"--signal={text}"], options)
+            self._warn_steps(options.signal, where)
+        else:
+            if name == "constraint":
+                options.labels = None
+            return {name: value}
+        return {}
+
+    def _warn_steps(self, warning: dict[str, Any], where: str) -> None:
+        if not warning["warn_script_only"]:
+            if warning["warning_signal"] > 31:
+                raise NodemendError("srun passes on signals up to 31; with B: in front the script can get any")
+            warning["warn_steps_only"] = True
+            self.notes.append(f"{where}: as in Slurm, only the tasks of srun get the signal; B: sends it to the script")
 
 
 def read_script(path: str) -> Script:
@@ -97,17 +141,15 @@ def parse_script(content: bytes, path: str) -> Script:
         raise NodemendError(f"{path} is empty")
     if "\r" in text and "\n" not in text:
         raise NodemendError(f"{path} ends its lines with CR alone; save it with Unix line ends")
-    parser = _Parser(add_help=False)
-    add_job_options(parser)
-    parser.add_argument(*_WITHOUT_EFFECT, action=_Note, default=argparse.SUPPRESS)
-    parser.add_argument(*_FLAGS_WITHOUT_EFFECT, action=_Note, nargs=0, default=argparse.SUPPRESS)
-    options, notes, in_header, for_slurm = argparse.Namespace(), [], True, False
-    directives = size = 0
+    lines, in_header = SlurmOptions(), True
+    notes, directives, size = lines.notes, 0, 0
     for number, line in enumerate(text.split("\n"), 1):
         where = f"{path}, line {number}"
         if not re.match(r"#SBATCH(\s|-|$)", line):
             if re.match(r"\s+#SBATCH\s+-|#sbatch\s+-", line) and in_header:
                 notes.append(f"{where} has no effect, as in Slurm: #SBATCH must begin the line, in capitals")
+            elif re.match(r"#(PBS|BSUB)\s+-", line) and in_header:
+                notes.append(f"{where} has no effect, though Slurm would read it; say it in an #SBATCH line")
             in_header = in_header and (not line.strip() or line.lstrip().startswith("#"))
         elif not in_header:
             notes.append(f"{where} has no effect, as in Slurm: it comes after the first command")
@@ -117,22 +159,91 @@ def parse_script(content: bytes, path: str) -> Script:
                 raise NodemendError(
                     f"{where}: a script has at most {MAX_DIRECTIVES} #SBATCH lines, of {MAX_HEADER >> 10} KiB in all"
                 )
-            for_slurm, options.without_effect = True, []
-            _apply(parser, line[len("#SBATCH") :], options, where)
-            notes += [f"{where}: {option} has no effect here" for option in options.without_effect]
-    return Script(text.lstrip(), options, notes, for_slurm)
+            _read_directive(lines, line[len("#SBATCH") :], where)
+    notes += itertools.islice(_doomed_calls(text, path), MAX_NOTES)
+    return Script(text.lstrip(), lines.options, notes, directives > 0)
 
 
-def _apply(parser: argparse.ArgumentParser, line: str, options: argparse.Namespace, where: str) -> None:
-    try:
+def script_spec(
+    script: Script, path: str, given: argparse.Namespace, environment: Mapping[str, str]
+) -> tuple[dict[str, Any], argparse.Namespace, list[str]]:
+    """The fields of a JobSpec for a script, all its options, and what its user should know.
+
+    The `given` options outrank the SBATCH_ variables, and those the script's lines.
+    """
+    variables = SlurmOptions()
+    for each in from_environment(environment, SBATCH) if script.for_slurm else ():
+        variables.take([each], each[0].variable)
+    options = job_options.overlay(job_options.overlay(script.options, variables.options), given)
+    spec = {"script": script.text, "name": printable(os.path.basename(path))[:256]}
+    asked = job_options.to_spec(options, environment, for_slurm=script.for_slurm)
+    notes = [*script.notes, *variables.notes, *(_surprises(script.text, options, asked) if script.for_slurm else ())]
+    if script.for_slurm and os.path.isfile(path):
+        asked["slurm_variables"]["NODEMEND_SCRIPT"] = os.path.abspath(path)
+    if script.for_slurm and not getattr(options, "uploads", False):
+        spec["output"] = "slurm-%A_%a.out" if options.array else "slurm-%j.out"
+    return {**spec, **asked}, options, notes
+
+
+def _surprises(text: str, options: argparse.Namespace, spec: dict[str, Any]) -> Iterator[str]:
+    """Where a line for Slurm means something else than the same option of `submit` does."""
+    variables = spec["slurm_variables"]
+    for name in _CONDITIONAL:
+        if name not in variables and re.search(rf"\$(\{{{name}\}}|{name}\b)", text):
+            yield f"as in Slurm, {name} is not set, since no option gives it"
+    if len(listed := getattr(options, "required_nodes", None) or ()) > 1 and not options.nodes:
+        yield f"as in Slurm, the job gets {spec['nodes']} of the {len(listed)} nodes in --nodelist; --nodes picks fewer"
+    if options.total_gpus and options.nodes and spec["gpus"] * spec["nodes"] != options.total_gpus[1]:
+        yield f"every node of a job has as many GPUs, so this one gets {spec['gpus'] * spec['nodes']}"
+    if "ALL" not in values.exports(variables.get("SLURM_EXPORT_ENV", "ALL").upper()) and "srun" in text:
+        yield "as in Slurm, --export holds for srun's tasks too, unless the script sets SLURM_EXPORT_ENV=ALL"
+
+
+def _doomed_calls(text: str, path: str) -> Iterator[str]:
+    """The calls of Slurm's commands that will fail, as far as the text shows."""
+    code = re.sub(r"(?m)^[ \t]*#.*", "", text).replace("\\\n", " \r")
+    for call in itertools.islice(_COMMAND.finditer(code), 1000):
+        try:
+            if call[1] == "srun":
+                _vet_srun(call[2])
+            elif call[1] != "scontrol" or not re.match(r"\s+(-\S+\s+)*(show\s+(host|job)|requeue\s|\$)", call[2]):
+                more = " but for show hostnames, show hostlist, show job and requeue" * (call[1] == "scontrol")
+                raise NodemendError(f"jobs on this queue have no {call[1]}{more}")
+        except NodemendError as error:
+            line = 1 + code.count("\n", 0, call.start(1)) + code.count("\r", 0, call.start(1))
+            yield f"{path}, line {line}: {call[1]} will fail: {error}"
+
+
+def _vet_srun(line: str) -> None:
+    words: list[str] = []
+    with contextlib.suppress(ValueError):
+        for word in itertools.islice(_words(re.split(r"[;&|<>()`]", line)[0]), MAX_WORDS):
+            words.append(word)
+    # A word with a variable may turn into any option, and the line may have been cut before a value.
+    known = itertools.takewhile(lambda word: not re.match(r"-[\w-]*\$", word), words)
+    parsers = {"distribution": values.distribution, "gres": values.gres, "tres-per-task": values.per_task}
+    for option, value in split([*known, "$"], SRUN)[0]:
+        parse = values.binding if option.name in ("gpu-bind", "tres-bind") else parsers.get(option.name)
+        if parse and value and "$" not in value:
+            parse(value)
+
+
+def _read_directive(lines: SlurmOptions, line: str, where: str) -> None:
+    with _at(where):
         words = list(itertools.islice(_words(line), MAX_WORDS + 1))
         if len(words) > MAX_WORDS:
             raise NodemendError(f"it has more than {MAX_WORDS} words; split the line")
-        _, unknown = parser.parse_known_args(words, options)
-        if unknown:
-            raise NodemendError(f"{unknown[0]!a} is not supported; change or remove the line")
-    # The argparse of older Pythons raises IndexError for a flag with an empty value, such as `-s=`.
-    except (NodemendError, ValueError, IndexError) as error:
+    if (rest := lines.read(words, where)) and rest[0].lower() in ("hetjob", "packjob"):
+        raise NodemendError(f"{where}: there are no heterogeneous jobs; use srun --multi-prog")
+    if rest or "wrap" in lines.options:
+        raise NodemendError(f"{where}: {(rest or ['--wrap'])[0][:80]!a} is not an option here; change or remove it")
+
+
+@contextlib.contextmanager
+def _at(where: str) -> Iterator[None]:
+    try:
+        yield
+    except (NodemendError, ValueError) as error:
         raise NodemendError(f"{where}: {error}") from None
 
 

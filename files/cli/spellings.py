@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
+import datetime
 import re
 import signal
+import time
+from typing import Any
 
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.limits import MAX_ARRAY
 from ...plugins.module_utils.units import parse_duration, parse_size
+from ..common.slurm.values import count as count
+from ..common.slurm.values import gpus as gpus
+from ..common.slurm.values import gres as gres
+from ..common.slurm.values import time_limit as time_limit
 
+_HOURS = {"midnight": 0, "elevenses": 11, "noon": 12, "fika": 15, "teatime": 16}
+_MAX_CHOICES = 64
 _MAIL = {
-    "none": [],
+    "none": ["none"],
     "begin": ["begin"],
     "end": ["end"],
     "fail": ["fail"],
     "requeue": ["recovery"],
     "recovery": ["recovery"],
     "checkpoint_failed": ["checkpoint_failed"],
-    "time_limit": ["fail"],
+    "invalid_depend": ["fail"],
+    "stage_out": [],
+    **{name: [name] for name in ("time_limit", "time_limit_50", "time_limit_80", "time_limit_90", "array_tasks")},
     "all": ["begin", "end", "fail", "recovery", "checkpoint_failed"],
 }
-
-
-def count(text: str) -> int:
-    """A whole number above zero."""
-    if not re.fullmatch(r"0*[1-9]\d{0,8}", text, re.ASCII):
-        raise NodemendError(f"{text!r} is not a whole number above 0")
-    return int(text)
 
 
 def node_count(text: str) -> int:
@@ -34,47 +38,38 @@ def node_count(text: str) -> int:
     return count(re.sub(r"-\d+$", "", text))
 
 
-def time_limit(text: str) -> float:
-    """Seconds, or 0 for none. Slurm's forms are M, M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
-    if text.lower() in ("unlimited", "infinite", "-1"):
-        return 0
-    match = re.fullmatch(r"(?:(\d{1,6})-)?(\d{1,9}(?::\d{1,9}){0,2})", text, re.ASCII)
-    if not match:
-        try:
-            return parse_duration(text if re.search("[a-zA-Z]", text) else "")
-        except NodemendError:
-            raise NodemendError(f"{text!r} is not a time; write it like 90s, 2h, 01:30:00 or 2-12:00:00") from None
-    parts = list(map(int, match[2].split(":")))
-    units = (3600, 60, 1) if match[1] or len(parts) == 3 else (60, 1)
-    return int(match[1] or 0) * 86400 + sum(part * unit for part, unit in zip(parts, units))
-
-
 def memory(text: str) -> int:
     """Bytes. A bare number counts MiB, as in Slurm."""
     return parse_size(f"{text}M" if re.fullmatch(r"[\d.]+", text) else text)
 
 
-def gpus(text: str) -> tuple[str | None, int]:
-    """The type, if one is named, and the number in `2` or `a100:2`."""
-    kind, _, number = text.rpartition(":")
-    if not kind and not number[:1].isdigit():
-        return number, 1
-    return kind or None, 0 if number == "0" else count(number)
+def constraint(text: str) -> tuple[list[list[str]], bool]:
+    """The choices of labels in `big&(ib|opa)`, and whether all nodes must have the same one, as for `[a|b]`.
 
+    As in Slurm, `&` and `|` apply from left to right.
+    """
+    problem = NodemendError(f"{text[:80]!r} is not supported; write labels like big&ib, a|b or [a|b], with no counts")
+    words = re.findall(r"[\w.-]+|\S", text)[::-1]
 
-def gres(text: str) -> tuple[str | None, int]:
-    """`gpu`, `gpu:2` or `gpu:a100:2`."""
-    name, _, rest = text.partition(":")
-    if name != "gpu" or "," in rest:
-        raise NodemendError(f"{text!r} is not supported; the one generic resource is gpu[:TYPE][:COUNT]")
-    return gpus(rest or "1")
+    def read(closer: str) -> list[list[str]]:
+        choices: list[list[str]] = []
+        operator = "|"
+        while operator in ("|", "&", ","):
+            word = words.pop() if words else ""
+            if not re.fullmatch(r"[\w.-]+|[(\[]", word):
+                raise problem
+            more = read(")" if word == "(" else "]") if word in "([" else [[word]]
+            choices = choices + more if operator == "|" else [left + right for left in choices for right in more]
+            if len(choices) > _MAX_CHOICES:
+                raise NodemendError(f"{text[:80]!r} has more than {_MAX_CHOICES} alternatives")
+            operator = words.pop() if words else ""
+        if operator != closer:
+            raise problem
+        return choices
 
-
-def labels(text: str) -> list[str]:
-    """`big&ib` or `big,ib`: all of them."""
-    if not re.fullmatch(r"[\w.-]+([&,][\w.-]+)*", text):
-        raise NodemendError(f"{text!r} is not supported; name labels that must all be there, like big&ib")
-    return re.split("[&,]", text)
+    if len(words) > 4 * _MAX_CHOICES:
+        raise problem
+    return read(""), "[" in text
 
 
 def array(text: str) -> tuple[list[int], int | None]:
@@ -91,20 +86,29 @@ def array(text: str) -> tuple[list[int], int | None]:
     return sorted({index for span in spans for index in span}), count(limit) if percent else None
 
 
-def dependencies(text: str) -> list[dict[str, object]]:
-    """`afterok:17:18,afterany:19`. A bare id means afterany."""
+def dependencies(text: str) -> dict[str, Any]:
+    """The fields of a job for `afterok:17:18_3,singleton` or `afterok:17?afterany:19`. A bare id means afterany."""
     found: list[dict[str, object]] = []
-    for item in text.split(","):
-        match = re.fullmatch(r"(?:(after|afterany|afterok|afternotok):)?(\d{1,15}(?::\d{1,15})*)", item, re.ASCII)
+    items = re.split("[,?]", text) if text else []
+    if "?" in text and ("," in text or "singleton" in items):
+        raise NodemendError(f"{text[:80]!r} is not supported; alternatives cannot be mixed with commas or singleton")
+    for item in filter("singleton".__ne__, items):
+        job = r"\d{1,15}(?:_(?:\d{1,9}|\*))?"
+        match = re.fullmatch(rf"(?:(after(?:any|ok|notok|corr|burstbuffer)?):)?({job}(?::{job})*)", item, re.ASCII)
         if not match:
             raise NodemendError(
-                f"{item[:80]!r} is not supported; write after, afterany, afterok or afternotok, then :ID"
+                f"{item[:80]!r} is not supported; write singleton, or one of after, afterany, afterok, afternotok"
+                " and aftercorr, then :ID or :ID_TASK"
             )
-        found += [{"condition": match[1] or "afterany", "job": int(job)} for job in match[2].split(":")]
-    return found
+        condition = (match[1] or "afterany").replace("burstbuffer", "any")
+        for number, _, task in (each.partition("_") for each in match[2].split(":")):
+            found.append(
+                {"condition": condition, "job": int(number), **({"task": int(task)} if task.isdigit() else {})}
+            )
+    return {"dependencies": found, "any_dependency": "?" in text, "singleton": "singleton" in items}
 
 
-def warning(text: str) -> dict[str, object]:
+def warning(text: str) -> dict[str, Any]:
     """`USR1@120`: the signal, and how many seconds before the limit. `B:` in front sends it to the script alone."""
     match = re.fullmatch(r"(?:R?(B)?R?:)?(?:SIG)?(\w{1,12})(?:@(\w{1,12}))?", text.upper(), re.ASCII)
     number = match and (int(match[2]) if match[2].isdigit() else signal.Signals.__members__.get(f"SIG{match[2]}"))
@@ -127,9 +131,6 @@ def mail(text: str) -> list[str]:
 
 def moment(text: str) -> float:
     """The date that `2027-03-05T08:00`, `2027-03-05 07:00Z`, `now` or `+2h` stands for."""
-    import datetime
-    import time
-
     text = text.strip()
     if text == "now" or (text.startswith("+") and text[-1].isalpha()):
         return time.time() + (0 if text == "now" else parse_duration(text[1:]))
@@ -144,3 +145,29 @@ def moment(text: str) -> float:
         return datetime.datetime.fromisoformat(tidy).timestamp()
     except (ValueError, OverflowError, OSError):
         raise NodemendError(f"{text!r} is not a time; write it like 2027-03-05T08:00 or +2h") from None
+
+
+def start_time(text: str) -> float:
+    """A date as Slurm writes it, such as `now+1hour`, `16:00`, `tomorrow` or `03/05/27-8pm`, or as for `moment`."""
+    lower, now = text.strip().lower(), datetime.datetime.fromtimestamp(time.time())
+    if match := re.fullmatch(r"now\s*([+-])\s*(\d.*)", lower):
+        return time.time() + parse_duration(match[2]) * (1 if match[1] == "+" else -1)
+    day = r"today|tomorrow|\d{4}-\d\d-\d\d|\d\d[/.]?\d\d(?:[/.]?\d\d)?"
+    clock = rf"{'|'.join(_HOURS)}|(\d\d?)(?::(\d\d)(?::(\d\d))?)?\s*([ap]m)?"
+    match = re.fullmatch(rf"({day})?(?:(?:^|[-t ])({clock}))?", lower, re.ASCII)
+    try:
+        if not match or not lower or (lower.isdigit() and not match[1]):
+            return moment(text)
+        hour = _HOURS.get(match[2]) or int(match[3] or 0)
+        hour = hour % 12 + 12 * (match[6] == "pm") if match[6] and hour <= 12 else hour
+        date = now.replace(hour=hour, minute=int(match[4] or 0), second=int(match[5] or 0), microsecond=0)
+        if match[1] in (None, "today", "tomorrow"):
+            later = match[1] == "tomorrow" or (not match[1] and date < now)
+            return (date + datetime.timedelta(later)).timestamp()
+        if "-" in match[1]:
+            return datetime.datetime.combine(datetime.date.fromisoformat(match[1]), date.time()).timestamp()
+        month, number, *year = map(int, re.findall(r"\d\d", match[1]))
+        date = date.replace(2000 + year[0] if year else now.year, month, number)
+        return (date if year or date >= now else date.replace(now.year + 1)).timestamp()
+    except (NodemendError, ValueError):
+        raise NodemendError(f"{text!r} is not a time; write it like now+2hours, 16:00 or 2027-03-05T08:00") from None

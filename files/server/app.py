@@ -44,7 +44,9 @@ from .jobs.archive import Archive
 from .jobs.attempts import Attempts
 from .jobs.budgets import Budgets
 from .jobs.dependencies import Dependencies
+from .jobs.holds import Holds
 from .jobs.ids import JobIds
+from .jobs.job_calls import JobCallRoutes
 from .jobs.orders import AttemptOrders
 from .jobs.outcomes import Outcomes
 from .jobs.output import Outputs
@@ -149,9 +151,9 @@ class App:
         rounds = Rounds(config.checkpoints, clock, events, nodes, attempts, ledgers, files, log, mail, failure_rate)
         self.stages = Stages(clock, events, nodes, storm, jobs, attempts, ledgers, files, resumption, room, rounds, log)
         self.departures = Departures(clock, maintenance, jobs, ledgers, rounds)
-        dependencies = Dependencies(jobs)
+        dependencies, holds = Dependencies(jobs), Holds(clock, jobs, ledgers)
         self.queue = queue = Queue(
-            clock, jobs, scheduler, usage, dependencies, restoration, outcomes, attempts, resumption, rounds
+            clock, jobs, scheduler, usage, dependencies, holds, restoration, outcomes, attempts, resumption, rounds
         )
         self.orders = orders = AttemptOrders(nodes, jobs, scheduler, restoration, attempts, resumption)
         admission = CheckpointAdmission(config.checkpoints, nodes, jobs, scheduler, ledgers, files)
@@ -169,9 +171,10 @@ class App:
         )
         views, witnesses = CheckpointViews(clock, nodes, jobs, ledgers, files, resumption), Witnesses(clock, nodes)
         tails = Tails(nodes)
+        job_routes = JobRoutes(events, jobs, submissions, attempts, self.departures, JobViews(archive, queue, views))
         shown = (
             NodeRoutes(clock, events, nodes, liveness, clearing, self.peers, jobs, scheduler, attempts, recorder),
-            JobRoutes(events, jobs, submissions, attempts, self.departures, JobViews(archive, queue, views)),
+            job_routes,
             OutputRoutes(clock, events, jobs, outputs),
             RepairRoutes(clock, events, nodes, logbook, brakes, remediation),
             HistoryRoutes(config.state_dir, store, clock, nodes, jobs, self.measurements, recorder),
@@ -202,6 +205,7 @@ class App:
             DescriptionRoutes(),
             EnrolmentRoutes(clock, self.enrolments),
             EventRoutes(events, outbox),
+            JobCallRoutes(jobs, submissions, attempts, job_routes),
             MetricRoutes(clock, events, archive, scheduler, outcomes, logbook, recorder, log, attention),
             PageRoutes(clock, events, nodes, scheduler, remediation, recorder, log, attention, tails, *shown),
             ProbeRoutes(events, nodes, probes),

@@ -1,8 +1,10 @@
 import argparse
+import datetime
 
 import pytest
 from ansible_collections.nodemend.hpc.files.cli import job_options, spellings
-from ansible_collections.nodemend.hpc.files.cli.job_script import parse_script
+from ansible_collections.nodemend.hpc.files.cli.job_script import SlurmOptions, parse_script, script_spec
+from ansible_collections.nodemend.hpc.files.common.slurm.options import SBATCH
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 
 
@@ -64,9 +66,9 @@ def test_the_command_line_wins_over_the_script():
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("--begin=now+1hour", "'--begin"),
+        ("--licenses=tool:1", "--licenses is not supported: the queue counts no licences"),
         ("\u2013time=5", r"\\u2013time"),
-        ("-C a|b", "not supported"),
+        ("-C a*2", "no counts"),
         ("-J 'open", "quotation"),
     ],
 )
@@ -79,3 +81,102 @@ def test_a_line_without_effect_is_named():
     script = parse_script(b"#!/bin/sh\n #SBATCH -t 1\n##SBATCH -t 2\n#SBATCH --qos=low\ndate\n#SBATCH -t 3\n", "job.sh")
     assert [note.split()[2].strip(":") for note in script.notes] == ["2", "4", "6"]
     assert script.options.time is None
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("-t 0:30", {"time_limit": 60}),
+        ("-t 30s", {"time_limit": 30}),
+        ("--signal=USR1@60", {"warn_steps_only": True}),
+        ("-w n[1-3]", {"nodes": 3, "nodelist": "n[1-3]"}),
+        ("-w n[1-3] -N1", {"nodes": 1}),
+        ("-N2 -n1", {"nodes": 1}),
+        ("-N2-4 -n 12", {"nodes": 2, "max_nodes": 4, "spread": True}),
+        ("-n 8 --gpus-per-task=1", {"gpus_per_task": 1, "spread": True}),
+        ("--gres=gpu:2 --ntasks-per-gpu=3", {"tasks_per_node": 6, "gpus": 2}),
+        ("-C a|b&c", {"label_choices": [["a", "c"], ["b", "c"]], "same_choice": False}),
+        ("-C [a|b]", {"label_choices": [["a"], ["b"]], "same_choice": True}),
+        ("-C a -C b", {"labels": ["b"]}),
+        ("-p a,b", {"queues": ["a", "b"]}),
+        (
+            "-d afterok:28_1,singleton",
+            {"dependencies": [{"condition": "afterok", "job": 28, "task": 1}], "singleton": True},
+        ),
+        ("--mail-type=BEGIN --mail-type=TIME_LIMIT_80", {"mail": ["begin", "time_limit_80"]}),
+        ("--exclusive=user -i in -e none", {"exclusive_user": True, "stdin": "in", "error": "/dev/null"}),
+        ("--tasks 2 --name own --retries=1", {"tasks": 2, "name": "own", "retries": 1}),
+    ],
+)
+def test_a_line_has_slurms_meaning(line, expected):
+    spec = spec_of(f"#SBATCH {line}")
+    assert {name: spec[name] for name in expected} == expected
+
+
+def test_the_same_options_on_the_command_line_keep_ours():
+    spec = spec_of("#SBATCH -w n[1-3] --signal=USR1@9", "-w n[1-2] --signal USR1@60 -t 0:30")
+    assert (spec["nodes"], spec["nodelist"], spec["time_limit"], "warn_steps_only" in spec) == (1, "n[1-2]", 30, False)
+
+
+@pytest.mark.parametrize(
+    "option", [option for option in SBATCH.values() if option.fate == "works"], ids=lambda o: o.name
+)
+def test_every_option_that_works_is_taken(tmp_path, option):
+    (nodes := tmp_path / "nodes").write_text("n1\n")
+    samples = {"begin": "noon", "deadline": "noon", "gres": "gpu", "mail-type": "ALL", "open-mode": "append"}
+    samples |= {"distribution": "block", "gpu-bind": "none", "tres-bind": "gres/gpu:none", "tres-per-task": "cpu=1"}
+    lines, value = SlurmOptions(), {**samples, "nodefile": nodes}.get(option.name, 1)
+    blank = vars(lines.options).copy()
+    assert lines.read([f"--{option.name}" + f"={value}" * (option.takes == "=")], "here") == []
+    changed = {**vars(lines.options), "echoed": {}} != {**blank, "echoed": {}}
+    variables = job_options.to_spec(lines.options, {})["slurm_variables"] if not changed else {}
+    assert changed or variables.keys() & {"SLURM_DISTRIBUTION", "SLURM_TRES_BIND"}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("now+90", "2027-03-05 12:01:30"),
+        ("now+1hour", "2027-03-05 13:00:00"),
+        ("16:00", "2027-03-05 16:00:00"),
+        ("8:30AM", "2027-03-06 08:30:00"),
+        ("midnight", "2027-03-06 00:00:00"),
+        ("tomorrow", "2027-03-06 00:00:00"),
+        ("teatime", "2027-03-05 16:00:00"),
+        ("2027-04-01T06:07", "2027-04-01 06:07:00"),
+        ("01/02", "2028-01-02 00:00:00"),
+        ("040127", "2027-04-01 00:00:00"),
+        ("04/01/27-8pm", "2027-04-01 20:00:00"),
+    ],
+)
+def test_start_times_mean_what_they_do_in_slurm(monkeypatch, text, expected):
+    monkeypatch.setattr("time.time", datetime.datetime(2027, 3, 5, 12).timestamp)
+    assert str(datetime.datetime.fromtimestamp(spellings.start_time(text))) == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("srun -n 2 --pty bash", "line 3: srun will fail: --pty is not supported"),
+        ("if x; then time srun -n $N \\\n --bcast ./a; fi", "line 3: srun will fail: --bcast is not"),
+        ("a=$(srun --gres=mps:1 ./a)", "the one generic resource"),
+        ("srun --nonsense ./a", "there is no option '--nonsense'"),
+        ("squeue -j 1", "line 3: squeue will fail"),
+        ("scontrol update JobId=1", "scontrol will fail"),
+        ("# srun --pty bash\necho use srun --pty\nsrun -l $MORE ./a --pty; srun -n$N -c $(nproc) ./a", None),
+        ("scontrol show hostnames $A; scontrol -d show job; scontrol requeue 1", None),
+    ],
+)
+def test_a_call_that_will_fail_is_named_at_once(code, said):
+    notes = parse_script(f"#!/bin/sh\n#SBATCH -n2\n{code}\n".encode(), "job.sh").notes
+    assert [said in note for note in notes] == [True] * bool(said), notes
+
+
+def test_variables_of_sbatch_lie_between_the_lines_and_the_command_line_and_surprises_are_named():
+    parser = argparse.ArgumentParser()
+    job_options.add_job_options(parser)
+    script = parse_script(b"#SBATCH -p line -t 1 -J line\necho $SLURM_CPUS_PER_TASK ${SLURM_NTASKS:-1}", "job.sh")
+    environment = {"SBATCH_PARTITION": "variable", "SBATCH_TIMELIMIT": "2"}
+    spec, _, notes = script_spec(script, "job.sh", parser.parse_args(["-t3"]), environment)
+    assert (spec["name"], spec["queue"], spec["time_limit"]) == ("line", "variable", 180)
+    assert notes == ["as in Slurm, SLURM_CPUS_PER_TASK is not set, since no option gives it"]

@@ -20,8 +20,10 @@ from ....plugins.module_utils.text import printable, some
 from ....plugins.module_utils.units import format_size
 from ...common import job_files
 from ...common.delivery.names import in_cache
+from ...common.slurm.hostlist import fold
 from ..launcher import kit
 from ..launcher.programs.allocation import Allocation, Host
+from ..launcher.programs.system import open_output
 from . import images, network
 from .enclosure import Enclosure
 from .engines import engine_named
@@ -64,6 +66,8 @@ class Plan:
     """Text for the job to find at `SCRIPT_PATH`."""
     output: str | None = None
     error: str | None = None
+    append: bool = False
+    make_directories: bool = False
     whole_nodes: bool = False
     become_user: Callable[[], None] | None = None
     """Gives a new process the user's identity and limits. By default only the identity."""
@@ -273,9 +277,9 @@ class EnclosedJob:
         if self._image:
             environment["NODEMEND_RESTARTED"] = "1"
         if self._network:
-            own, names = self._hosts[plan.rank].name, ",".join(host.name for host in self._hosts)
-            renamed = dict.fromkeys(("HOSTNAME", "NODEMEND_NODE", "SLURMD_NODENAME"), own)
-            renamed.update(dict.fromkeys(("NODEMEND_NODES", "SLURM_JOB_NODELIST", "SLURM_NODELIST"), names))
+            own, names = self._hosts[plan.rank].name, [host.name for host in self._hosts]
+            renamed = dict.fromkeys(("HOSTNAME", "NODEMEND_NODE", "SLURMD_NODENAME", "SLURM_TOPOLOGY_ADDR"), own)
+            renamed.update(NODEMEND_NODES=",".join(names), SLURM_JOB_NODELIST=fold(names), SLURM_NODELIST=fold(names))
             environment.update({name: value for name, value in renamed.items() if name in environment})
         return environment
 
@@ -304,13 +308,13 @@ class EnclosedJob:
     def _streams(self, wanted: bool) -> Iterator[tuple[int, int]]:
         """Enters the job's directory and opens its output, as the user. A restart adds to what was rolled back."""
         plan = self.plan
-        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if self._image else os.O_TRUNC)
+        how = plan.append or bool(self._image), plan.make_directories
         try:
             with plan.view.account.acting():
                 os.chdir(plan.view.directory)
-                output = os.open((plan.output or OUTPUT_PATH) if wanted else os.devnull, flags, 0o666)
+                output = open_output((plan.output or OUTPUT_PATH) if wanted else os.devnull, *how)
                 error = (
-                    os.open(plan.error or os.devnull, flags, 0o666)
+                    open_output(plan.error or os.devnull, *how)
                     if wanted and plan.error not in (None, plan.output)
                     else output
                 )

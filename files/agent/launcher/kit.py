@@ -26,12 +26,19 @@ PYTHON = os.path.realpath(sys.executable)
 """Resolved here, since a job's view may hide the link."""
 _ARCHIVE = "launcher"
 _PROGRAMS = {
-    name: f"files.agent.launcher.programs.{os.path.basename(name)}" for name in ("daemon", "remote", "task", "bin/srun")
+    **{name: f"files.agent.launcher.programs.{name}" for name in ("daemon", "remote", "start", "task")},
+    **{f"bin/{name}": f"files.cli.in_job.{name}" for name in ("sbatch", "scancel", "scontrol")},
+    "bin/srun": "files.agent.launcher.programs.srun",
 }
+_PROFILE = """case :$PATH: in *:"$NODEMEND_BIN":*) ;; *) ! shopt -q login_shell || PATH=$NODEMEND_BIN:$PATH ;; esac"""
+"""For bash, after /etc/profile has set PATH anew. The agent's role puts the like in /etc/profile.d for other shells."""
 _SOURCES = (
     "files/agent/launcher/programs/*.py",
+    "files/cli/in_job/*.py",
     "files/common/slurm/*.py",
-    *(f"plugins/module_utils/{name}.py" for name in ("errors", "processes", "units")),
+    "files/common/arguments.py",
+    *(f"files/cli/{name}.py" for name in ("job_options", "job_script", "slurm_variables", "spellings")),
+    *(f"plugins/module_utils/{name}.py" for name in ("errors", "limits", "local_socket", "processes", "text", "units")),
 )
 """All that the programs import, besides the standard library."""
 
@@ -63,6 +70,7 @@ def install(directory: str, seen_at: str, allocation: Allocation, uid: int, scri
     _make_directory(f"{directory}/bin")
     for name in _PROGRAMS:
         os.symlink(f"{seen_at}/{_ARCHIVE}", f"{directory}/{name}")
+    _write(f"{directory}/profile", _PROFILE.encode(), 0o644)
     _write_host_files(directory, allocation)
     _write(f"{directory}/{ALLOCATION_FILE}", json.dumps(allocation).encode(), 0o400, uid)
     _write(f"{directory}/{SLOTS_FILE}", b"", 0o600, uid)
@@ -101,6 +109,7 @@ def with_launcher(environment: Mapping[str, str], kit: str, *, whole_nodes: bool
         preferences = {"OMPI_MCA_hwloc_base_binding_policy": "none", "PRTE_MCA_hwloc_default_binding_policy": "none"}
     return {
         **preferences,
+        "BASH_ENV": f"{kit}/profile",
         **environment,
         "PATH": f"{kit}/bin:{environment.get('PATH', os.defpath)}",
         "NODEMEND_BIN": f"{kit}/bin",

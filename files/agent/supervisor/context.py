@@ -131,15 +131,15 @@ class Context:
 
     def stdio_paths(self) -> tuple[str | None, str | None]:
         """The files that the user named for output and for errors."""
-        given = self.assignment
-        output, error = (
-            pattern
-            and output_path(
-                pattern, self.spec, given.job, given.user, given.nodes[0], given.array_job, given.array_index
-            )
-            for pattern in (self.spec.output, self.spec.error)
-        )
+        output, error = (pattern and self.path_of(pattern) for pattern in (self.spec.output, self.spec.error))
         return output, error
+
+    def path_of(self, pattern: str) -> str:
+        """The file that a pattern such as `%j.out` names."""
+        given = self.assignment
+        return output_path(
+            pattern, self.spec, given.job, given.user, given.nodes[0], given.array_job, given.array_index
+        )
 
     def processes(self) -> Iterator[processes.Process]:
         """The job's living processes: its cgroup's, or else all below the supervisor."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import socket
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ from ...common.messages.agent import AttemptOrder, Contact
 from ...common.slurm.kit_files import FAILURE
 from ..launcher import kit
 from ..launcher.programs.allocation import Allocation, Host
+from ..launcher.programs.start import Settings
+from .calls import JobCalls
 from .context import Context, End
 from .environment import tasks_by_node
 from .workload import Workload
@@ -45,6 +48,15 @@ class LaunchingWorkload(Workload):
         nodes = zip(assignment.nodes, contacts, tasks_by_node(assignment))
         return [Host(name, contact.address, contact.port, tasks) for name, contact, tasks in nodes]
 
+    def command(self, place: str, script: str | None = None) -> list[str]:
+        """The job's command, for a kit that it sees at `place`."""
+        spec, command = self.context.spec, self.context.argv(script)
+        if not (spec.for_slurm or spec.stdin):
+            return command
+        stdin = spec.stdin and self.context.path_of(spec.stdin)
+        settings = Settings(stdin, spec.limits, spec.lower_limits, spec.login_environment, "PATH" in spec.environment)
+        return [kit.PYTHON, "-ISB", f"{place}/start", json.dumps(settings), *command]
+
     def start(self, order: AttemptOrder) -> None:
         context, assignment = self.context, self.context.assignment
         place = self._place
@@ -53,6 +65,7 @@ class LaunchingWorkload(Workload):
             allocation = Allocation(self.hosts(order), assignment.rank, assignment.secret or os.urandom(32).hex())
             kit.install(f"/proc/self/fd/{directory}", place, allocation, assignment.uid)
             os.fchmod(directory, 0o755)
+            JobCalls(context, f"/proc/self/fd/{directory}")
         finally:
             os.close(directory)
         environment = kit.with_launcher(context.environment(), place, whole_nodes=self.whole_nodes)
@@ -60,7 +73,7 @@ class LaunchingWorkload(Workload):
         if self.listener:
             self._start_daemon(self.listener, place, environment)
         if assignment.rank == 0:
-            self.launch(context.argv(), environment, context.spec.directory)
+            self.launch(self.command(place), environment, context.spec.directory)
 
     def ending(self, end: End) -> None:
         """End the launcher's processes, which are not something that the job left behind."""

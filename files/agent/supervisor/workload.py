@@ -12,6 +12,7 @@ from ....plugins.module_utils.units import format_duration, format_size
 from ...common.messages.agent import AttemptOrder, Contact
 from ...common.slurm import signals
 from .. import cgroups
+from ..launcher.programs.system import open_output
 from ..launcher.programs.wire import shell_status
 from .context import Context, End
 
@@ -45,7 +46,8 @@ class Workload:
     def warn(self, number: int) -> None:
         """Send the signal that the user asked for before the time limit."""
         if not self.context.spec.warn_script_only:
-            for process in signals.to_steps(self.context.processes(), number):
+            others = signals.to_steps(self.context.processes(), number)
+            for process in () if self.context.spec.warn_steps_only else others:
                 processes.send(process, number)
         elif self.pid and self.status is None:
             os.kill(self.pid, number)
@@ -81,12 +83,12 @@ class Workload:
             os.close(pipe)
 
     def _redirect(self, pipe: int) -> None:
-        """Opens the user's files as the user. A later attempt adds to what the earlier ones wrote."""
-        output, error = self.context.stdio_paths()
-        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if self.context.assignment.restarts else os.O_TRUNC)
+        """Opens the user's files as the user. Unless the job says, a later attempt adds to what the earlier wrote."""
+        spec, (output, error) = self.context.spec, self.context.stdio_paths()
+        append = spec.open_mode == "append" or (not spec.open_mode and self.context.assignment.restarts > 0)
         try:
-            os.dup2(os.open(output, flags, 0o666) if output else pipe, 1)
-            os.dup2(os.open(error, flags, 0o666) if error and error != output else 1, 2)
+            os.dup2(open_output(output, append, spec.for_slurm) if output else pipe, 1)
+            os.dup2(open_output(error, append, spec.for_slurm) if error and error != output else 1, 2)
         except OSError as problem:
             raise NodemendError(f"cannot write {problem.filename}: {problem.strerror}") from None
 

@@ -27,7 +27,9 @@ from .wait import wait_for
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [OPTIONS] (SCRIPT [ARGUMENT...] | -- COMMAND...)"
-    parser.add_argument("-W", "--wait", action="store_true", help="wait for the job, and exit with its status")
+    parser.add_argument(
+        "-W", "--wait", action="store_true", default=None, help="wait for the job, and exit with its status"
+    )
     job_options.add_job_options(parser)
     checkpoint_options.add_options(parser)
     parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
@@ -62,19 +64,16 @@ def _spec(args: argparse.Namespace) -> dict[str, Any]:
             return job_options.to_spec(args, os.environ)
         raise NodemendError("name a script, or a command after --")
     first, *rest = args.words
-    defaults: dict[str, Any] = {"command": rest, "umask": os.umask(0o077)}
-    os.umask(defaults["umask"])
+    os.umask(umask := os.umask(0o077))
     if first == "--":
-        defaults["name"] = printable(os.path.basename(rest[0]))[:256]
+        spec = {"name": printable(os.path.basename(rest[0]))[:256], **job_options.to_spec(args, os.environ)}
     else:
-        from ..job_script import read_script
+        from ..job_script import read_script, script_spec
 
-        script = read_script(first)
-        for message in script.notes:
-            show.note(message)
-        args = job_options.overlay(script.options, args)
-        defaults.update(script=script.text, name=printable(os.path.basename(first))[:256])
         # The output of a job that runs on uploaded inputs goes to the server, where `logs` can follow it.
-        if script.for_slurm and (args.input is None or checkpoint_options.spec_from(args)):
-            defaults["output"] = "slurm-%A_%a.out" if args.array else "slurm-%j.out"
-    return {**defaults, **job_options.to_spec(args, os.environ)}
+        args.uploads = args.input is not None and not checkpoint_options.spec_from(args)
+        spec, options, notes = script_spec(read_script(first), first, args, os.environ)
+        args.wait = options.wait
+        for message in notes:
+            show.note(message)
+    return {**spec, "command": rest, "umask": umask}

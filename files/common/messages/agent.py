@@ -170,6 +170,8 @@ class Assignment(Message):
     """Known to this attempt's nodes alone."""
     array_size: int = 1
     restarts: int = 0
+    slot_counts: list[int] = field(default_factory=list)
+    """For a job with whole nodes, how many slots each has."""
 
     @property
     def name(self) -> str:

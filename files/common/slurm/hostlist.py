@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
 from collections.abc import Iterable
 
 from ....plugins.module_utils.errors import NodemendError
 
-MAX_NAMES = 1_000_000
+MAX_NAMES = 100_000
+_MAX_NAME, _MAX_PIECES = 253, 13
 _TERM = re.compile(r"(?:\[[^\[\]]*\]|[^\[\],\s])+")
 _SPAN = re.compile(r"(\d{1,18})(?:-(\d{1,18}))?", re.ASCII)
 
@@ -19,10 +21,13 @@ def expand(text: str) -> list[str]:
         raise NodemendError(f"{text[:80]!r} is not a list of nodes; write it like n1,n[03-10]")
     names: list[str] = []
     for term in _TERM.findall(text):
-        parts = [_numbers(part) if odd % 2 else [part] for odd, part in enumerate(re.split(r"[\[\]]", term))]
-        names += map("".join, itertools.islice(itertools.product(*parts), MAX_NAMES + 1))
-        if len(names) > MAX_NAMES:
+        pieces = re.split(r"[\[\]]", term)
+        if len(pieces) > _MAX_PIECES or len("".join(pieces[::2])) > _MAX_NAME:
+            raise NodemendError(f"{term[:80]!r} is too long for a node's name")
+        parts = [_numbers(piece) if place % 2 else [piece] for place, piece in enumerate(pieces)]
+        if len(names) + math.prod(map(len, parts)) > MAX_NAMES:
             raise NodemendError(f"{text[:80]!r} names more than {MAX_NAMES} nodes")
+        names += map("".join, itertools.product(*parts))
     return names
 
 
@@ -40,7 +45,7 @@ def read(text: str) -> list[str]:
 def fold(names: Iterable[str]) -> str:
     """The names, with neighbours that differ only in the number at their end in one pair of brackets."""
     terms = []
-    split = ((stem := name.rstrip("0123456789"), name[len(stem) :]) for name in names)
+    split = ((head := name.rstrip("0123456789"), name[len(head) :]) for name in names)
     for (stem, numbered), group in itertools.groupby(split, lambda pair: (pair[0], bool(pair[1]))):
         numbers = [number for _, number in group]
         if not numbered or len(numbers) == 1:

@@ -12,6 +12,7 @@ RESTORE_TRIES = 3
 RESTART_WINDOW = 120
 """A restart command that fails within this many seconds is taken to have found no usable restart files."""
 PROBATION = 10
+_WHEN = ("dependencies", "any_dependency", "singleton", "begin", "deadline", "after_results")
 
 
 def continuation(old: JobSpec, new: JobSpec) -> JobSpec:
@@ -35,7 +36,8 @@ def continuation(old: JobSpec, new: JobSpec) -> JobSpec:
         **{name: getattr(new, name) or getattr(old, name) for name in kept},
         nodelist=new.nodelist,
         slurm_job=new.slurm_job,
-        dependencies=new.dependencies,
+        **{name: getattr(new, name) for name in _WHEN},
+        queues=new.queues or ([] if new.queue else old.queues),
         array=[],
         array_limit=None,
         spread=False,

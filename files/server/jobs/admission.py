@@ -2,18 +2,19 @@
 
 import dataclasses
 import functools
-import itertools
 import math
-from collections.abc import Collection
+from bisect import bisect_left
+from collections.abc import Collection, Iterator
 
 from ....plugins.module_utils.errors import Refused
 from ....plugins.module_utils.messages.jobs import JobSpec
-from ....plugins.module_utils.ranges import expand
+from ....plugins.module_utils.ranges import MAX_NODES, expand
 from ....plugins.module_utils.records import suggest
 from ....plugins.module_utils.units import format_duration, format_size
 from ..access.credentials import Caller
 from ..config import Config, Queue
-from .resources import Host, Need
+from ..store.store import amended
+from .resources import Host, Need, Pool
 
 MAX_STRING, MAX_STRINGS = 128 << 10, 6 << 20
 """What Linux passes to a program: in one argument or variable, and in all."""
@@ -23,7 +24,8 @@ _shared_need = functools.lru_cache(32)(Need)
 
 def text_size(spec: JobSpec) -> int:
     """About how many bytes a spec takes."""
-    texts = (spec.script or "", spec.nodelist, spec.exclude, *spec.command, *spec.labels)
+    texts = [spec.script or "", spec.nodelist, spec.exclude, *spec.command, *spec.labels, *spec.limits]
+    texts += [word for words in (*spec.slurm_variables.items(), *spec.label_choices) for word in words]
     return len("".join((*texts, *spec.environment, *spec.environment.values()))) + 40 * len(spec.dependencies)
 
 
@@ -35,11 +37,15 @@ def vet(spec: JobSpec, caller: Caller, config: Config) -> None:
         spec.directory,
         spec.output or "",
         spec.error or "",
+        spec.stdin or "",
+        *spec.slurm_variables,
+        *spec.slurm_variables.values(),
         *spec.command,
         *spec.environment,
         *spec.environment.values(),
     ]
-    if "\0" in "".join(texts) or "" in spec.environment or "=" in "".join(spec.environment):
+    names = [*spec.environment, *spec.slurm_variables]
+    if "\0" in "".join(texts) or "" in names or "=" in "".join(names):
         raise Refused(400, "a path, argument or variable holds a NUL, or a variable's name is empty or holds '='")
     if max(map(len, texts)) >= MAX_STRING or sum(map(len, texts)) > MAX_STRINGS:
         limits = f"{format_size(MAX_STRING)} each and {format_size(MAX_STRINGS)} in all"
@@ -50,33 +56,65 @@ def vet(spec: JobSpec, caller: Caller, config: Config) -> None:
         raise Refused(400, f"{spec.tasks} tasks do not fill {spec.nodes} nodes at up to {spec.tasks_per_node} on each")
     if spec.priority > config.max_user_priority and not caller.operator:
         raise Refused(403, f"only operators may ask for a priority above {config.max_user_priority}")
-    spec.queue = spec.queue or next((name for name, queue in config.queues.items() if queue.default), None)
-    if spec.queue and spec.queue not in config.queues:
-        hint = suggest(spec.queue, config.queues) if config.queues else "this cluster has no named queues"
-        raise Refused(400, f"there is no queue {spec.queue!r}; {hint}")
-    queue = config.queues.get(spec.queue or "", Queue())
-    if queue.users and caller.name not in queue.users and not caller.operator:
-        raise Refused(403, f"queue {spec.queue} is not open to {caller.name}")
-    spec.rank = queue.priority + spec.priority * caller.operator
-    if most := queue.max_time:
-        if (spec.time_limit or 0) > most:
-            raise Refused(400, f"queue {spec.queue} allows at most {format_duration(most)}")
-        spec.time_limit = spec.time_limit or most
+    _choose_queues(spec, caller, config)
     spec.name = spec.name or (spec.command[0].rpartition("/")[2][:256] if spec.script is None else "script")
 
 
+def _choose_queues(spec: JobSpec, caller: Caller, config: Config) -> None:
+    """Keep those of the queues that take the job. If none does, refuse it as the first would."""
+    default = next((name for name, queue in config.queues.items() if queue.default), "")
+    taking, refusals = {}, []
+    for name in spec.queues or [spec.queue or default]:
+        if name not in config.queues and (name or spec.queues):
+            hint = suggest(name, config.queues) if config.queues else "this cluster has no named queues"
+            raise Refused(400, f"there is no queue {name[:80]!r}; {hint}")
+        queue = config.queues.get(name, Queue())
+        if queue.users and caller.name not in queue.users and not caller.operator:
+            refusals.append(Refused(403, f"queue {name} is not open to {caller.name}"))
+        elif queue.max_time and (spec.time_limit or 0) > queue.max_time:
+            refusals.append(Refused(400, f"queue {name} allows at most {format_duration(queue.max_time)}"))
+        else:
+            taking[name] = queue
+    if not taking:
+        raise refusals[0]
+    spec.queue, spec.queues = (None, list(taking)) if len(taking) > 1 else (next(iter(taking)) or None, [])
+    spec.rank = min(queue.priority for queue in taking.values()) + spec.priority * caller.operator
+    if not spec.time_limit and all(queue.max_time for queue in taking.values()):
+        spec.time_limit = max(queue.max_time or 0 for queue in taking.values())
+
+
 def shape(spec: JobSpec, config: Config, hosts: Collection[Host]) -> Need:
-    """Settle the spec's nodes and memory, and return its need."""
-    tasks, memory = spec.tasks or 1, spec.memory
-    sizes = {min(tasks, host.capacity.slots // spec.cores_per_task) for host in hosts} - {0} if spec.spread else ()
-    for most in sorted(sizes, reverse=True) or [0]:
-        if most:
-            spec.nodes = math.ceil(tasks / most)
-            spec.tasks_per_node = math.ceil(tasks / spec.nodes)
-        spec.memory = memory or min(spec.memory_per_core * spec.tasks_per_node * spec.cores_per_task, 2**53 - 1)
-        need = need_of(spec, config)
+    """Settle the spec's nodes, GPUs and memory, and return its need."""
+    asked = amended(spec)
+
+    def lay_out(nodes: int) -> JobSpec:
+        if asked.spread:
+            spec.nodes, spec.tasks_per_node = nodes, math.ceil(asked.tasks / nodes) if asked.tasks else 1
+            spec.gpus = asked.gpus_per_task * spec.tasks_per_node or math.ceil(asked.total_gpus / nodes) or asked.gpus
+        memory = asked.memory or spec.memory_per_core * spec.slots or spec.memory_per_gpu * spec.gpus
+        spec.memory = min(memory, 2**53 - 1)
+        return spec
+
+    def fewest(slots: int, gpus: int, memory: int) -> int:
+        def fits(nodes: int) -> bool:
+            return lay_out(nodes).slots <= slots and spec.gpus <= gpus and spec.memory <= memory
+
+        return asked.nodes + bisect_left(range(asked.nodes, most + 1), True, key=fits)
+
+    most = min(asked.tasks or asked.total_gpus, asked.max_nodes or MAX_NODES)
+    sizes = {(has.slots, has.gpus, has.memory) for has in (host.capacity for host in hosts)} if asked.spread else ()
+    # Nodes of one kind differ by a little in their memory.
+    kinds = {(slots, gpus, memory >> 30): memory for slots, gpus, memory in sorted(sizes, reverse=True)}
+    counts = {fewest(*kind[:2], memory) for kind, memory in kinds.items()}
+    for nodes in sorted(count for count in counts if count <= most) or [asked.nodes]:
+        need = need_of(lay_out(nodes), config)
         if count_suitable(need, hosts, need.nodes) == need.nodes:
             break
+    if spec.for_slurm and spec.exclusive and spec.memory_per_core and not asked.memory:
+        # Slurm counts all the slots that such a job gets.
+        offers = (host.capacity for host in hosts if host.could_hold(need))
+        spec.memory = min((min(has.slots * spec.memory_per_core, has.memory) for has in offers), default=spec.memory)
+        return need_of(spec, config)
     return need
 
 
@@ -86,7 +124,7 @@ def need_of(spec: JobSpec, config: Config) -> Need:
     lists = [frozenset(expand(pattern)) for pattern in (spec.nodelist, queue.nodes) if pattern]
     return _shared_need(
         nodes=spec.nodes,
-        slots=spec.tasks_per_node * spec.cores_per_task,
+        slots=spec.slots,
         memory=spec.memory,
         gpus=spec.gpus,
         exclusive=spec.exclusive,
@@ -94,12 +132,24 @@ def need_of(spec: JobSpec, config: Config) -> Need:
         only=frozenset.intersection(*lists) if lists else None,
         never=frozenset(expand(spec.exclude) if spec.exclude else ()),
         shared_storage=spec.upload is None,
+        label_choices=frozenset(map(frozenset, spec.label_choices)),
+        pools=tuple(_pools(spec, config)) if spec.queues or spec.same_choice else (),
+        exclusive_user=spec.exclusive_user,
+        all_gpus=spec.exclusive and spec.for_slurm,
     )
+
+
+def _pools(spec: JobSpec, config: Config) -> Iterator[Pool]:
+    for name in spec.queues or [""]:
+        queue = config.queues.get(name, Queue())
+        only = frozenset(expand(queue.nodes)) if queue.nodes else None
+        for labels in (spec.same_choice and spec.label_choices) or [[]]:
+            yield Pool(name or None, frozenset(labels + queue.labels), only, queue.max_time)
 
 
 def count_suitable(need: Need, hosts: Collection[Host], enough: int) -> int:
     """How many nodes could hold the job, counting no further than `enough`."""
-    return sum(1 for _ in itertools.islice((host for host in hosts if host.could_hold(need)), enough))
+    return len(need.pick((host for host in hosts if host.could_hold(need)), enough)) if enough else 0
 
 
 def is_possible(need: Need, scratch: int, hosts: Collection[Host]) -> bool:
@@ -121,9 +171,15 @@ def refuse_impossible(need: Need, scratch: int, hosts: Collection[Host], unrepor
     problem = f"it needs {need}, and {found} node{'s' * (found != 1)} could give that"
     if need.labels and count_suitable(dataclasses.replace(need, labels=frozenset()), hosts, wanted) >= wanted:
         problem += f" with the label{'s' * (len(need.labels) > 1)} {', '.join(sorted(need.labels))}"
+    elif (need.pools or need.label_choices) and count_suitable(_anywhere(need), hosts, wanted) >= wanted:
+        problem += " in one of its queues, with one of its choices of labels"
     elif count_suitable(dataclasses.replace(need, shared_storage=False), hosts, wanted) >= wanted:
         problem += " with shared storage; send its files with --input"
     elif not found:
         most = [max(getattr(host.capacity, name) for host in hosts) for name in ("slots", "memory", "gpus")]
         problem += f" (the most on any node: {most[0]} slots, {format_size(most[1])}, {most[2]} GPUs)"
     raise Refused(400, f"the job could never start: {problem}")
+
+
+def _anywhere(need: Need) -> Need:
+    return dataclasses.replace(need, pools=(), label_choices=frozenset())

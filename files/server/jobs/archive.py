@@ -106,6 +106,16 @@ class Archive:
         row = self.store.one(sql, (array, index))
         return row[0] if row else None
 
+    def tasks(self, array: int) -> dict[int | None, int]:
+        """The ids of an array's tasks, by index."""
+        row = self.store.one("SELECT indexes FROM submissions WHERE id = ?", (array,))
+        return {index: number for number, index in enumerate(json.loads(row[0]) if row else (), array)}
+
+    def keyed(self, user: str, prefix: str) -> dict[str, int]:
+        """The user's submissions whose keys begin so."""
+        sql = "SELECT key, id FROM submissions WHERE user = ? AND key BETWEEN ? AND ?"
+        return dict(map(tuple, self.store.query(sql, (user, prefix, f"{prefix}~"))))
+
     def end_states(self, number: int) -> Counter[str]:
         """Those of a job or, for an array's first task, of its tasks."""
         sql = (

@@ -1,5 +1,6 @@
 """An attempt's life on its nodes: offered, prepared everywhere, run, and over everywhere."""
 
+import math
 import secrets
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from ..events.log import Events
 from ..nodes.records import Node
 from ..nodes.storm import Storm
 from ..nodes.table import Nodes
-from ..notify.job_mail import JobMail
+from ..notify.job_mail import JobMail, milestones
 from ..store.store import amended
 from .outcomes import Outcomes
 from .records import Attempt, Ending, Job, Part
@@ -36,6 +37,8 @@ class Attempts:
     mail: JobMail
     offers: dict[Job, int] = field(default_factory=dict)
     """For how many ticks each has gone unanswered."""
+    _timed: dict[Job, None] = field(default_factory=dict)
+    """The running jobs whose owners want mail when the time limit comes near."""
 
     def begin(self, job: Job, shares: dict[str, Share], number: int | None = None) -> None:
         """Offer the job to its nodes."""
@@ -153,9 +156,18 @@ class Attempts:
             self.offers.setdefault(job, 0)
         else:
             self.offers.pop(job, None)
+        if job.spec.mail and job.record.current and job.record.time_limit and milestones(job):
+            self._timed[job] = None
+        else:
+            self._timed.pop(job, None)
 
     def tick(self) -> None:
-        """Take back the offers that a node has not answered."""
+        """Take back the offers that a node has not answered, and say which jobs near their limits."""
+        for job in [job for job in self._timed if job.record.current and not job.attempt.ending]:
+            used = 100 * (self.clock.now() - job.attempt.began) / (job.record.time_limit or math.inf)
+            if passed := [percent for percent in milestones(job) if percent <= used]:
+                self.jobs.update(job, mailed=max(passed))
+                self.mail.neared_limit(job)
         self.offers = {job: ticks + 1 for job, ticks in self.offers.items()}
         for job in [job for job, ticks in self.offers.items() if ticks > OFFER_TICKS]:
             if mute := _unanswered(job):

@@ -3,9 +3,12 @@
 from collections.abc import Collection
 from typing import Literal, get_args
 
-from ....plugins.module_utils.messages.jobs import LIVE_STATES, Condition
+from ....plugins.module_utils.messages.jobs import LIVE_STATES, Condition, Dependency
 from .records import Batch, Job
 from .table import Jobs
+
+Awaited = tuple[int, bool]
+"""An id, and whether it means one task even if it is also an array's."""
 
 
 def weigh(condition: Condition, states: Collection[str]) -> Literal["met", "open", "never"]:
@@ -25,14 +28,14 @@ class Dependencies:
 
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
-        self._open: dict[Batch, dict[tuple[int, Condition], None]] = {}
+        self._open: dict[Batch, dict[tuple[Awaited, Condition], None]] = {}
         self._never: dict[Batch, str] = {}
-        self._awaited: dict[int, tuple[set[str], dict[Batch, None]]] = {}
+        self._awaited: dict[Awaited, tuple[set[str], dict[Batch, None]]] = {}
         """The phases that were last weighed, and who waits."""
 
     def awaits(self, batch: Batch) -> str:
         """What the submission still waits for."""
-        for number, condition in self._weighed(batch):
+        for (number, _), condition in self._weighed(batch):
             return f"waiting for job {number} ({condition})"
         return ""
 
@@ -44,34 +47,49 @@ class Dependencies:
     def follow(self, job: Job) -> list[Batch]:
         """Take in a job's new record. Returns the submissions whose wait that has ended, for good or ill."""
         decided = []
-        for number in {job.id, job.batch.id} & self._awaited.keys():
-            before, waiting = self._awaited[number]
-            if (phases := self._jobs.phases(number)) != before:
-                decided += [batch for batch in waiting if batch in self._open and self._weigh(batch, number, phases)]
-                self._awaited[number] = phases, waiting
+        for awaited in {(job.id, True), (job.id, False), (job.batch.id, False)} & self._awaited.keys():
+            before, waiting = self._awaited[awaited]
+            if (phases := self._phases(awaited)) != before:
+                decided += [batch for batch in waiting if batch in self._open and self._weigh(batch, awaited, phases)]
+                self._awaited[awaited] = phases, waiting
             if phases.isdisjoint(LIVE_STATES):
-                del self._awaited[number]
+                del self._awaited[awaited]
         if not job.batch.jobs and self._open.pop(job.batch, None) is not None:
             self._never.pop(job.batch, None)
             for wanted in job.spec.dependencies:
-                self._awaited.get(wanted.job, ((), {}))[1].pop(job.batch, None)
+                self._awaited.get(_awaited(wanted), ((), {}))[1].pop(job.batch, None)
         return decided
 
-    def _weighed(self, batch: Batch) -> Collection[tuple[int, Condition]]:
+    def _phases(self, awaited: Awaited) -> set[str]:
+        number, one_task = awaited
+        if not one_task:
+            return self._jobs.phases(number)
+        job = self._jobs.live.get(number)
+        return {job.record.phase} if job else set(filter(None, [self._jobs.archive.state(number)]))
+
+    def _weighed(self, batch: Batch) -> Collection[tuple[Awaited, Condition]]:
         if batch.spec.dependencies and batch not in self._open:
-            self._open[batch] = dict.fromkeys((each.job, each.condition) for each in batch.spec.dependencies)
-            for number in dict.fromkeys(each.job for each in batch.spec.dependencies):
-                self._weigh(batch, number, phases := self._jobs.phases(number))
+            # With aftercorr each task waits by itself, which `Holds` sees to.
+            shared = [each for each in batch.spec.dependencies if each.condition != "aftercorr"]
+            self._open[batch] = dict.fromkeys((_awaited(each), each.condition) for each in shared)
+            for awaited in dict.fromkeys(map(_awaited, shared)):
+                self._weigh(batch, awaited, phases := self._phases(awaited))
                 if not phases.isdisjoint(LIVE_STATES):
-                    self._awaited.setdefault(number, (phases, {}))[1][batch] = None
+                    self._awaited.setdefault(awaited, (phases, {}))[1][batch] = None
         return self._open.get(batch, ())
 
-    def _weigh(self, batch: Batch, number: int, phases: set[str]) -> bool:
-        still, moved = self._open[batch], False
+    def _weigh(self, batch: Batch, awaited: Awaited, phases: set[str]) -> bool:
+        still, moved, one_will_do = self._open[batch], False, batch.spec.any_dependency
         for condition in get_args(Condition):
-            if (number, condition) in still and (standing := weigh(condition, phases)) != "open":
-                del still[number, condition]
+            if (awaited, condition) in still and (standing := weigh(condition, phases)) != "open":
+                del still[awaited, condition]
                 moved = True
-                if standing == "never":
-                    self._never.setdefault(batch, f"its dependency {condition}:{number} can never be met")
+                if standing == "met" and one_will_do:
+                    still.clear()
+                elif standing == "never" and not (one_will_do and still):
+                    self._never.setdefault(batch, f"its dependency {condition}:{awaited[0]} can never be met")
         return moved and (not still or batch in self._never)
+
+
+def _awaited(dependency: Dependency) -> Awaited:
+    return dependency.job, dependency.task is not None

@@ -87,7 +87,9 @@ class AttemptOrders:
         if job and host and self._may_have_had(node, job) and status.attempt > job.record.serial:
             self._pass_over(job, status.attempt)
             if status.phase in ("running", "ended") and job.spec.nodes == 1 and not job.spec.checkpoint:
-                self.attempts.begin(job, {node.name: (share := host.carve(job.batch.need, 0))}, status.attempt)
+                self.attempts.begin(
+                    job, {node.name: (share := host.carve(job.batch.need, 0, job.user))}, status.attempt
+                )
                 self.scheduler.occupy(node.name, job.id, share)
 
     def _may_have_had(self, node: Node, job: Job) -> bool:
@@ -119,8 +121,10 @@ def _assignment(job: Job, node: str) -> Assignment:
     attempt, index = job.attempt, job.record.index
     names, part = list(attempt.parts), attempt.parts[node]
     spec = job.with_output_named(_task_spec(job.batch)[0]) if job.record.began_on else _task_spec(job.batch)[0]
+    spec = amended(spec, queue=job.record.queue, time_limit=job.record.time_limit) if job.record.queue else spec
     return Assignment(
         *(job.id, attempt.number, job.user, job.batch.uid, spec, names, names.index(node)),
         *(part.slots, part.gpus, None if index is None else job.batch.id, index, attempt.secret),
         *(job.batch.size, job.record.attempts),
+        slot_counts=[len(each.slots) for each in attempt.parts.values()] if spec.exclusive else [],
     )

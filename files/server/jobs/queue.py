@@ -11,6 +11,7 @@ from ..clock import Clock
 from ..nodes.records import Node
 from .attempts import Attempts
 from .dependencies import Dependencies
+from .holds import Holds
 from .lanes import Want
 from .outcomes import Outcomes
 from .records import Job
@@ -28,6 +29,7 @@ class Queue:
     scheduler: Scheduler
     usage: Usage
     dependencies: Dependencies
+    holds: Holds
     restoration: Restoration
     outcomes: Outcomes
     attempts: Attempts
@@ -64,9 +66,10 @@ class Queue:
             self._follow_shares(job)
         for batch in self.dependencies.follow(job):
             self.jobs.touch(batch.jobs.values())
+        self.holds.follow(job)
         if record.current or record.ended is not None:
             self.scheduler.remove(job.id)
-        elif not record.serial and (never := self.dependencies.never(job.batch)):
+        elif not record.serial and (never := self.dependencies.never(job.batch) or self.holds.never(job)):
             self.outcomes.finish(job, "cancelled", never)
         elif self._held(job):
             self.scheduler.remove(job.id)
@@ -104,11 +107,14 @@ class Queue:
             for placement in placements:
                 job = self.jobs.live[placement.job]
                 self._holding[job] = set(placement.shares)
+                if job.spec.queues:
+                    self._enter_queue(job, [self.scheduler.hosts[name] for name in placement.shares])
                 self.attempts.begin(job, placement.shares)
 
     def tick(self) -> None:
         """Look again at what depends on time alone, and make room for a job of higher rank, or its user's priority."""
         self._pass_due = True
+        self.holds.tick()
         running = sorted(self.jobs.checkpointed.values(), key=lambda job: (job.spec.rank, job.spec.priority, -job.id))
         for want in self.scheduler.waiting(16) if running else ():
             lower = [job.id for job in running if _yields(job, want) and self.rounds.can_suspend(job)]
@@ -118,10 +124,16 @@ class Queue:
                     self.rounds.suspend(self.jobs.live[victim], f"preempted by job {want.job}")
                 return
 
+    def _enter_queue(self, job: Job, hosts: list[Host]) -> None:
+        """Note which of its queues the job runs in. One that named no time limit gets that queue's."""
+        pool = next(pool for pool in job.batch.need.pools if all(map(pool.has, hosts)))
+        limits = list(filter(None, (job.record.time_limit, pool.max_time)))
+        self.jobs.update(job, queue=pool.queue, time_limit=min(limits, default=None))
+
     def _held(self, job: Job) -> str:
         if job.spec.slurm_job:
             return f"waiting for Slurm to run its job {job.spec.slurm_job}"
-        awaited = "" if job.record.serial else self.dependencies.awaits(job.batch)
+        awaited = "" if job.record.serial else self.dependencies.awaits(job.batch) or self.holds.awaits(job)
         if not awaited and job.id in job.batch.throttled:
             return f"waiting: its array runs at most {job.spec.array_limit} at a time"
         return awaited or self.obstacle(job)
@@ -143,7 +155,8 @@ class Queue:
             ends = (attempt.began or attempt.assigned) + (job.record.time_limit or math.inf)
             for name in holding:
                 part = attempt.parts[name]
-                self.scheduler.occupy(name, job.id, Share(part.slots, part.gpus, job.spec.memory, ends))
+                share = Share(part.slots, part.gpus, job.spec.memory, ends, job.user, job.spec.exclusive_user)
+                self.scheduler.occupy(name, job.id, share)
 
 
 def _yields(job: Job, want: Want) -> bool:

@@ -10,6 +10,7 @@ from ....plugins.module_utils.messages.checkpoints import CheckpointSpec, Progre
 from ....plugins.module_utils.messages.jobs import JobSpec, JobState
 from ...common.job_paths import output_path
 from ...common.messages.agent import AttemptStatus, Outcome, Used
+from ...common.slurm.filenames import literal
 from ..store.store import amended
 from .resources import Need
 
@@ -144,6 +145,12 @@ class Record:
     """The number of the latest of those."""
     setbacks: dict[str, int] = field(default_factory=dict)
     cancelled: str = ""
+    requeued: bool = False
+    """It has asked to start again when this attempt is over."""
+    queue: str | None = None
+    """Which of several it last ran in."""
+    mailed: int = 0
+    """The percentage of this attempt's time limit that a mail last named."""
     current: Attempt | None = None
     avoided: dict[str, Avoidance] = field(default_factory=dict)
     began_on: str = ""
@@ -202,7 +209,7 @@ class Job:
 
     def with_output_named(self, spec: JobSpec) -> JobSpec:
         """The spec with this job's output files in place of their patterns, for whatever goes on writing to them."""
-        output, error = (each and self._path(each).replace("%", "%%") for each in (spec.output, spec.error))
+        output, error = (each and literal(self._path(each)) for each in (spec.output, spec.error))
         return replace(spec, output=output, error=error)
 
     def _path(self, pattern: str) -> str:

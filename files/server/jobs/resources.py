@@ -5,12 +5,25 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from ....plugins.module_utils.units import format_size
 from ...common.messages.agent import Capacity
 from ..nodes.records import natural_order
+
+
+@dataclass(frozen=True)
+class Pool:
+    """One of a job's alternatives: a queue's nodes, or those with some labels."""
+
+    queue: str | None
+    labels: frozenset[str]
+    only: frozenset[str] | None
+    max_time: float | None = None
+
+    def has(self, host: Host) -> bool:
+        return (self.only is None or host.name in self.only) and self.labels.issubset(host.capacity.labels)
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,25 @@ class Need:
     only: frozenset[str] | None = None
     never: frozenset[str] = frozenset()
     shared_storage: bool = True
+    label_choices: frozenset[frozenset[str]] = frozenset()
+    pools: tuple[Pool, ...] = ()
+    """If there are any, all the job's nodes come from one."""
+    exclusive_user: bool = False
+    all_gpus: bool = False
+    """With `exclusive`: it gets the node's GPUs too."""
+
+    def pick(self, hosts: Iterable[Host], count: int = 0) -> list[Host]:
+        """The first `count` that can be in the job together, by default enough for it; or the most that can."""
+        count = count or self.nodes
+        if not self.pools:
+            return list(itertools.islice(hosts, count))
+        found: dict[Pool, list[Host]] = {pool: [] for pool in self.pools}
+        for host in hosts:
+            for pool, members in found.items():
+                members += [host] * pool.has(host)
+                if len(members) == count:
+                    return members
+        return max(found.values(), key=len)
 
     @functools.cached_property
     def shape(self) -> Need:
@@ -47,6 +79,8 @@ class Share:
     gpus: list[int]
     memory: int
     ends: float = math.inf
+    user: str = ""
+    exclusive_user: bool = False
 
 
 @dataclass(eq=False)
@@ -68,6 +102,7 @@ class Host:
     _slots: set[int] = field(default_factory=set)
     _gpus: set[int] = field(default_factory=set)
     _memory: int = 0
+    _kept_for_user: int = 0
 
     @property
     def free_slots(self) -> int:
@@ -94,6 +129,15 @@ class Host:
             and (need.only is None or self.name in need.only)
             and self.name not in need.never
             and need.labels.issubset(has.labels)
+            and (not need.label_choices or any(choice.issubset(has.labels) for choice in need.label_choices))
+            and (not need.pools or any(pool.has(self) for pool in need.pools))
+        )
+
+    def admits(self, need: Need, user: str, without: Collection[int] = ()) -> bool:
+        """Whether neither this job nor one that is here minds the other's user."""
+        return not (need.exclusive_user or self._kept_for_user) or not any(
+            share.user != user and (need.exclusive_user or share.exclusive_user) and job not in without
+            for job, share in self.shares.items()
         )
 
     def has_room(self, need: Need, without: Collection[int] = ()) -> bool:
@@ -117,9 +161,11 @@ class Host:
             self.known_room[key] = latest
         return max(now, self.known_room[key])
 
-    def carve(self, need: Need, ends: float) -> Share:
+    def carve(self, need: Need, ends: float, user: str) -> Share:
         """The lowest free slots and GPUs."""
-        return Share(_lowest(self._slots_for(need), self._slots), _lowest(need.gpus, self._gpus), need.memory, ends)
+        slots = _lowest(self._slots_for(need), self._slots)
+        gpus = _lowest(self.capacity.gpus if need.all_gpus else need.gpus, self._gpus)
+        return Share(slots, gpus, need.memory, ends, user, need.exclusive_user)
 
     def take(self, job: int, share: Share) -> None:
         """The job holds the share from now on."""
@@ -127,6 +173,7 @@ class Host:
         self._slots.update(share.slots)
         self._gpus.update(share.gpus)
         self._memory += share.memory
+        self._kept_for_user += share.exclusive_user
 
     def give_back(self, job: int) -> None:
         """The job holds nothing here any more."""
@@ -134,6 +181,7 @@ class Host:
             self._slots.difference_update(share.slots)
             self._gpus.difference_update(share.gpus)
             self._memory -= share.memory
+            self._kept_for_user -= share.exclusive_user
 
     def _slots_for(self, need: Need) -> int:
         return self.capacity.slots if need.exclusive else need.slots

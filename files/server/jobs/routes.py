@@ -88,6 +88,7 @@ class JobRoutes:
         """Queue a job or an array."""
         if body.spec.slurm_job:
             raise Refused(400, "spec.slurm_job: only `nodemend run`, inside a job of Slurm's, sets this")
+        body.spec.after_results = None
         number, notes = self.submissions.submit(body.spec, call.caller, body.key)
         return {"id": number, "notes": notes}
 

@@ -160,7 +160,7 @@ class Scheduler:
 
     def explain(self, want: Want) -> str:
         """Why the job has not started."""
-        key = want.need, want.veto_kind, want.reach if self._closing else 0
+        key = want.need, want.user, want.veto_kind, want.reach if self._closing else 0
         if key not in self._explained:
             self._explained[key] = self._lack(want)
         holders = sorted(int(job) for job, each in self.reservations.items() if each.nodes and int(job) != want.job)
@@ -169,16 +169,15 @@ class Scheduler:
 
     def victims(self, want: Want, candidates: list[int], leaving: Collection[int]) -> list[int]:
         """Which of the running `candidates`, taken in order, must go for the job to fit; none if that would not do."""
-        needed: list[list[int]] = []
-        for host in self._suitable(self._among(want.need), want):
+        need, needed = want.need, dict[Host, list[int]]()
+        for host in self._suitable(self._among(need), want):
             here = [job for job in candidates if job in host.shares]
-            enough = (
-                here[:count] for count in range(len(here) + 1) if host.has_room(want.need, {*leaving, *here[:count]})
-            )
-            if (fewest := next(enough, None)) is not None:
-                needed.append(fewest)
-        cheapest = heapq.nsmallest(want.need.nodes, needed, key=len)
-        return sorted({job for jobs in cheapest for job in jobs}) if len(cheapest) == want.need.nodes else []
+            for count in range(len(here) + 1):
+                if host.has_room(need, gone := {*leaving, *here[:count]}) and host.admits(need, want.user, gone):
+                    needed[host] = here[:count]
+                    break
+        cheapest = need.pick(sorted(needed, key=lambda host: len(needed[host])))
+        return sorted({job for host in cheapest for job in needed[host]}) if len(cheapest) == need.nodes else []
 
     def _unqueue(self, job: int) -> None:
         if want := self.wants.pop(job, None):
@@ -211,7 +210,7 @@ class Scheduler:
         need = want.need
 
         def enough(hosts: Iterable[Host]) -> bool:
-            return next(itertools.islice(hosts, need.nodes - 1, None), None) is not None
+            return len(need.pick(hosts)) == need.nodes
 
         if not enough(host for host in self._among(need) if host.could_hold(need)):
             able = [host.usable for host in self.hosts.values() if host.could_hold(need)]
@@ -233,8 +232,11 @@ class Scheduler:
             vetoes = (f"{host.name}: {why}" for host in able_hosts if (why := want.veto(host.name)))
             return f"waiting for other nodes: {'; '.join(itertools.islice(vetoes, 3))}"
         roomy = (host for host in self._among(need, open_only=True) if host.free_memory >= need.memory)
-        free = enough(host for host in self._suitable(roomy, want) if host.has_room(need))
-        return "" if free else f"waiting for {need} to come free"
+        free = [host for host in self._suitable(roomy, want) if host.has_room(need)]
+        if not enough(free):
+            return f"waiting for {need} to come free"
+        admitted = enough(host for host in free if host.admits(need, want.user))
+        return "" if admitted else "waiting for nodes that no other user has: a job asked for --exclusive=user"
 
     def _find(self, want: Want, need: Need, hosts: list[Host], reserved: dict[str, float], now: float) -> list[Host]:
         ends = now + want.time_limit
@@ -245,8 +247,9 @@ class Scheduler:
             and host.free_memory >= need.memory
             and (host.name not in reserved or ends <= reserved[host.name] < math.inf)
             and host.has_room(need)
+            and host.admits(need, want.user)
         )
-        found = list(itertools.islice(self._suitable(free, want, need), need.nodes))
+        found = need.pick(self._suitable(free, want, need))
         return found if len(found) == need.nodes else []
 
     def _memory_on_offer(self, want: Want, lane: Lane, reserved: dict[str, float], now: float) -> int:
@@ -258,7 +261,7 @@ class Scheduler:
         return found[-1].free_memory if found else -1
 
     def _place(self, want: Want, hosts: list[Host], now: float) -> Placement:
-        shares = {host.name: host.carve(want.need, now + want.time_limit) for host in hosts}
+        shares = {host.name: host.carve(want.need, now + want.time_limit, want.user) for host in hosts}
         for name, share in shares.items():
             self.occupy(name, want.job, share)
         self.remove(want.job)
@@ -272,11 +275,12 @@ class Scheduler:
         def suitable(hosts: Iterable[Host | None]) -> Iterator[Host]:
             return self._suitable((host for host in hosts if host and host.usable and host.name not in reserved), want)
 
-        hosts = list(suitable(map(self.hosts.get, held.nodes if held else ())))
+        def readiness(host: Host) -> tuple[float, bool, int]:
+            return host.room_at(need, now), not host.admits(need, want.user), -host.free_slots
+
+        hosts = need.pick(suitable(map(self.hosts.get, held.nodes if held else ())))
         if len(hosts) < need.nodes:
-            hosts = heapq.nsmallest(
-                need.nodes, suitable(self._among(need)), key=lambda host: (host.room_at(need, now), -host.free_slots)
-            )
+            hosts = need.pick(sorted(suitable(self._among(need)), key=readiness))
         names = [host.name for host in hosts] if len(hosts) == need.nodes else []
         self.reservations[str(want.job)] = Reservation(held.since if held else next(self._ticket), names)
         if names:

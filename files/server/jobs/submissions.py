@@ -1,5 +1,6 @@
 """Takes a job in, or refuses it."""
 
+import functools
 from dataclasses import dataclass
 
 from ....plugins.module_utils.errors import Refused
@@ -46,8 +47,7 @@ class Submissions:
         need = admission.shape(spec, self.config, hosts.values())
         for pattern in filter(None, (spec.nodelist, spec.exclude)):
             self.nodes.named(pattern)
-        for wanted in spec.dependencies:
-            require_access(wanted.job, jobs.archive.owner(wanted.job), caller)
+        self._resolve_dependencies(spec, caller)
         if not spec.slurm_job and not admission.is_possible(need, spec.scratch, hosts.values()):
             unreported = (node for node in self.nodes if node.name not in hosts)
             count = sum(need.only is None or node.name in need.only for node in unreported)
@@ -63,3 +63,16 @@ class Submissions:
         self.staging.hold_inputs(first)
         self.mail.submitted(first)
         return first.id, notes
+
+    def _resolve_dependencies(self, spec: JobSpec, caller: Caller) -> None:
+        """Check that what it waits for exists, and name each task of an array by its own id."""
+        tasks = functools.cache(self.jobs.archive.tasks)
+        for wanted in spec.dependencies:
+            require_access(wanted.job, self.jobs.archive.owner(wanted.job), caller)
+            if wanted.condition == "aftercorr" and (spec.any_dependency or not spec.array or wanted.task is not None):
+                raise Refused(400, "aftercorr is for an array that waits for another, and cannot be an alternative")
+            indexes = spec.array if wanted.condition == "aftercorr" else [] if wanted.task is None else [wanted.task]
+            if missing := [index for index in indexes if index not in tasks(wanted.job)]:
+                raise Refused(404, f"job {wanted.job} has no task {missing[0]}")
+            if wanted.task is not None:
+                wanted.job = tasks(wanted.job)[wanted.task]

@@ -29,6 +29,11 @@ def pause(losses: int) -> float:
     return 0 if losses <= PROMPT_TRIES else min(MAX_AVOID, FIRST_PAUSE << min(losses - PROMPT_TRIES - 1, 10))
 
 
+def requeue(setbacks: Mapping[str, int]) -> Verdict:
+    """For a job that has asked to start again. One that keeps asking waits longer."""
+    return Verdict("pending", "it asked to be requeued", "requeued", min(pause(setbacks.get("requeued", 0) + 1), 120))
+
+
 def judge(spec: JobSpec, ending: Ending, setbacks: Mapping[str, int], suitable_nodes: int) -> Verdict:
     """Only a failure that is the job's own costs it a retry."""
     said = f"{ending.node}: {ending.reason}" if ending.node else ending.reason

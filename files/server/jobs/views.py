@@ -39,7 +39,7 @@ class JobViews:
             "directory": spec.directory,
             "array_job": None if record.index is None else job.batch.id,
             "array_index": record.index,
-            "queue": spec.queue,
+            "queue": record.queue or spec.queue or ",".join(spec.queues) or None,
             "priority": spec.priority,
             "time_limit": record.time_limit,
             "submitted": job.batch.time,
@@ -72,9 +72,12 @@ class JobViews:
             history.append(
                 {"number": now.number, "nodes": record.nodes, "started": now.assigned, **unknown, "reason": ""}
             )
-        asked = ("command", "tasks_per_node", "cores_per_task", "memory", "gpus", "labels", "retries", "dependencies")
+        asked = ("command", "tasks_per_node", "cores_per_task", "memory", "gpus", "labels", "retries")
         return {
             **{name: getattr(spec, name) for name in asked},
+            "dependencies": [
+                {key: item for key, item in vars(each).items() if item is not None} for each in spec.dependencies
+            ],
             "node_count": spec.nodes,
             "slots": (spec.tasks or spec.nodes * spec.tasks_per_node) * spec.cores_per_task,
             "array_size": None if record.index is None else job.batch.size,

@@ -49,6 +49,13 @@ __nodemend_jobs_files:
   - path: /etc/systemd/system/nodemend-jobs.service
     content: "{{ lookup('ansible.builtin.template', 'nodemend-jobs.service.j2') }}"
     mode: "0644"
+  - path: /etc/profile.d/nodemend-jobs.sh
+    content: |
+      # Inside one of Nodemend's jobs, a login shell keeps srun, sbatch, scancel and scontrol. Elsewhere this does nothing.
+      if [ -n "${NODEMEND_BIN-}" ]; then
+          case :$PATH: in *:"$NODEMEND_BIN":*) ;; *) PATH=$NODEMEND_BIN:$PATH ;; esac
+      fi
+    mode: "0644"
 __nodemend_pam_files:
   - {path: /etc/pam.d/nodemend, content: "{{ lookup('ansible.builtin.template', 'pam.j2') }}", mode: "0644"}
 

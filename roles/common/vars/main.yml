@@ -34,7 +34,7 @@ __nodemend_program_paths: >-
      + (__nodemend_system_paths if __nodemend_systemd else []) }}
 __nodemend_completion: /usr/local/share/bash-completion/completions/nodemend
 __nodemend_system_paths:
-  [/etc/pam.d/nodemend, /etc/sudoers.d/nodemend-repair, /var/lib/nodemend-repair, "{{ __nodemend_completion }}"]
+  [/etc/pam.d/nodemend, /etc/profile.d/nodemend-jobs.sh, /etc/sudoers.d/nodemend-repair, /var/lib/nodemend-repair, "{{ __nodemend_completion }}"]
 __nodemend_config_names:
   [ca.crt, agent.yml, agent.credential, agent.credential.next, server.yml, server.pem,
    runner.yml, runner.credential, runner.credential.next, runner, playbooks]

@@ -219,9 +219,8 @@ def test_the_launchers_frames_arrive_as_they_were_sent_until_the_stream_breaks(f
             for frame in frames:
                 sender.send(*frame)
             connection.sendall(stump)
-            sender.reader.close()
-        with listener.accept()[0] as connection, (receiver := wire.Channel(connection)).reader:
-            assert list(receiver.frames()) == frames
+        with listener.accept()[0] as connection:
+            assert list(wire.Channel(connection).frames()) == frames
 
 
 @seeded(20)

@@ -10,6 +10,7 @@ from random import Random
 import pytest
 from ansible_collections.nodemend.hpc.files.cli import spellings
 from ansible_collections.nodemend.hpc.files.common import job_paths
+from ansible_collections.nodemend.hpc.files.common.slurm import hostlist, values
 from ansible_collections.nodemend.hpc.plugins.module_utils import client, ranges, units
 from ansible_collections.nodemend.hpc.plugins.module_utils.checks import patterns, settings
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
@@ -21,10 +22,11 @@ from hypothesis import strategies as st
 
 from tests.properties import attempt, seeded, text_of
 
-SPELLINGS = "count node_count time_limit memory gpus gres labels array dependencies warning mail"
+SPELLINGS = "count time_limit memory gpus gres constraint array dependencies warning mail start_time"
 PARSERS = [
     *(getattr(spellings, name) for name in SPELLINGS.split()),
     *(getattr(settings, f"parse_{name}") for name in ("share", "space", "count", "speed", "path", "command")),
+    *(values.node_range, values.per_task, values.distribution, values.binding, values.limits, hostlist.expand),
     units.parse_size,
     units.parse_duration,
     scratch.parse_age,

@@ -31,6 +31,7 @@ _NODE_VARIABLES = (
     "NODEMEND_SCRATCH",
     "SLURMD_NODENAME",
     "SLURM_NODEID",
+    "SLURM_JOB_GPUS",
 )
 _JOB_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
 

@@ -22,7 +22,7 @@ from . import layout, slots, system, wire
 from .allocation import Allocation, read_allocation
 from .remote import run_on
 from .step import Rules, Step, say
-from .step_options import StepOptions
+from .step_options import OWN_RULES, StepOptions
 from .task import Request
 
 _ALWAYS_EXPORTED = ("SLURM", "NODEMEND_", "TMPDIR", "CUDA_", "ROCR_", "OMPI_MCA_", "UCX_TLS", "FI_PROVIDER")
@@ -76,12 +76,13 @@ class Launch:
         shared, binding = self._shared_variables(), values.binding(asked.binding())
         limits = asked.get("propagate", lambda text: values.limits(text or "ALL"), values.limits("ALL"))
         os.umask(umask := os.umask(0))
+        untouched = OWN_RULES in asked.environment and not asked.handles_gpus
         find = functools.cache(self._find)
         for node_id, (node, ranks, room) in enumerate(self._parts):
             name = self._allocation.hosts[node].name
             own = {
                 "CPUS_ON_NODE": len(room.cpus if asked.exact else rooms[node].cpus),
-                "GPUS_ON_NODE": len(room.gpus) or None if asked.handles_gpus else None,
+                **({} if untouched else {"GPUS_ON_NODE": len(room.gpus) or None}),
                 "GTIDS": ",".join(map(str, ranks)),
                 "NODEID": node_id,
                 "TOPOLOGY_ADDR": name,
@@ -124,6 +125,9 @@ class Launch:
             described["NTASKS_PER_TRES"] = wish.tasks_per_gpu
         # What the tasks' starter is given differently, or changes.
         restored = {name: environment.get(name) for name in (*_HOST_FILES, *_UNBOUND, "PWD", "LC_CTYPE")}
+        if environment.get("NODEMEND_GPUS") and not asked.handles_gpus and "NODEMEND_SCRIPT_PID" in environment:
+            # They came with --exclusive, and Slurm names none to a step that has not asked.
+            restored.update(CUDA_VISIBLE_DEVICES=None, ROCR_VISIBLE_DEVICES=None)
         return {**restored, **self._exported(), **_prefixed(described)}
 
     def _exported(self) -> dict[str, str | None]:

@@ -37,9 +37,10 @@ def given_environment() -> dict[str, str]:
     return {name: value for name, equals, value in entries if name and equals}
 
 
-def open_output(path: str, append: bool) -> int:
-    """A descriptor that adds to the file. Like Slurm, it makes the directories that are missing."""
-    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+def open_output(path: str, append: bool, make_directories: bool = True) -> int:
+    """A descriptor that adds to the file. Slurm makes the directories that are missing."""
+    if make_directories:
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if append else os.O_TRUNC), 0o666)
 
 

@@ -25,6 +25,7 @@ from ...checkpoints.preview import Preview
 from ...checkpoints.sightings import Watch
 from ...checkpoints.task import Setback, Task
 from .. import identity
+from ..calls import JobCalls
 from ..context import Context, End
 from ..launched import LaunchingWorkload
 from ..workload import LEFTOVER_GRACE
@@ -94,7 +95,9 @@ class CheckpointedWorkload(LaunchingWorkload):
     def warn(self, number: int) -> None:
         members = self._job.enclosure.members() if self._job else []
         # The first is the launcher, and its first child is the job's command.
-        for process in members[1:2] if self.context.spec.warn_script_only else signals.to_steps(members[1:], number):
+        spec = self.context.spec
+        others = members[1:2] if spec.warn_script_only else signals.to_steps(members[1:], number)
+        for process in () if spec.warn_steps_only else others:
             processes.send(process, number)
 
     def at_limit(self) -> None:
@@ -202,7 +205,7 @@ class CheckpointedWorkload(LaunchingWorkload):
             context.cgroup,
             self._storage,
             context.directory,
-            context.argv(SCRIPT_PATH),
+            self.command(view.KIT, SCRIPT_PATH),
             environment,
             hosts=self.hosts(context.order),
             rank=context.assignment.rank,
@@ -214,6 +217,8 @@ class CheckpointedWorkload(LaunchingWorkload):
             script=context.spec.script,
             output=output,
             error=error,
+            append=context.spec.open_mode == "append",
+            make_directories=context.spec.for_slurm,
             whole_nodes=self.whole_nodes,
             become_user=lambda: identity.become(context.account, context.config, context.spec.umask),
             privacy=places.privacy,
@@ -242,6 +247,7 @@ class CheckpointedWorkload(LaunchingWorkload):
 
     def _connect(self) -> None:
         assert self._job
+        JobCalls(self.context, self._job.enclosure.path(view.KIT))
         self._do("connect", self._job.connect)
 
     def _run(self) -> None:

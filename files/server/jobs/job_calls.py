@@ -1,0 +1,126 @@
+"""What a running job asks of the server through its node: `sbatch`, `scancel` and `scontrol`."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ....plugins.module_utils.errors import Refused
+from ....plugins.module_utils.messages import Message
+from ....plugins.module_utils.messages.jobs import JobSpec
+from ..access.credentials import Caller
+from ..api import Call, route
+from .attempts import Attempts
+from .records import Ending, Job
+from .routes import JobRoutes, Wait, named_job
+from .submissions import Submissions
+from .table import Jobs
+
+
+@dataclass
+class JobCall(Message):
+    """The attempt that calls. The node fills this in; the rest is the job's own word."""
+
+    job: int = field(metadata={"ge": 1, "lt": 2**53})
+    attempt: int = field(metadata={"ge": 1, "lt": 2**31})
+
+
+@dataclass
+class NestedSubmission(JobCall):
+    """One call of `sbatch`. The job's count of them is rolled back with it."""
+
+    spec: JobSpec
+    turn: int = field(metadata={"ge": 0, "lt": 2**31})
+    """How many the job had made before on this node."""
+    request: str = field(metadata={"pattern": r"^[0-9a-f]{1,32}-[0-9]{1,9}$"})
+    """A digest of its arguments and script, and how many before had that digest."""
+    nonce: str = field(metadata={"pattern": "^[0-9a-f]{1,32}$"})
+    wait: bool = False
+
+
+@dataclass
+class JobCallRoutes:
+    """A node acts for a user only while it runs that user's job, and never with an operator's rights."""
+
+    jobs: Jobs
+    submissions: Submissions
+    attempts: Attempts
+    routes: JobRoutes
+
+    @route("POST", "/v1/agent/calls/submit", "compute")
+    async def submit(self, call: Call, body: NestedSubmission) -> dict[str, Any]:
+        """Queue a job for one that runs on the calling node."""
+        node, spec = call.caller.name, body.spec
+        parent, call = self._as_owner(call, body)
+        spec = replace(spec, slurm_job=None, upload=None, checkpoint=None, after_results=None)
+        turn = f"{parent.record.nodes.index(node)}.{body.turn}"
+        if wish := parent.spec.checkpoint:
+            if body.wait:
+                raise Refused(400, "--wait would never end: the new job starts only when this checkpointed one is over")
+            if earlier := self._replayed(parent, turn, body):
+                return {"id": earlier, "notes": []}
+            spec.after_results = parent.id
+            if spec.script == parent.spec.script:
+                spec.checkpoint = replace(wish, from_job=None, input=None)
+        key = f"job {parent.id} {body.attempt} {turn} {body.request} {body.nonce}"
+        number, notes = self.submissions.submit(spec, call.caller, key)
+        return {"id": number, "notes": notes}
+
+    @route("POST", "/v1/agent/calls/show/{job}", "compute")
+    async def show(self, call: Call, body: JobCall) -> dict[str, Any]:
+        """Show a running job one of its user's."""
+        return await self.routes.show(self._as_owner(call, body)[1])
+
+    @route("POST", "/v1/agent/calls/end/{job}", "compute")
+    async def end(self, call: Call, body: JobCall) -> dict[str, Any] | None:
+        """Let a running job wait a little for the end of one of its user's."""
+        return await self.routes.end(self._as_owner(call, body)[1], Wait(5))
+
+    @route("POST", "/v1/agent/calls/cancel/{job}", "compute")
+    async def cancel(self, call: Call, body: JobCall) -> dict[str, int]:
+        """Let a running job cancel one of its user's."""
+        caller, call = self._as_owner(call, body)
+        # An array's id is also its first task's, so only the script can tell which of the two that task means.
+        if call["job"] == str(caller.id) and not re.search("scancel.{0,200}ARRAY_JOB_ID", caller.spec.script or ""):
+            return {"cancelled": self.attempts.cancel(caller, "it cancelled itself")}
+        return await self.routes.cancel(call)
+
+    @route("POST", "/v1/agent/calls/requeue/{job}", "compute")
+    async def requeue(self, call: Call, body: JobCall) -> None:
+        """End the calling attempt, and have its job start again from the beginning."""
+        job, call = self._as_owner(call, body)
+        if named_job(self.jobs, call) is not job:
+            raise Refused(403, f"a job can requeue only itself, and this is job {job.id}")
+        if not job.spec.requeue:
+            raise Refused(409, f"job {job.id} was submitted with --no-requeue")
+        if job.spec.checkpoint:
+            raise Refused(409, "a checkpointed job cannot start from the beginning; submit it with --continue-at-limit")
+        self.jobs.update(job, requeued=True)
+        self.attempts.stop(job, Ending("stopped", reason="it asked to be requeued", node=job.record.nodes[0]))
+
+    def _as_owner(self, call: Call, body: JobCall) -> tuple[Job, Call]:
+        job = self.jobs.current(call.caller.name, body.job, body.attempt)
+        if not job:
+            raise Refused(409, f"job {body.job} does not run on {call.caller.name} any more")
+        if job.spec.slurm_job:
+            raise Refused(400, "under `nodemend run` this does not reach Slurm; call it in the script itself")
+        if job.spec.upload and call.request.match_info.get("job") != str(job.id):
+            raise Refused(403, "a job that was sent with --input can act only on itself, and submit no other")
+        return job, Call(Caller(job.user, job.batch.uid, by="ticket"), call.request)
+
+    def _replayed(self, parent: Job, turn: str, body: NestedSubmission) -> int | None:
+        """The job that an attempt which was rolled back made with this very call. One that it replaces is cancelled.
+
+        Such jobs wait for their parent, so they have not started. Only `criu` restores the job's count and variables.
+        """
+        keyed = self.jobs.archive.keyed(parent.user, f"job {parent.id} ") if body.attempt > 1 else {}
+        exact, replaced = parent.wish.engine == "criu", list[Job]()
+        for key, number in keyed.items():
+            batch = self.jobs.batches.get(number)
+            if batch and batch.spec.after_results == parent.id and (words := key.split())[2] != str(body.attempt):
+                same_call = words[4] == body.request and words[3].partition(".")[0] == turn.partition(".")[0]
+                if same_call and (not exact or batch.spec.environment == body.spec.environment):
+                    return batch.id
+                replaced += batch.jobs.values() if exact and words[3] == turn else ()
+        for job in replaced:
+            self.attempts.cancel(job, f"job {parent.id} went back to a checkpoint, and submitted another in its place")
+        return None
