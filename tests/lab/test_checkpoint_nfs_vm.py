@@ -62,7 +62,7 @@ def nfs_cluster(vm):
     read = "import json, yaml; print(json.dumps(yaml.safe_load(open('/etc/nodemend/agent.yml'))))"
     node = json.loads(vm.on("vm", python, "-c", read).stdout)
     config = {"name": "files", "duties": ["storage"], "credential": "/root/secret", "state_dir": "/root/state"}
-    config |= {"server": node["server"], "ca": node["ca"], "storage": {"root": "/export/jobs", "quota": "300M"}}
+    config |= {"server": node["server"], "ca": node["ca"], "storage": {"root": "/export/jobs", "quota": "500M"}}
     vm.write("vm", "/root/files.yml", json.dumps(config))
     vm.write("vm", "/root/secret", "the-file-server")
     grant = [{"name": "files", "sha256": hashlib.sha256(b"the-file-server").hexdigest(), "duties": ["storage"]}]
@@ -150,4 +150,4 @@ def test_private_writes_to_a_root_squashed_home_are_rolled_back_and_come_back(nf
 def test_a_job_that_writes_past_its_quota_over_nfs_fails_and_names_it(nfs_cluster):
     job = Job(nfs_cluster, "--checkpointable", "--", "sh", "-c", "cat /dev/zero > endless && sync endless", home=HOME)
     job.wait_for_end("failed", timeout=600)
-    wait_for(lambda: "your quota of 300 MiB" in job.show()["reason"], "the quota to be named")
+    wait_for(lambda: "your quota of 500 MiB" in job.show()["reason"], "the quota to be named")
