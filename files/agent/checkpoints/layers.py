@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import fcntl
+import functools
 import hashlib
 import json
 import os
@@ -18,7 +19,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ....plugins.module_utils import durable
-from ....plugins.module_utils.checks.mount_table import Mount, parse_mountinfo
+from ....plugins.module_utils.checks.mount_table import Mount, holder, parse_mountinfo
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.units import format_size
 from ...common.delivery import attributes
@@ -30,7 +31,7 @@ from ..launcher.kit import own_directory
 from . import disk_image
 from .enclosure import Enclosure
 from .outside_files import DELETED
-from .task import Setback, Task
+from .task import Setback, Task, as_error
 from .view import ORIGINAL, TEMPORARY, VAULT, within
 
 SEEN = "trusted.nodemend.seen"
@@ -39,6 +40,7 @@ MOUNT_PATIENCE = 20
 _DISK, _MERGED, _SAVED = f"{VAULT}/layers", f"{VAULT}/merged", "layers"
 _SYSTEM = ("/proc", "/sys", "/dev", "/boot", "/etc", "/run", "/usr")
 _NO_FILES = ("autofs", "nsfs", "rpc_pipefs", "hugetlbfs", "cgroup", "cgroup2", "proc", "sysfs", "devtmpfs", "ramfs")
+_LOCAL = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "tmpfs")
 # Without xino, a directory would get another inode number whenever the kernel has forgotten it.
 _OVERLAY = "redirect_dir=on,xino=on,index=off,metacopy=off"
 _REDIRECT = "trusted.overlay.redirect"
@@ -206,20 +208,17 @@ class Layers:
         return not any(errors.values())
 
     def _mount_all(self, places: set[str], mounts: dict[str, Mount]) -> dict[str, str]:
-        """Each in a process of its own, since a file system may hang. Returns why some have failed, if that matters."""
-        tasks = {place: Task(lambda place=place: self._mount(place, mounts.get(place))) for place in places}  # type: ignore[misc]
+        """Returns those that have failed, with why if that matters. One that may hang gets a process of its own."""
+        holders = {place: mounts.get(holder(mounts, place)) for place in places}
+        remote = (place for place, mount in holders.items() if not (mount and mount.type in _LOCAL))
+        tasks = {place: Task(functools.partial(self._mount, place, holders[place])) for place in remote}
         errors, deadline = {}, time.monotonic() + MOUNT_PATIENCE
-        for place, task in tasks.items():
-            (waiting := select.poll()).register(task, select.POLLIN)
+        for place in places:
             try:
-                if not waiting.poll(max(deadline - time.monotonic(), 0) * 1000):
-                    task.cancel()
-                    errors[place] = "it does not answer"
-                elif not task.result():
+                if not (_await(tasks[place], deadline) if place in tasks else self._mount(place, holders[place])):
                     errors[place] = ""
-            except NodemendError as error:
-                errors[place] = str(error)
-            if place in errors:
+            except (NodemendError, OSError) as error:
+                errors[place] = str(as_error(error))
                 with contextlib.suppress(OSError):
                     os.rmdir(f"{_MERGED}/{_name(place)}")
         return errors
@@ -239,7 +238,7 @@ class Layers:
         if mount and mount.type.startswith("nfs"):
             # An overlay copies as much of a file as the client last heard of, which may be a minute ago.
             with contextlib.suppress(OSError):
-                kernel.forget_names(path_of(lower))
+                kernel.forget_names(mount.path)
         if not os.path.exists(f"{layer}/upper") or not os.listdir(f"{layer}/upper"):
             for name in ("upper", "work"):
                 os.makedirs(f"{layer}/{name}", exist_ok=True)
@@ -334,6 +333,14 @@ def _walk(place: str, upper: str) -> Iterator[tuple[str, str, Entry]]:
             with contextlib.suppress(FileNotFoundError):
                 if not (stat.S_ISDIR((status := os.lstat(held)).st_mode) and name):
                     yield path, held, entry_of(path, held, status)
+
+
+def _await(task: Task[bool], deadline: float) -> bool:
+    (waiting := select.poll()).register(task, select.POLLIN)
+    if not waiting.poll(max(deadline - time.monotonic(), 0) * 1000):
+        task.cancel()
+        raise NodemendError("it does not answer")
+    return task.result()
 
 
 def _is_used(place: str, upper: str) -> bool:
