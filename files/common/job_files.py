@@ -12,6 +12,7 @@ import hashlib
 import os
 import re
 import stat
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...plugins.module_utils import state_file
@@ -103,9 +104,9 @@ def layout(volume: str) -> Layout:
     return state_file.load(Layout, os.path.join(volume, OUTSIDE, LAYOUT)) or Layout()
 
 
-def changes_of(volume: str, name: str) -> str:
-    """For a part that is filled from a layer: the file that says what the files in it mean."""
-    return os.path.join(volume, OUTSIDE, f"changes-{name or 'directory'}")
+def changes_of(volume: str, name: str, *, copied: bool = True) -> str:
+    """The file that lists the results of a part that is filled from a layer. It is renamed once they are there."""
+    return os.path.join(volume, OUTSIDE, f"{'changes' if copied else 'found'}-{name or 'directory'}")
 
 
 def shared_part(volume: str, path: str) -> str:
@@ -167,16 +168,19 @@ def adopt(volume: str, earlier: str) -> None:
         record.save(os.path.join(volume, name, RECORD))
 
 
-def deliver(volume: str, home: str, job: int, destination: str | None = None) -> delivery.Delivery:
+def deliver(
+    volume: str, home: str, job: int, destination: str | None = None, layers: Mapping[str, str] | None = None
+) -> delivery.Delivery:
     """Bring the results to the submit directory `home` and wherever else the job wrote.
 
-    Or copy them to another directory, where nothing is replaced.
+    Or copy them to another directory, where nothing is replaced. `layers` says where to read those parts that are
+    still on this node, and they go first.
     """
-    done = delivery.Delivery()
+    done, layers, places = delivery.Delivery(), layers or {}, parts(volume, home)
     with journal.opened(_journal(volume)) as notes:
-        for name, path in parts(volume, home).items():
+        for name, path in ((name, places[name]) for name in {**layers, **places}):
             elsewhere = f"{destination}/{OUTSIDE}.job-{job}{path}" if destination and name else destination
-            done.add(_deliver_part(volume, name, path, job, elsewhere, notes.within(name)))
+            done.add(_deliver_part(volume, name, path, job, elsewhere, notes.within(name), layers.get(name)))
     return done
 
 
@@ -185,13 +189,15 @@ def claims(volume: str) -> live_output.Claims:
 
 
 def _deliver_part(
-    volume: str, name: str, home: str, job: int, elsewhere: str | None, notes: journal.Journal
+    volume: str, name: str, home: str, job: int, elsewhere: str | None, notes: journal.Journal, layer: str | None
 ) -> delivery.Delivery:
     part, destination = os.path.join(volume, name), elsewhere or home
     record, caches = load_record(part), load_record(os.path.join(volume, OUTSIDE)).caches
-    with Tree(os.path.join(part, WORK), notes) as work:
-        if not (results := _results(volume, name, record, work, job)):
-            return delivery.Delivery(stranded=[work.path] if work.listing("") or not name else [])
+    found = changes_of(volume, name, copied=False)
+    with Tree(layer or os.path.join(part, WORK), notes) as work:
+        if not (results := changes.load(found, job) if layer else _results(volume, name, record, work, job)):
+            written = work.listing("") or os.path.exists(found) or not name
+            return delivery.Delivery(stranded=[work.path] if written else [])
         if name and len(results.files) < 2 and not (results.gone or record.made):
             return delivery.Delivery()
         mode = record.inputs[""].original.attributes.mode if "" in record.inputs else 0o777

@@ -1,4 +1,4 @@
-"""Turns what a job wrote to a private layer into results that no longer need the layer, or its node.
+"""Turns what a job wrote to a private layer into results.
 
 Nothing was copied when such a job began, so it is taken to have seen a file only if that has not changed since.
 """
@@ -41,12 +41,22 @@ class Entry(NamedTuple):
     seen: Sighting | None = None
 
 
-def export(entries: dict[str, Entry], view: Tree, real: Tree, target: Tree, record: Record, spare: str) -> Results:
-    """Copy what differs from `real` into the empty `target`. The job, whose `view` it is, must have ended.
+def find(entries: dict[str, Entry], view: Tree, real: Tree, record: Record, spare: str) -> Results:
+    """What differs from `real` in the `view` of a job that has ended. It also fills in `record.lingering`."""
+    return _Comparison(entries, view, real, record).run(spare)
 
-    It also fills in `record.lingering`.
-    """
-    return _Export(entries, view, real, target, record).run(spare)
+
+def copy(results: Results, view: Tree, target: Tree) -> None:
+    """Into an empty tree. The attributes stay in the results alone."""
+    first_names: dict[int, str] = {}
+    for name, ours in results.files.items():
+        if not ours.is_directory and (first := first_names.setdefault(ours.inode, name)) != name:
+            target.link(target, first, name)
+        elif not ours.is_directory:
+            copying.copy(view, name, ours, target, name, Attributes(ours.kind | 0o600, os.getegid()))
+        elif name:
+            directory, last = target.at(name)
+            os.mkdir(last, 0o700, dir_fd=directory)
 
 
 def tail_of(file: int, size: int) -> str:
@@ -55,11 +65,9 @@ def tail_of(file: int, size: int) -> str:
 
 
 def save(results: Results, path: str) -> None:
-    """The file is whole or absent."""
     fields = {name: getattr(results, name) for name in ("files", "inputs", "origins", "gone", "copy", "spare")}
-    with open(f"{path}.new", "w", encoding="ascii") as file:
+    with open(path, "w", encoding="ascii") as file:
         file.write(json.dumps(fields))
-    os.replace(f"{path}.new", path)
 
 
 def load(path: str, job: int) -> Results | None:
@@ -71,11 +79,11 @@ def load(path: str, job: int) -> Results | None:
     return None
 
 
-class _Export:
-    def __init__(self, entries: dict[str, Entry], view: Tree, real: Tree, target: Tree, record: Record) -> None:
-        self._entries, self._view, self._real, self._target, self._record = entries, view, real, target, record
+class _Comparison:
+    def __init__(self, entries: dict[str, Entry], view: Tree, real: Tree, record: Record) -> None:
+        self._entries, self._view, self._real, self._record = entries, view, real, record
         self._results = Results(0, {}, copy=record.copy)
-        self._first_names: dict[tuple[int, int], str] = {}
+        self._numbers: dict[object, int] = {}
 
     def run(self, spare: str) -> Results:
         results, view, present = self._results, self._view, dict[str, os.stat_result]()
@@ -151,9 +159,6 @@ class _Export:
             base = results.inputs[name] = _version(self._real, name, there)
             before = (seen.real if seen and seen.real else base if entry else ours).attributes
             ours = ours._replace(attributes=_carry_over(before, ours.attributes, base.attributes))
-        if name:
-            directory, last = self._target.at(name)
-            os.mkdir(last, 0o700, dir_fd=directory)
         results.files[name] = ours
 
     def _file(self, name: str, status: os.stat_result) -> None:
@@ -177,14 +182,11 @@ class _Export:
                 # It was only opened for writing, as SQLite does to read.
                 return
             results.origins[name] = [name]
-        if (
-            status.st_nlink > 1
-            and (first := self._first_names.setdefault((status.st_dev, status.st_ino), name)) != name
-        ):
-            self._target.link(self._target, first, name)
-        else:
-            copying.copy(self._view, name, ours, self._target, name, Attributes(ours.kind | 0o600, os.getegid()))
-        results.files[name] = ours._replace(inode=self._target.present(name).st_ino)
+        # Several file systems may meet here, so files get numbers of their own.
+        number = self._numbers.setdefault(
+            (status.st_dev, status.st_ino) if status.st_nlink > 1 else name, len(self._numbers)
+        )
+        results.files[name] = ours._replace(inode=number)
 
     def _saw(self, name: str, there: os.stat_result) -> bool:
         """Whether this is the version that was there ever since the job began."""

@@ -66,7 +66,7 @@ class Attempt:
         self.node, self.id, self.options = node, number, {"nodes": nodes, "output": output, "settings": settings}
         self.volume = node.storage / f"{number}-20270101T000000/attempt-1"
         self.volume.mkdir(parents=True)
-        instruction = Instruction(volume=str(self.volume.relative_to(node.storage)), copy_limit=1 << 20)
+        instruction = Instruction(volume=str(self.volume.relative_to(node.storage)), copy_limit=4 << 20)
         if earlier:
             subprocess.run(["cp", "-aT", earlier.snapshot, self.volume], check=True)
             instruction.image, instruction.delivered = earlier.image, earlier.delivered
@@ -124,8 +124,11 @@ class Attempt:
     def end(self, to=None):
         """Returns the delivery."""
         Task(lambda: self.live.follow(once=True)).result()
-        Task(lambda: self.files.export(self.job)).result()
+        assert self.export() == []
         return self.deliver(to)
+
+    def export(self):
+        return Task(lambda: self.files.export(self.job)).result()
 
     def deliver(self, to=None):
         return as_user(job_files.deliver, str(self.volume), str(self.node.home), self.id, to and str(to))

@@ -5,11 +5,13 @@ import socket
 import sqlite3
 
 import pytest
+from ansible_collections.nodemend.hpc.files.agent.checkpoints import layers
 from ansible_collections.nodemend.hpc.files.agent.checkpoints.sightings import Watch
 from ansible_collections.nodemend.hpc.files.agent.checkpoints.task import Task
+from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 from hypothesis import given, note
 
-from tests.faulty_storage import tmpfs
+from tests.faulty_storage import FuseShare, tmpfs
 from tests.integration.layers.rig import new_node
 from tests.properties import randoms, seeded
 from tests.unit.delivery.operations import ALL, START, draw, perform
@@ -195,3 +197,32 @@ def test_fetching_to_another_directory_leaves_the_real_files_alone(node):
     attempt.end(to=(copy := node.directory("copy")))
     assert texts(copy) == {"own": "job\n", f"outside.job-{attempt.id}{node.outside}/file": "job\n"}
     assert texts(node.outside) == texts(node.home) == {}
+
+
+def test_results_that_the_job_storage_has_no_room_for_go_back_from_the_node(node):
+    sh(node.home, "mkdir d; head -c 3M /dev/urandom > d/data; echo old > d/log")
+    data = (node.home / "d/data").read_bytes()
+    attempt = node.start("mv d ../outside/moved; mkdir d; echo new > d/log", settings={"max_small": 0})
+    assert (staying := attempt.export()) == ["outside"]
+    assert Task(lambda: attempt.files.deliver(attempt.job, staying)).result() == [[], ""]
+    assert ((node.outside / "moved/data").read_bytes(), texts(node.outside)["moved/log"]) == (data, "old\n")
+    assert texts(node.home) == {"d/log": "new\n"}
+
+
+def test_large_directories_that_swap_their_names_are_left_as_they_were(node):
+    sh(node.outside, "mkdir a b; head -c 3M /dev/urandom > a/f; echo b > b/f")
+    before = snapshot(node.outside)
+    attempt = node.start("cd ../outside; mv a c; mv b a; mv c b")
+    with pytest.raises(NodemendError, match="no room for the directories that the job renamed"):
+        attempt.export()
+    assert "did not come back" in attempt.deliver().failure()
+    assert snapshot(node.outside) == before
+
+
+def test_a_file_system_that_hangs_keeps_no_job_from_starting_or_ending(node, monkeypatch):
+    monkeypatch.setattr(layers, "MOUNT_PATIENCE", 1)
+    with FuseShare(node.outside / "early") as early, FuseShare(node.outside / "late") as late:
+        early.stop()
+        attempt = node.start("echo job > ../outside/file")
+        late.stop()
+        assert (attempt.end().notes(), (node.outside / "file").read_text()) == ([], "job\n")

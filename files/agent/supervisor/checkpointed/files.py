@@ -17,6 +17,7 @@ from .....plugins.module_utils.recovery.remove import remove_tree
 from ....common import job_files, job_inputs
 from ....common.delivery import changes, journal
 from ....common.delivery.tree import Tree, path_of
+from ....common.delivery.versions import Results
 from ...checkpoints import view
 from ...checkpoints.account import Account
 from ...checkpoints.enclosed_job import EnclosedJob
@@ -91,36 +92,68 @@ class JobFiles:
             places.privacy.delivered_since = job_files.load_record(self._outside).began
         return places
 
-    def export(self, job: EnclosedJob) -> None:
-        """Put what the job wrote to its layers into the job storage, once it has ended."""
+    def export(self, job: EnclosedJob) -> list[str]:
+        """Put what the job wrote to its layers into the job storage, once it has ended.
+
+        Returns the parts for which that has no room, in the order in which they can go back straight from the node.
+        """
         assert job.layers
         Watch(job.layers, self._account).once()
-        entries, seen = job.layers.entries(), job.enclosure.view
-        root = os.open(job.enclosure.path("/"), os.O_PATH)
-        self._account.become()
-        spare = os.path.join(os.path.realpath(self._account.home), ".cache", "nodemend")
-        for name, top in {**({"": seen.directory} if seen.in_place else {}), job_files.OUTSIDE: "/"}.items():
+        entries, tops = job.layers.entries(), self._become_user_beside(job)
+        spare, staying, hazards = os.path.join(os.path.realpath(self._account.home), ".cache", "nodemend"), [], 0
+        for name, (top, shown) in tops.items():
             part, own = os.path.join(self._volume, name), [path for path in entries if view.within(path, [top])]
             inside = {path[len(top) :].lstrip("/"): entries.pop(path) for path in own}
             record, work = job_files.load_record(part), os.path.join(part, job_files.WORK)
             _empty(work)
-            with (
-                journal.opened(os.path.join(self._outside, "loosened")) as notes,
-                Tree(path_of(root) + top, notes) as files,
-                Tree(top) as real,
-                Tree(work) as target,
-            ):
-                results = changes.export(inside, files, real, target, record, spare[1:] if name else "")
-            if record.lingering:
-                record.save(os.path.join(part, job_files.RECORD))
-            durable.sync_file_system(work)
-            changes.save(results, job_files.changes_of(self._volume, name))
+            with journal.opened(f"{self._outside}/loosened") as notes, Tree(shown, notes) as files, Tree(top) as real:
+                results = changes.find(inside, files, real, record, spare[1:] if name else "")
+                changes.save(results, found := job_files.changes_of(self._volume, name, copied=False))
+                if record.lingering:
+                    record.save(os.path.join(part, job_files.RECORD))
+                if self._copy_out(results, files, work):
+                    os.rename(found, job_files.changes_of(self._volume, name))
+                    continue
+                # A file in a renamed directory is read from its old place, so it must go before anything is replaced.
+                moved = [each for each, ours in results.files.items() if not (ours.is_directory or each in inside)]
+                hazards += bool(moved) + any(map(real.status, moved))
+                staying.insert(0 if moved else len(staying), name)
+        if hazards > 1:
+            raise NodemendError("it has no room for the directories that the job renamed")
+        return staying
 
-    def deliver(self) -> tuple[list[str], str]:
+    def deliver(self, job: EnclosedJob | None, staying: list[str]) -> tuple[list[str], str]:
         """What the user has to be told, and why the job has failed, if it has."""
-        self._account.become()
-        done = job_files.deliver(self._volume, self._context.spec.directory, self._context.assignment.job)
+        tops = self._become_user_beside(job)
+        layers = {name: tops[name][1] for name in staying}
+        done = job_files.deliver(self._volume, self._context.spec.directory, self._context.assignment.job, None, layers)
         return done.notes(), done.failure()
+
+    def _copy_out(self, results: Results, files: Tree, work: str) -> bool:
+        """It leaves room in the quota for the user's other jobs."""
+        if sum(ours.size for ours in results.files.values()) > self._instruction.copy_limit // 2:
+            return False
+        try:
+            with Tree(work) as target:
+                changes.copy(results, files, target)
+            if len(results.files) > 1:
+                durable.sync_file_system(work)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            _empty(work)
+            return False
+        return True
+
+    def _become_user_beside(self, job: EnclosedJob | None) -> dict[str, tuple[str, str]]:
+        """For each part that is filled from the job's layers: its directory, and the job's view of that."""
+        tops = {}
+        if job and job.layers:
+            root, seen = path_of(os.open(job.enclosure.path("/"), os.O_PATH)), job.enclosure.view
+            tops = {"": (seen.directory, root + seen.directory)} if seen.in_place else {}
+            tops[job_files.OUTSIDE] = "/", f"{root}/"
+        self._account.become()
+        return tops
 
     def _become_user(self) -> None:
         if not os.path.isdir(self._volume):

@@ -57,6 +57,7 @@ class CheckpointedWorkload(LaunchingWorkload):
         self._follower: OutputFollower | None = None
         self._live: LiveOutput | None = None
         self._helpers: list[Helper] = []
+        self._staying: list[str] = []
         self._deliveries = 0
 
     @property
@@ -139,13 +140,13 @@ class CheckpointedWorkload(LaunchingWorkload):
             )
             worker.cancel()
 
-    def _bring_out(self, job: EnclosedJob, *, to_real_files: bool = True) -> None:
+    def _bring_out(self, job: EnclosedJob, *, to_real_files: bool = True) -> list[str]:
+        """Returns the parts of its results that stay on the node."""
         if (live := self._live) and to_real_files:
             # What fails here, the delivery does.
             with contextlib.suppress(NodemendError):
                 Task(lambda: live.follow(once=True)).result()
-        if job.layers:
-            Task(lambda: self._files.export(job)).result()
+        return Task(lambda: self._files.export(job)).result() if job.layers else []
 
     def _stop_helpers(self) -> None:
         while self._helpers:
@@ -282,20 +283,23 @@ class CheckpointedWorkload(LaunchingWorkload):
         grace = 0 if saver.frozen else self.context.config.kill_grace if self._progress.at_limit else LEFTOVER_GRACE
         self._stop_helpers()
 
-        def wind_up() -> str:
+        def wind_up() -> tuple[str, list[str]]:
             job.wind_up(grace)
-            complaint = job.complaint()
+            complaint, staying = job.complaint(), []
             try:
-                if self._first:
-                    self._bring_out(job)
+                staying = self._bring_out(job) if self._first else []
             except Setback:
                 raise
             except NodemendError as error:
                 complaint = f"its private writes could not be put in the job storage: {error}"
             job.flush()
-            return complaint
+            return complaint, staying
 
-        self._do("wind_up", wind_up, self._note_failure)
+        def wound_up(answer: tuple[str, list[str]]) -> None:
+            self._note_failure(answer[0])
+            self._staying = answer[1]
+
+        self._do("wind_up", wind_up, wound_up)
 
     def _note_failure(self, failure: str) -> None:
         self._progress.failure = self._progress.failure or printable(failure)[:2000]
@@ -303,7 +307,7 @@ class CheckpointedWorkload(LaunchingWorkload):
     def _deliver(self) -> None:
         if self._first:
             self._deliveries += 1
-            self._worker.start("deliver", self._files.deliver, self._delivered)
+            self._worker.start("deliver", lambda: self._files.deliver(self._job, self._staying), self._delivered)
 
     def _delivered(self, answer: tuple[list[str], str]) -> None:
         conflicts, failure = answer
