@@ -14,6 +14,12 @@ PROGRAMS = Path(__file__).with_name("programs")
 # The lab's hosts share one machine, so ranks may outnumber its cores.
 YIELDING = "OMPI_MCA_mpi_yield_when_idle=1"
 TWO_NODES = ("--nodes", "2", "--export", f"ALL,{YIELDING}")
+LARGE = "truncate --size=11G large"
+"""Makes a directory too large to copy."""
+
+
+def gate(name):
+    return f"echo at {name}; until test -e GATES/{name}; do sleep 0.1; done"
 
 
 def provisioned_cluster():

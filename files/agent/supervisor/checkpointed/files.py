@@ -100,7 +100,11 @@ class JobFiles:
         assert job.layers
         Watch(job.layers, self._account).once()
         entries, tops = job.layers.entries(), self._become_user_beside(job)
-        spare, staying, hazards = os.path.join(os.path.realpath(self._account.home), ".cache", "nodemend"), [], 0
+        spare, staying, hazards = (
+            os.path.join(os.path.realpath(self._account.home), ".cache", "nodemend"),
+            list[str](),
+            0,
+        )
         for name, (top, shown) in tops.items():
             part, own = os.path.join(self._volume, name), [path for path in entries if view.within(path, [top])]
             inside = {path[len(top) :].lstrip("/"): entries.pop(path) for path in own}
