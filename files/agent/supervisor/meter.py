@@ -35,7 +35,8 @@ class Meter:
         if now < self._next_sample or self._context.end:
             return
         spent = time.process_time()
-        self._sample()
+        with contextlib.suppress(OSError):
+            self._sample()
         if not self._accounted:
             # The first sample pays for an import.
             young = now - self._began
@@ -46,7 +47,8 @@ class Meter:
 
     def close(self) -> None:
         """Take the last reading, once the job's processes have ended."""
-        self._sample(live=False)
+        with contextlib.suppress(OSError):
+            self._sample(live=False)
         self._publish()
 
     def _publish(self) -> None:

@@ -94,7 +94,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _show_array(job: dict[str, Any]) -> None:
     counts = ", ".join(f"{count:,} {state}" for state, count in job["tasks"].items())
-    show.record({"array": job["id"], "tasks": counts})
+    show.record({"array": job["id"], "tasks": counts, "may still run on": fold(job["may_run_on"])})
     rows = [(label(task), task["state"], fold(task["nodes"]), task["reason"]) for task in job["failed_tasks"]]
     if rows:
         print()

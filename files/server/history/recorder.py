@@ -192,6 +192,8 @@ class Recorder:
         glance, status, now = self.glances.get(node.name), node.record.status, self._clock.now()
         if glance is None or status is None:
             return
+        # A sign that comes together with a fault did not come before it.
+        self._follow_faults(node, glance, now)
         self._count_watch(glance, now)
         glance.gauges = read_gauges(result.measurements for result in node.checks)
         glance.warnings = [printable(each.name) for each in node.checks if each.status == "warn"]

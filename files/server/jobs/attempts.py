@@ -15,7 +15,7 @@ from ..nodes.table import Nodes
 from ..notify.job_mail import JobMail, milestones
 from ..store.store import amended
 from .outcomes import Outcomes
-from .records import Attempt, Ending, Job, Part
+from .records import Attempt, Batch, Ending, Job, Part
 from .resources import Share
 from .restoration import Restoration
 from .table import Jobs
@@ -139,6 +139,12 @@ class Attempts:
             return []
         nodes = filter(None, map(self.nodes.hosts.get, job.record.nodes))
         return [node.name for node in nodes if job.id in node.record.strays]
+
+    def tasks_may_run_on(self, array: Batch) -> list[str]:
+        """The same for all tasks of an array."""
+        ids = range(array.id, array.id + array.size)
+        strays = ((node.name, number) for node in self.nodes for number in node.record.strays if number in ids)
+        return list(dict.fromkeys(name for name, number in strays if self.jobs.archive.state(number) == "cancelled"))
 
     def trouble(self, job: Job) -> str:
         """Why an attempt can neither go on nor be replaced."""

@@ -61,7 +61,11 @@ class JobViews:
         """How all tasks of an array stand."""
         last = array.id + array.batch.size - 1
         failed = self.archive.between(array.id, last, FAILED_TASKS, states=("failed", "timeout"))
-        return {"tasks": self.archive.states(array.id, last), "failed_tasks": list(map(self.summary, failed))}
+        return {
+            "tasks": self.archive.states(array.id, last),
+            "failed_tasks": list(map(self.summary, failed)),
+            "may_run_on": self.queue.attempts.tasks_may_run_on(array.batch),
+        }
 
     def detail(self, job: Job) -> dict[str, Any]:
         """The summary, with what was asked for and each attempt."""

@@ -90,8 +90,8 @@ class Remediation:
             return "paused", f"repairs are paused by {self.brakes.paused}"
         if self.storm.members and self._decide(replace(incident, opened=0), self.clock.now()).reason == IN_A_STORM:
             return "storm", IN_A_STORM
-        if name != DOWN and node.state == "down":
-            return "absent", "its node is down"
+        if name != DOWN and not _reporting(node):
+            return "absent", "its node is not reporting"
         return ("runner", "nodemend-runner is not asking for repairs") if self.runner_missed else ("", "")
 
     def _would_mend(self, incident: Incident, now: float) -> bool:

@@ -46,9 +46,10 @@ def node_story(faults: Iterable[Row], repairs: Iterable[Row], events: Iterable[R
 def job_story(job: Row, checkpoints: Sequence[Row], events: Iterable[Row]) -> list[Entry]:
     """Oldest first."""
     entries = [Entry(job["submitted"], "submitted", f"by {job['user']}")]
-    before: list[str] = []
+    before: Row | None = None
     for attempt in job["history"]:
-        word = "started" if not before else "restarted" if before == attempt["nodes"] else "moved"
+        moved = before and before["nodes"] != attempt["nodes"] and before["outcome"] in ("lost", "suspended", "stopped")
+        word = "moved" if moved else "restarted" if before else "started"
         entries.append(Entry(attempt["started"], word, f"attempt {attempt['number']} on", nodes=attempt["nodes"]))
         entries += _checkpoints([each for each in checkpoints if each["attempt"] == attempt["number"]])
         if attempt["ended"] and not (
@@ -56,7 +57,7 @@ def job_story(job: Row, checkpoints: Sequence[Row], events: Iterable[Row]) -> li
         ):
             reason = attempt["reason"] or f"it ended with status {attempt['exit_code']}"
             entries.append(Entry(attempt["ended"], outcome(attempt), reason))
-        before = attempt["nodes"]
+        before = attempt
     told = ("job_requeued", "job_suspended", "job_failed", "job_timeout", "checkpoint")
     entries += (Entry(each["time"], each["kind"], each["message"]) for each in events if each["kind"] not in told)
     if job["ended"]:

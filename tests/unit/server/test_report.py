@@ -227,3 +227,30 @@ def test_a_node_that_dies_while_the_server_is_away_keeps_its_last_readings(clust
     cluster.wait(15)
     node = cluster.node("n1")
     assert (node["state"], node["unheard"], node["checks"]) == ("down", False, [check])
+
+
+def test_a_sign_that_comes_with_a_fault_did_not_come_before_it(cluster):
+    for name, warned_for in (("n1", 0), ("n2", 2)):
+        host, check = cluster.hosts[name], {"name": f"ecc of {name}", "status": "warn", "message": ""}
+        host.status = lambda plain=host.status, check=check: (
+            plain() | {"health": plain()["health"] | {"results": [check]}}
+        )
+        cluster.wait(warned_for)
+        host.faults.append("fan")
+        cluster.flow()
+    signs = report(cluster.server, 1)["before_faults"]
+    assert [(each["sign"], each["cases"]) for each in signs] == [("warning: ecc of n2", 1)]
+
+
+def test_a_cancelled_array_names_the_silent_node_until_it_is_fenced(cluster):
+    number = cluster.submit(array=[1, 2, 3, 4])
+    cluster.flow()
+    (silent,) = cluster.job(number + 3)["nodes"]
+    cluster.hosts[silent].cut = True
+    cluster.server.call(ALICE, "POST", "/v1/jobs/{}/cancel", f"{number}_4")
+    assert cluster.job(number + 3)["reason"] == f"cancelled by alice; it runs until {silent} has stopped it"
+    cluster.wait(4.5)
+    cluster.server.restart()
+    assert cluster.job(number)["may_run_on"] == cluster.job(number + 3)["may_run_on"] == [silent]
+    cluster.server.call(OPERATOR, "POST", "/v1/nodes/fence", nodes=silent)
+    assert cluster.job(number)["may_run_on"] == cluster.job(number + 3)["may_run_on"] == []
