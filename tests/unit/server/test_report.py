@@ -4,16 +4,18 @@ import asyncio
 import contextlib
 import json
 import random
+import re
 import statistics
 from collections import Counter, defaultdict
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.nodemend.hpc.files.server.api import Call
-from ansible_collections.nodemend.hpc.files.server.history.routes import HistoryRoutes, Period
+from ansible_collections.nodemend.hpc.files.server.history.routes import Period
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
 from ansible_collections.nodemend.hpc.plugins.module_utils.records import to_json
 
-from tests.in_process import ALICE, BOB, OPERATOR, MadeUpClock, Server
+from tests.in_process import ALICE, BOB, OPERATOR, ROUTES_BY_PATH, MadeUpClock, Server
 from tests.unit.server.simulated_cluster import HOSTS, NODES, SETTINGS, Cluster
 
 DAY = 86400
@@ -22,16 +24,23 @@ SPECS = [{}, {"retries": 1}, {"nodes": 2}, {"tasks_per_node": 2}, {"array": [1, 
 SPECS += [{"checkpoint": {"every": 1}}, {"checkpoint": {"every": 2}, "nodes": 2}, {"checkpoint": {}}]
 
 
-def report(server, days, caller=OPERATOR):
-    (routes,) = [group for group in server.app.routes if isinstance(group, HistoryRoutes)]
+def ask(server, caller, path, query=None, **names):
+    """A route that waits for a commit or a thread."""
+    route = ROUTES_BY_PATH["GET", re.sub(r"{\w+}", "{}", path)]
+    (group,) = [each for each in server.app.routes if route.handler.__qualname__.startswith(type(each).__name__)]
+    call = Call(caller, SimpleNamespace(match_info=names, query={}, path=path.format(**names)))
 
-    async def ask():
-        asked = asyncio.ensure_future(routes.report(Call(caller, None), Period(days)))
+    async def answer():
+        asked = asyncio.ensure_future(route.handler(group, call, *[query] * bool(query)))
         await asyncio.sleep(0)
         server.app.store.commit()
         return await asked
 
-    return json.loads(to_json(asyncio.run(ask())))
+    return asyncio.run(answer())
+
+
+def report(server, days, caller=OPERATOR):
+    return json.loads(to_json(ask(server, caller, "/v1/report", Period(days))))
 
 
 class History:
@@ -165,6 +174,18 @@ def test_the_report_equals_a_count_over_a_random_history_with_restarts(tmp_path,
             seen.update(compare(history, 30))
             history.server.crash()
     assert all(seen[what] for what in ("useful", "running", "failed", "lost", "lost_unprotected", "failures")), seen
+
+
+def test_every_page_can_be_drawn_along_a_random_history(tmp_path):
+    history = History(tmp_path / "head", 1)
+    for _ in range(8):
+        for _ in range(25):
+            history.step()
+        pages = [(path, {}) for path in ("/", "/nodes", "/jobs", "/repairs", "/events", "/report")]
+        pages += [("/nodes/{name}", {"name": name}) for name in NODES]
+        pages += [("/jobs/{job}", {"job": str(job["id"])}) for job in history.get("/v1/jobs", all=True, limit=6)]
+        assert {ask(history.server, OPERATOR, path, **names).status for path, names in pages} == {200}
+    history.server.crash()
 
 
 def test_a_job_that_cannot_start_on_several_nodes_is_a_failed_attempt(cluster):
