@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import pty
 import secrets
@@ -12,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from ansible_collections.nodemend.hpc.files.agent import cgroups
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
 from ansible_collections.nodemend.hpc.plugins.module_utils.recovery import orphans
 from ansible_collections.nodemend.hpc.plugins.module_utils.recovery.job_states import Job
@@ -157,6 +159,60 @@ def test_only_slurms_answer_condemns_a_process(tmp_path, squeue_double, verdict)
     assert expected in fates.get(task.pid, "running")
     assert fates.get(heir.pid) != "killed"
     assert ("the agent cannot be asked" in fates[unknown.pid], fates[stray.pid]) == (True, "strays")
+
+
+@pytest.fixture
+def in_cgroup():
+    """Starts a sleeper in a cgroup of this test's own, below a path that is like Slurm's."""
+    top = cgroups.locate(f"orphans-test-{new_job()}")
+    if os.geteuid() or not top or not os.access(os.path.dirname(top), os.W_OK):
+        pytest.skip("needs root and a writable cgroup v2 tree")
+
+    def start(path, user=4242):
+        os.makedirs(directory := f"{top}/slurmstepd.scope/{path}", exist_ok=True)
+        process = running.enter_context(started(["sleep", "60"], {}, user=user))
+        cgroups.write(directory, "cgroup.procs", process.pid)
+        return process.pid
+
+    with contextlib.ExitStack() as running:
+        yield start
+    for directory, _, _ in os.walk(top, topdown=False):
+        os.rmdir(directory)
+
+
+def test_what_slurm_runs_as_root_inside_a_job_is_none_of_the_jobs(in_cgroup):
+    """With PrologFlags=RunInJob, that is the epilog which asks for the cleanup."""
+    job = new_job()
+    epilog, _ = (in_cgroup(f"job_{job}/step_extern/{leaf}", user=0) for leaf in ("user/task_special", "slurm"))
+    left = {in_cgroup(f"job_{job}/step_extern/user/task_special"), in_cgroup(f"job_{job}/step_0/user/task_0", user=0)}
+    planned = orphans.plan(orphans.observe(), lambda each: "ended" if each.id == job else "live")
+    assert {item.process.pid for item in planned.doomed} == left
+    assert epilog not in {item.process.pid for item in planned.strays}
+
+
+def test_a_cgroup_that_is_named_by_sluid_is_known_as_its_jobs(tmp_path, in_cgroup):
+    """In check mode, since every other job of this machine is missing from the double's answer."""
+    write_script(
+        tmp_path / "squeue", 'case "$*" in *Sluid*) echo "sEKNKTV3WPV500 RUNNING";; *) echo "7 RUNNING";; esac'
+    )
+    live, ended = (in_cgroup(f"{name}/step_0/user/task_0") for name in ("sEKNKTV3WPV500", "sEKNKTV3WPV600"))
+    result = run_module("orphans", check_mode=True, env={**os.environ, "PATH": str(tmp_path)})
+    fates = {row["pid"]: key for key in ("killed", "spared", "strays") for row in result[key]}
+    assert (fates.get(live), fates.get(ended)) == (None, "killed")
+
+
+@needs_root
+def test_the_modules_find_slurm_where_the_agent_has_it(tmp_path):
+    job, domain = new_job(), {"squeue": str(tmp_path / "squeue"), "slurm_environment": {"SLURM_CONF": "/opt/s.conf"}}
+    write_script(tmp_path / "squeue", f'test "$SLURM_CONF" = /opt/s.conf && echo {job} RUNNING')
+    (tmp_path / "domain.json").write_text(json.dumps(domain))
+    for name in (job, "9"):
+        (tmp_path / f"scratch/job_{name}").mkdir(parents=True)
+    with started(["sleep", "60"], {"SLURM_JOB_ID": job}, user=4242):
+        result = run_module("orphans", check_mode=True, agent_state_dir=tmp_path)
+    assert (job in result["running_jobs"], [row for row in result["spared"] if row["job"] == job]) == (True, [])
+    run_module("scratch", path=tmp_path / "scratch", ended=True, agent_state_dir=tmp_path)
+    assert os.listdir(tmp_path / "scratch") == [f"job_{job}"]
 
 
 def test_other_processes_of_a_user_go_only_on_request_and_never_while_a_job_may_run():

@@ -41,8 +41,11 @@ def start(agent: Agent) -> None:
     if agent.monitor:
         # For the modules, which must neither purge our scratch directory nor judge another agent's jobs by our list.
         cgroup = agent.config.cgroup and os.path.normpath(agent.config.cgroup)
+        domain, slurm = Domain(agent.places.scratch_dir, cgroup), agent.config.sections["slurm"]
+        if agent.config.scheduler == "slurm":
+            domain.squeue, domain.slurm_environment = os.path.join(slurm.bin_dir, "squeue"), slurm.environment
         with contextlib.suppress(OSError):
-            state_file.save(os.path.join(agent.config.state_dir, DOMAIN_FILE), Domain(agent.places.scratch_dir, cgroup))
+            state_file.save(os.path.join(agent.config.state_dir, DOMAIN_FILE), domain)
         agent.run(sweep_for_ever)
 
 

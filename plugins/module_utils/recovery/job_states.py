@@ -8,7 +8,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Optional
 
 from .. import state_file
@@ -24,12 +24,19 @@ _SLURM_ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NO
 
 
 class Job(NamedTuple):
-    """`attempt`, and the `cgroup` that holds the agent's attempts, are known only for the built-in queue."""
+    """`attempt`, and the `cgroup` that holds the agent's attempts, are known only for the built-in queue.
+
+    The `id` of one of Slurm's may be its SLUID.
+    """
 
     scheduler: Scheduler
     id: str
     attempt: str = ""
     cgroup: str = ""
+
+    @property
+    def by_sluid(self) -> bool:
+        return self.scheduler == "slurm" and self.id.startswith("s")
 
 
 @dataclass
@@ -38,6 +45,8 @@ class Domain:
 
     scratch_dir: Optional[str] = None
     cgroup: Optional[str] = None
+    squeue: str = "squeue"
+    slurm_environment: dict[str, str] = field(default_factory=dict)
 
 
 def parse_job_ids(words: Iterable[object]) -> frozenset[str]:
@@ -61,10 +70,10 @@ class JobStates:
     def schedulers(self) -> list[Scheduler]:
         """Those that this host has."""
         found: list[Scheduler] = ["nodemend"] if os.path.isdir(self._attempts_dir) else []
-        return [*found, "slurm"] if shutil.which("squeue") else found
+        return [*found, "slurm"] if shutil.which(self.domain.squeue) else found
 
     def of(self, job: Job) -> State:
-        live = self._slurm if job.scheduler == "slurm" else self._agent
+        live = (self._sluids if job.by_sluid else self._slurm) if job.scheduler == "slurm" else self._agent
         if live is None or job.cgroup not in ("", self.domain.cgroup):
             return "unknown"
         return "live" if (f"{job.id}.{job.attempt}" if job.attempt else job.id) in live else "ended"
@@ -79,11 +88,19 @@ class JobStates:
 
     @functools.cached_property
     def _slurm(self) -> set[str] | None:
+        return self._ask_slurm("--format=%A %T")
+
+    @functools.cached_property
+    def _sluids(self) -> set[str] | None:
+        return self._ask_slurm("--Format=Sluid:20,State:30")
+
+    def _ask_slurm(self, columns: str) -> set[str] | None:
         # Slurm may hide jobs from other users, and these variables filter the list: either would make a job look ended.
         if os.geteuid() != 0:
             return None
         plain = {key: value for key, value in os.environ.items() if not key.startswith(("SQUEUE_", "SLURM_CLUSTERS"))}
-        command = ["squeue", "--all", "--noheader", "--states=all", "--format=%A %T"]
+        plain.update(self.domain.slurm_environment)
+        command = [self.domain.squeue, "--all", "--noheader", "--states=all", columns]
         try:
             answer = subprocess.run(
                 command, env=plain, capture_output=True, text=True, timeout=_SLURM_TIMEOUT, check=True

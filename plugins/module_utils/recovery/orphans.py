@@ -17,7 +17,9 @@ from .kill import end_processes
 from .protected import is_person
 
 _NODEMEND_CGROUP = re.compile(rb"^0::(.*nodemend.*?)/(\d+)\.(\d+)/job(?:/|$)", re.MULTILINE)
-_SLURM_CGROUP = re.compile(rb"slurm[^\n]*?/job_(\d+)(?:/|$)", re.MULTILINE)
+# From Slurm 26.05 on, a job's cgroup is named by its SLUID.
+_SLURM_CGROUP = re.compile(rb"slurm[^\n]*?/job_(\d+)(?:/|$)|slurmstepd\.scope/(s[0-9A-Z]{13})(?:/|$)", re.MULTILINE)
+_SLURMS_OWN = re.compile(rb"/step_extern(?:/|$)|/step_[^/\n]+/slurm$", re.MULTILINE)
 _LOGIN_CGROUP = re.compile(rb"/user\.slice/")
 
 
@@ -152,9 +154,10 @@ def _identify(process: Process, parent: Seen | None) -> Seen | None:
         root, number, attempt = map(os.fsdecode, match.groups())
         return Seen(process, uid, Job("nodemend", number, attempt, root), "cgroup", proven=True)
     if match := _SLURM_CGROUP.search(cgroup):
-        if uid == 0 and process.name == "slurmstepd":
+        # With PrologFlags=RunInJob, the epilogs run there.
+        if uid == 0 and (process.name == "slurmstepd" or _SLURMS_OWN.search(cgroup)):
             return None
-        return Seen(process, uid, Job("slurm", match[1].decode()), "cgroup", proven=True)
+        return Seen(process, uid, Job("slurm", (match[1] or match[2]).decode()), "cgroup", proven=True)
     block = processes.environment(process.pid)
     # The built-in queue sets Slurm's variables too, so its own is looked at first.
     if job := processes.variable(block, "NODEMEND_JOB_ID"):
