@@ -21,4 +21,4 @@
 
 - name: Add the hooks to slurm.conf
   ansible.builtin.include_tasks: conf.yml
-  when: slurm_edit_conf | bool and __slurm_conf.stat.exists
+  when: slurm_edit_conf | bool and __slurm_conf.stat.exists and not __slurm_observing

@@ -31,7 +31,7 @@
     follow: false
     force: "{{ ansible_check_mode }}"
   loop: "{{ __slurm_hooks | list }}"
-  when: __slurm_drop_in != ''
+  when: __slurm_drop_in != '' and not nodemend_observe | default(false) | bool
 
 - name: Say what Slurm still lacks
   ansible.builtin.debug:
