@@ -16,7 +16,7 @@ test-tools: $(VENV)
 	.ci/install tests
 	! command -v gcc > /dev/null || .venv/bin/pip install --quiet --editable '.[compiled]'
 
-.PHONY: up down demo lab lab-down lint test test-slow bench demo-lab soak
+.PHONY: up down demo lab lab-slurm lab-down lint test test-slow bench demo-lab soak
 
 up: $(VENV)
 	ansible-playbook -i inventories/local nodemend.hpc.site
@@ -32,6 +32,12 @@ lab: $(VENV)
 	.ci/install lab
 	tests/lab/lab up
 	ansible-playbook -i inventories/lab nodemend.hpc.site
+
+lab-slurm: $(VENV)
+	.ci/install lab
+	tests/lab/lab up
+	ansible-playbook -i inventories/lab -e @tests/lab/slurm-cluster.yml extensions/molecule/slurm/prepare.yml
+	ansible-playbook -i inventories/lab -e @tests/lab/slurm-cluster.yml nodemend.hpc.site
 
 lab-down:
 	tests/lab/lab down
@@ -60,7 +66,7 @@ bench: test-tools
 
 demo-lab: $(VENV)
 	.ci/install lab
-	python -m tests.demo_lab
+	python -m tests.demo_lab $(SCHEDULER)
 
 soak: test-tools
 	nice -n 10 python -m tests.soak $(SOAK)

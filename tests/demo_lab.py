@@ -1,11 +1,19 @@
-"""`make demo-lab`: an MPI job loses a node and finishes all the same. Each step is checked."""
+"""`make demo-lab`: an MPI job loses a node and finishes all the same. Each step is checked.
 
+With `SCHEDULER=slurm`, real Slurm runs the job.
+"""
+
+import argparse
 import sys
 import time
 
 from tests.demo import expect, say
 from tests.lab.checkpoints.jobs import YIELDING, Job, provisioned_cluster
-from tests.lab.harness.system import LabError
+from tests.lab.harness.cluster import Cluster
+from tests.lab.harness.hosts import Lab
+from tests.lab.harness.system import LabError, obstacle
+from tests.lab.slurm_site import Script, install_slurm
+from tests.waiting import wait_for
 
 SIZE = ("--nodes", "2", "--tasks-per-node", "2")
 PROGRAM = ("--", "mpirun", "python3", "ring.py", "200")
@@ -14,10 +22,14 @@ The lab is still up. To try it by hand:
 
   tests/lab/lab on --user alice head bash
     cd {directory}
-    nodemend submit --nodes 2 --checkpoint-every 5s --export ALL,RING_PAUSE=0.1 -- mpirun python3 ring.py 600
+    {submission}
     nodemend jobs
   tests/lab/lab kill n1        # in another terminal; `tests/lab/lab start n1` boots it again
   make lab-down"""
+SUBMISSIONS = {
+    "builtin": "nodemend submit -N 2 --checkpoint-every 5s --export ALL,RING_PAUSE=0.1 -- mpirun python3 ring.py 600",
+    "slurm": "RING_PAUSE=0.1 sbatch -N 2 --wrap 'nodemend run --checkpoint-every 5s -- mpirun python3 ring.py 600'",
+}
 
 
 def step(text):
@@ -73,14 +85,69 @@ def tell_story():
     return job.directory
 
 
+def sbatch(slurm, line):
+    shape = "--nodes=2", "--ntasks-per-node=2"
+    say(f"$ sbatch {' '.join(shape)} job.sh      # {line}")
+    return Script(slurm, line, *shape)
+
+
+def show_slurm(slurm, *command):
+    say(f"$ {' '.join(command)}\n{slurm.lab.on('head', *command).stdout}")
+
+
+def tell_story_under_slurm():
+    step(
+        "1. Boot a head and three nodes, install Slurm with its default timeouts, and run site.yml. This takes minutes"
+    )
+    if reason := obstacle():
+        raise LabError(reason)
+    lab, program = Lab(), " ".join(PROGRAM[1:])
+    lab.up()
+    slurm = install_slurm(lab)
+    show_slurm(slurm, "sinfo")
+
+    step("2. Run an MPI program undisturbed, to learn its right result. It knows nothing of checkpoints")
+    unbroken = sbatch(slurm, program)
+    say(unbroken.wait_for_end().splitlines()[-1])
+
+    step("3. Run it again, slowly, with `nodemend run` before it")
+    job = sbatch(slurm, f"RING_PAUSE=0.1 nodemend run --checkpoint-every 4s -- {program}")
+    job.wait_for("step 10")
+    wait_for(lambda: len(job.inner()["checkpoints"]) == 2, "two checkpoints", every=0.3)
+    show_slurm(slurm, "squeue")
+
+    victim = job.nodes()[0]
+    step(f"4. Pull the plug on {victim}, which runs the script, mpirun and half of the ranks")
+    say(f"the job had come to: {job.read('out').splitlines()[-1]}")
+    died, asked = time.monotonic(), ("events", "--job", job.inner()["id"], "--kind", "job_restored")
+    lab.kill(victim)
+    restored = wait_for(lambda: Cluster(lab).query(*asked), "the restore", 120, every=0.5)
+    expect(victim not in job.nodes(), f"the job is still on {victim}")
+    say(f"{time.monotonic() - died:.0f} s later, with no help: {restored[0]['message']}")
+    show_slurm(slurm, "sinfo", "--list-reasons", "--format=%N %E")
+
+    step("5. The job finishes, and the node returns to Slurm once it is well")
+    say(job.wait_for_end().splitlines()[-1])
+    expect(job.read("out") == unbroken.read("out"), "its output differs from that of the undisturbed run")
+    expect(job.read("result") == unbroken.read("result"), "its result file differs")
+    say("its output and its result file are those of the undisturbed run")
+    lab.start(victim)
+    slurm.wait_until_back(victim)
+    show_slurm(slurm, "sinfo")
+    return job.directory
+
+
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scheduler", nargs="?", choices=SUBMISSIONS, default="builtin")
+    scheduler = parser.parse_args().scheduler
     try:
-        directory = tell_story()
+        directory = tell_story_under_slurm() if scheduler == "slurm" else tell_story()
     except (LabError, TimeoutError, RuntimeError, AssertionError) as error:
         return f"\nThe demo failed: {error}"
     except KeyboardInterrupt:
         return 130
-    print(f"\nEvery step held.\n{BY_HAND.format(directory=directory)}")
+    print(f"\nEvery step held.\n{BY_HAND.format(directory=directory, submission=SUBMISSIONS[scheduler])}")
     return 0
 
 

@@ -11,6 +11,7 @@ from ...plugins.module_utils.messages.checkpoints import STAGES, STEPS, Instruct
 from ...plugins.module_utils.records import build
 from ..common.messages.agent import AttemptOrder, Orders
 from ..common.messages.maintenance import Reservation
+from ..common.messages.slurm import Rescue
 from ..common.messages.tails import TailRequest
 
 log = logging.getLogger(__name__)
@@ -25,6 +26,10 @@ class SlurmNotice:
     """Those that the node's maintenance windows need."""
     look_every: float = 600
     """Seconds between two looks for those of admins. It grows with the cluster, to spare the controller."""
+    downs: float = 0
+    """Changes when a witness has set the node DOWN."""
+    expected_boot: str = ""
+    """The id of a boot that a repair has caused."""
 
 
 @dataclass
@@ -36,6 +41,8 @@ class Notices:
     slurm: Optional[SlurmNotice] = None
     slurm_questions: dict[str, int] = field(default_factory=dict)
     """The jobs to ask Slurm about, by the token for each answer."""
+    slurm_rescues: dict[str, Rescue] = field(default_factory=dict)
+    """By the silent host."""
     storage: dict[str, StorageRequest] = field(default_factory=dict)
     tails: dict[str, TailRequest] = field(default_factory=dict)
     test_jobs: Optional[str] = None

@@ -24,6 +24,8 @@ from .checkpoints.resumption import Resumption
 from .checkpoints.room import Room
 from .checkpoints.rounds import Rounds
 from .checkpoints.routes import CheckpointRoutes
+from .checkpoints.slurm_placements import Placement, Placements
+from .checkpoints.slurm_rescues import Reboot, Rescues
 from .checkpoints.slurm_routes import SlurmRoutes
 from .checkpoints.stages import Stages
 from .checkpoints.views import CheckpointViews
@@ -163,13 +165,19 @@ class App:
             config.repairs, clock, events, nodes, storm, clearing, jobs, attempts, logbook, brakes
         )
         self.remediation = remediation
+        witnesses, placed = Witnesses(clock, nodes), store.saved("slurm_placements", Placement)
+        placements = Placements(clock, nodes, jobs, ledgers, resumption, attempts, placed)
+        caused = store.saved("slurm_downs", float), store.saved("slurm_reboots", Reboot)
+        self.rescues = rescues = Rescues(
+            clock, events, nodes, liveness, storm, jobs, logbook, resumption, attempts, witnesses, placed, *caused
+        )
 
         # The API and the pages.
         self._certificate_ends, self._next_warning = certificate.expiry(config.certificate), 0.0
         attention = Attention(
             config.heartbeat, self._certificate_ends, clock, nodes, storm, jobs, files, remediation, recorder
         )
-        views, witnesses = CheckpointViews(clock, nodes, jobs, ledgers, files, resumption), Witnesses(clock, nodes)
+        views = CheckpointViews(clock, nodes, jobs, ledgers, files, resumption)
         tails = Tails(nodes)
         job_routes = JobRoutes(events, jobs, submissions, attempts, self.departures, JobViews(archive, queue, views))
         shown = (
@@ -198,6 +206,7 @@ class App:
                 recorder,
                 witnesses,
                 tails,
+                rescues,
             ),
             CheckpointRoutes(
                 config.checkpoints, clock, nodes, jobs, ledgers, files, self.cleanup, resumption, rounds, views
@@ -222,6 +231,8 @@ class App:
                 rounds,
                 views,
                 witnesses,
+                placements,
+                rescues,
                 store.saved("slurm_nodes", str),
             ),
         ]
@@ -270,6 +281,7 @@ class App:
             self.orders,
             self.queue,
             self.departures,
+            self.rescues,
             self.stages,
             self.cleanup,
             self.room,
@@ -292,6 +304,7 @@ class App:
                 self.maintenance.follow(node)
                 for part in (self.liveness, self.storm, self.clearing, self.remediation, self.recorder, self.peers):
                     part.follow(node)
+                self.rescues.follow(node)
                 self.file_server.follow_node(node)
                 self.queue.follow_node(node)
                 if node.record.silent or not node.duties:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.lab.slurm_site import Counter, Slurm
+from tests.lab.slurm_site import STREAMS, Counter, Script, Slurm, both_ways
 from tests.waiting import wait_for
 
 ASK = """\
@@ -128,6 +128,23 @@ def test_a_job_goes_on_from_its_checkpoint_after_a_requeue(lab, cluster, slurm):
     job.expect_unbroken(token)
 
 
+def test_streams_limits_and_status_pass_through(slurm):
+    plain, ours = both_ways(slurm, STREAMS)
+    assert ours == plain
+
+
+def test_an_mpi_job_on_two_nodes_goes_on_after_a_requeue(slurm):
+    shape = "--nodes=2", "--ntasks=3"
+    job = Script(slurm, "nodemend run -- mpirun python3 ring.py 20 GATE", *shape)
+    job.wait_for("step 10")
+    slurm.scontrol("requeue", job.id)
+    plain = Script(slurm, "mpirun python3 ring.py 20", *shape).wait_for_end()
+    slurm.release(job.id)
+    job.open_gate()
+    assert (job.wait_for_end(), job.inner()["attempts"]) == (plain, 2)
+    assert plain.endswith("from 3 ranks")
+
+
 @pytest.mark.slow
 def test_a_job_survives_its_time_limit_and_the_death_of_its_node(lab, cluster, slurm):
     job = Counter(slurm, "limited", "--nodelist=n1", "--time=1", every="20s")
@@ -139,12 +156,11 @@ def test_a_job_survives_its_time_limit_and_the_death_of_its_node(lab, cluster, s
     job.wait_for_stage(2)
 
     lab.kill("n1")
-    slurm.scontrol("update", "NodeName=n1", "State=DOWN", "Reason=dead")
     slurm.move(job.id, "n2")
     job.open(2, 3)
     job.expect_unbroken(token)
     lab.start("n1")
-    slurm.scontrol("update", "NodeName=n1", "State=RESUME")
+    slurm.wait_until_back("n1")
 
 
 def test_a_cancelled_job_is_ended_and_not_requeued(lab, cluster, slurm):
@@ -203,3 +219,15 @@ def test_a_job_that_a_move_would_set_back_runs_on_and_says_why(lab, cluster, slu
     slurm.wait_for_job(job, "COMPLETED")
     assert lab.sh("head", "cat staying/out", user="alice") == "up"
     cluster.nodemend("resume", "n1")
+
+
+def test_a_dead_nodes_job_is_requeued_long_before_slurms_timeout(lab, slurm):
+    waits = "token=token$RANDOM; echo $token; until test -e GATE; do sleep 0.1; done; echo $token"
+    job = Script(slurm, f"nodemend run -- bash -c '{waits}'")
+    job.wait_for("token")
+    job.checkpoint()
+    token = job.read("out")
+    lab.kill(victim := job.nodes()[0])
+    job.open_gate()
+    assert job.wait_for_end(timeout=60).split() == [token] * 2
+    assert "nodemend: silent" in slurm.wait_for_node(victim, "down")

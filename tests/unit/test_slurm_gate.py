@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.nodemend.hpc.files.agent.slurm.control import SlurmNode, parse_node, parse_reservations
-from ansible_collections.nodemend.hpc.files.agent.slurm.gate import MARK, plan
+from ansible_collections.nodemend.hpc.files.agent.slurm.gate import DOWN_REASON, MARK, plan
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -25,6 +25,9 @@ def node(state, reason=""):
         ("IDLE", OURS, "disk: 12 MiB free", "drain"),
         ("DOWN", OURS, "", "rest"),
         ("DOWN+DRAIN", OURS, "", "resume"),
+        ("DOWN", DOWN_REASON, "", "resume"),
+        ("DOWN", DOWN_REASON, "disk: full", "drain"),
+        ("DOWN", "Node unexpectedly rebooted", "", "rest"),
         ("IDLE+DRAIN+REBOOT_REQUESTED", OURS, "", "wait"),
         ("IDLE+DRAIN", "new fans", "", "rest"),
         ("IDLE+DRAIN", "new fans", "disk: full", "wait"),
@@ -33,6 +36,11 @@ def node(state, reason=""):
 )
 def test_what_slurm_is_told(state, reason, why, action):
     assert plan(node(state, reason), why).action == action
+
+
+@pytest.mark.parametrize(("reason", "action"), [("Node unexpectedly rebooted", "resume"), ("bad fans", "rest")])
+def test_after_a_repairs_reboot_only_slurms_own_down_is_lifted(reason, action):
+    assert plan(node("DOWN", reason), "", our_boot=True).action == action
 
 
 @seeded(100)

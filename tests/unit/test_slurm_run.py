@@ -3,11 +3,18 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.nodemend.hpc.files.agent.slurm import run as run_module
-from ansible_collections.nodemend.hpc.files.agent.slurm.control import SlurmJob
+from ansible_collections.nodemend.hpc.files.agent.slurm.control import Slurm, SlurmJob, SlurmNode
+from ansible_collections.nodemend.hpc.files.agent.slurm.rescue import obstacle
 from ansible_collections.nodemend.hpc.files.agent.slurm.run import Call, Run, next_step
-from ansible_collections.nodemend.hpc.files.common.messages.slurm import RunState
+from ansible_collections.nodemend.hpc.files.agent.supervisor.slurm_step import split
+from ansible_collections.nodemend.hpc.files.cli.slurm.anchor import read_layout
+from ansible_collections.nodemend.hpc.files.common.messages.slurm import Rescue, RunRequest, RunState, Stranded
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
-from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused, Unreachable
+from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError, Refused, Unreachable
+from ansible_collections.nodemend.hpc.plugins.module_utils.messages.jobs import JobSpec
+
+from tests.checking import write_script
+from tests.properties import attempt
 
 
 @pytest.mark.parametrize(
@@ -49,3 +56,90 @@ def test_a_job_that_the_server_leaves_on_a_closed_node_runs_on_and_learns_why(mo
     run.state = RunState(1, "running", here=True, output="out")
     run._hold(None)
     assert run.state == RunState(1, "running", "it stays", here=True, output="out")
+
+
+@pytest.mark.parametrize("want", ["run", "suspend"])
+@pytest.mark.parametrize(
+    "error", [Refused(500, "it failed"), Refused(401, "who?"), NodemendError("not trusted")], ids=str
+)
+def test_no_error_of_the_servers_ends_a_call_whose_job_may_be_running(want, error):
+    def post(*_, **__):
+        raise error
+
+    agent = SimpleNamespace(
+        config=SimpleNamespace(client=lambda: SimpleNamespace(post=post)),
+        attempts=SimpleNamespace(all=lambda: [SimpleNamespace(job=1, ended=False)]),
+    )
+    run = Run(Call(RunRequest("run", "k", "alice", 1001, JobSpec("/")), 7, 0, (0, 0), 1), agent, None, None)
+    assert (run._ask(want), run.state.state) == (False, "pending")
+
+
+BATCH = SlurmJob("RUNNING", requeueable=True)
+
+
+@pytest.mark.parametrize(
+    ("listed", "private", "fenced", "slurmd", "why"),
+    [
+        ({7: BATCH}, True, False, "", ""),
+        ({7: BATCH}, True, False, "its slurmd answers", "its slurmd answers"),
+        ({7: BATCH}, False, False, "", "Slurm's job 7 can change what others see"),
+        ({7: BATCH, 8: BATCH}, True, False, "", "Slurm's job 8 is there too"),
+        ({7: BATCH._replace(restarts=1)}, True, False, "", "Slurm's job 7 is there too"),
+        ({7: SlurmJob("RUNNING")}, True, False, "", "Slurm's job 7 cannot be requeued"),
+        ({7: SlurmJob("RUNNING"), 8: BATCH}, False, True, "its slurmd answers", ""),
+    ],
+)
+def test_when_a_silent_node_may_be_set_down(listed, private, fenced, slurmd, why):
+    found = obstacle(Rescue("n1", [Stranded(7, 0, private)], True, fenced), SlurmNode(frozenset()), listed, slurmd)
+    assert (found[: len(why)], bool(found)) == (why, bool(why))
+
+
+@pytest.fixture
+def slurm_double(tmp_path):
+    """Its squeue knows no ExcNodes, as before Slurm 24.05, and its scontrol notes what it is told."""
+    rows = {
+        5: "5|RUNNING|0|1001|n1|n1|1|head|9|1|5|1|N/A|0|N/A|\\n6|COMPLETED|0|1001|n1|n1|1|head|9|1|5|0|N/A|0|N/A|",
+        9: "9|RUNNING|0|1001|n2|n2|1|head|9|1|9|N/A|8|0|N/A|",
+    }
+    answers = "".join(f"*--jobs={job}*) printf '{row}\\n';; " for job, row in rows.items())
+    write_script(tmp_path / "squeue", f"case \"$*\" in *ExcNodes*) exit 1;; *%x*) echo '5 n[2-3]';; {answers} esac")
+    write_script(tmp_path / "scontrol", f'echo "$*" >> {tmp_path}/told')
+    return Slurm("n1", str(tmp_path)), lambda: (tmp_path / "told").read_text().splitlines()
+
+
+def test_a_requeue_names_an_arrays_task_alone_and_a_heterogeneous_job_by_its_leader(slurm_double):
+    slurm, told = slurm_double
+    slurm.requeue(5)
+    slurm.requeue(9)
+    assert told() == ["requeue 5_1", "requeue 8"]
+
+
+def test_an_exclusion_keeps_the_earlier_ones(slurm_double):
+    slurm, told = slurm_double
+    slurm.exclude(5, ["n1"])
+    slurm.exclude(5, [], ["n2"])
+    assert told() == ["update JobId=5_1 ExcNodeList=n1,n2,n3", "update JobId=5_1 ExcNodeList=n3"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "",
+        "-n4",
+        "-n 4 -l",
+        "-ln 4",
+        "-K -K1 -I60",
+        "--mem 1G --wait 0",
+        "--exclusive --ntasks=2",
+        "--lab -w n1 --mpi pmix",
+    ],
+)
+def test_the_command_of_an_srun_is_told_from_its_options(options):
+    assert split([*options.split(), "./solver", "-n", "3"]) == (options.split(), ["./solver", "-n", "3"])
+
+
+@pytest.mark.parametrize(("text", "nodes", "layout"), [("2(x3),1", 4, [2, 2, 2, 1]), ("4", 2, None), ("x", 1, None)])
+def test_slurms_layout_is_read_or_refused(monkeypatch, text, nodes, layout):
+    monkeypatch.setenv("SLURM_TASKS_PER_NODE", text)
+    monkeypatch.setenv("SLURM_JOB_NUM_NODES", str(nodes))
+    assert attempt(read_layout) == layout

@@ -69,6 +69,8 @@ class Plan:
     append: bool = False
     make_directories: bool = False
     whole_nodes: bool = False
+    prefix: list[str] = field(default_factory=list)
+    """A program that turns into the command which follows it."""
     become_user: Callable[[], None] | None = None
     """Gives a new process the user's identity and limits. By default only the identity."""
     privacy: Privacy = field(default_factory=lambda: Privacy(64 << 20))
@@ -151,7 +153,8 @@ class EnclosedJob:
         if self._revived:
             self.engine.resume()
         elif not self.plan.rank:
-            self._launch((self.engine.restart_command if self._image else self.engine.start_command)(self.plan.command))
+            command = (self.engine.restart_command if self._image else self.engine.start_command)(self.plan.command)
+            self._launch([*self.plan.prefix, *command])
 
     def prepare(self, directory: str) -> tuple[str, int]:
         """Returns the place to dump to, and a guess at the size. The last resort is `directory` in the job storage."""

@@ -1,9 +1,10 @@
-"""On a login host or the file server: tells the server where Slurm runs a job, so that no node need be believed."""
+"""On a login host or the file server: tells the server where Slurm runs a job, so that no node need be believed,
+and gets the jobs of `nodemend run` off a dead node.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import logging
 import os
 import pwd
@@ -13,9 +14,11 @@ import time
 from dataclasses import dataclass, field
 
 from ....plugins.module_utils.errors import NodemendError
-from ...common.messages.slurm import Sighting, Sightings
+from ....plugins.module_utils.ranges import expand
+from ...common.messages.slurm import Member, Sighting, Sightings
 from ..agent import Agent
 from ..slurm.control import Slurm
+from ..slurm.rescue import Rescuer
 
 log = logging.getLogger(__name__)
 RETRY = 2
@@ -55,27 +58,40 @@ def start(agent: Agent) -> None:
                 news.set()
 
     agent.on_notices.append(lambda _: news.set())
+    if _has_slurm(config.sections["slurm"]):
+        agent.on_notices.append(Rescuer(agent, config.sections["slurm"]).take)
     agent.run(answer_for_ever)
 
 
 def look(slurm: Slurm, number: int, settings: Settings) -> Sighting:
-    """Ask the controller whose the job is, and on which one node it runs or last ran."""
-    if not os.path.exists(os.path.join(slurm.bin_dir, "squeue")):
+    """Ask the controller whose the job is, and on which nodes it runs or last ran."""
+    if not _has_slurm(slurm):
         return Sighting(has_slurm=False)
     try:
         job = slurm.job(number)
         # The batch host of an interactive job is where it was asked for, which proves nothing.
-        if not job.nodes or job.nodes != job.batch_host:
+        if not job.batch or job.batch_host not in expand(job.nodes):
             return Sighting()
-        names = [job.batch_host, *dataclasses.replace(slurm, node=job.batch_host).aliases()]
+        found = slurm.addresses(job.nodes)
     except NodemendError as error:
         return Sighting(trouble=str(error)[:500])
     try:
         user = pwd.getpwuid(job.uid).pw_name
     except KeyError:
         return Sighting(trouble="the job's user has no account there")
-    hosts = [host for host, name in settings.slurm_names.items() if name == job.batch_host]
-    return Sighting(job.state, user, job.uid, hosts, names, _addresses(names[-1]))
+    hosts: dict[str, list[str]] = {}
+    for host, name in settings.slurm_names.items():
+        hosts.setdefault(name, []).append(host)
+    members = {
+        name: Member(hosts.get(name, []), [name, each.hostname, each.address], _addresses(each.address))
+        for name, each in found.items()
+    }
+    first = members.pop(job.batch_host, Member())
+    return Sighting(first.hosts, first.names, first.addresses, job.state, user, job.uid, list(members.values()))
+
+
+def _has_slurm(slurm: Slurm) -> bool:
+    return os.path.exists(os.path.join(slurm.bin_dir, "squeue"))
 
 
 def _addresses(name: str) -> list[str]:

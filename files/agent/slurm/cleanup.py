@@ -51,10 +51,24 @@ class Cleanup:
         except (NodemendError, ValueError):
             return "unknown"
 
+    def _sluids(self) -> dict[str, int] | None:
+        try:
+            return self._slurm.sluids()
+        except NodemendError:
+            return None
+
     def _clean(self, state: Callable[[Job], State]) -> None:
         observing = self._agent.config.observe
-        seen = orphans.observe()
-        planned = orphans.plan(seen, lambda job: state(job) if job.scheduler == "slurm" else "live")
+        seen, sluids = orphans.observe(), functools.cache(self._sluids)
+
+        def state_of(job: Job) -> State:
+            if not job.by_sluid:
+                return state(job) if job.scheduler == "slurm" else "live"
+            if (known := sluids()) is None:
+                return "unknown"
+            return state(Job("slurm", str(known[job.id]))) if job.id in known else "ended"
+
+        planned = orphans.plan(seen, state_of)
         done = orphans.apply(planned, seen, GRACE, dry_run=observing)
         self._agent.note_survivors(process.identity for process in done.survivors)
         if done.ended:

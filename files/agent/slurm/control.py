@@ -5,20 +5,26 @@ from __future__ import annotations
 import os
 import re
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ....plugins.module_utils.checks.commands import run_command
 from ....plugins.module_utils.errors import NodemendError, Unreachable
+from ....plugins.module_utils.ranges import expand
 from ...common.messages.maintenance import Reservation
 
 TIMEOUT = 15
 INTERRUPTED = ("TIMEOUT", "PREEMPTED", "NODE_FAIL")
 OVER = ("COMPLETED", "FAILED", "CANCELLED", "OUT_OF_MEMORY", "BOOT_FAIL", "DEADLINE", "FORGOTTEN")
-_JOB_FIELDS = ("JobID", "State", "RestartCnt", "UserID", "NodeList", "BatchHost", "ExcNodes", "AllocNodes", "AllocSID")
+_JOB_FIELDS = ("JobID", "State", "RestartCnt", "UserID", "NodeList", "BatchHost", "Requeue", "AllocNodes", "AllocSID")
+_DETAILS = ("BatchFlag", "ArrayJobID", "ArrayTaskID", "HetJobID", "EndTime", "PreemptTime")
 _ABSENT = re.compile("Unable to contact|timed out|Zero Bytes|authentication error")
 _STATE = re.compile(r"^ +State=(\S+)", re.MULTILINE)
-_ALIASES = re.compile(r"^ +NodeAddr=(\S+) NodeHostName=(\S+)", re.MULTILINE)
+_ADDRESS = re.compile(
+    r"^NodeName=(\S+).*?^ +NodeAddr=(\S+) NodeHostName=(\S+)(?: Port=(\d+))?", re.MULTILINE | re.DOTALL
+)
+_PORT = re.compile(r"^SlurmdPort += (\d+)", re.MULTILINE)
 _REASON = re.compile(r"^ +Reason=(.*?)(?: \[\S+@\S+\])?$", re.MULTILINE)
 
 
@@ -29,15 +35,32 @@ class SlurmNode(NamedTuple):
     reason: str = ""
 
 
+class Address(NamedTuple):
+    """Where a node's slurmd listens. It has a `port` only if that is not the cluster's."""
+
+    hostname: str
+    address: str
+    port: int
+
+
 class SlurmJob(NamedTuple):
     state: str
     restarts: int = 0
     uid: int = -1
     nodes: str = ""
     batch_host: str = ""
-    excluded: str = ""
+    requeueable: bool = False
     origin: str = ""
     """The host and session that submitted it. Unlike the time of submission, this outlasts a requeue."""
+    batch: bool = True
+    name: str = ""
+    """What names it alone. The id of an array's last task also names the whole array."""
+    leader: str = ""
+    """Of a heterogeneous job."""
+    ends: float = 0
+    """The date of its time limit, if it has one."""
+    preempted: bool = False
+    """Already in its time of grace, while it still runs."""
 
 
 def parse_node(text: str) -> SlurmNode:
@@ -62,6 +85,23 @@ def parse_reservations(text: str) -> list[Reservation]:
     ]
 
 
+def _parse_job(row: list[str]) -> SlurmJob:
+    if len(row) < len(_JOB_FIELDS):
+        raise NodemendError(f"squeue shows {len(row)} fields of job {row[0][:20]}, expected {len(_JOB_FIELDS)}")
+    number, state, restarts, uid, nodes, batch_host, requeue, host, session, *details = row
+    batch, array, task, leader, ends, preempted, *_ = *details, *[""] * len(_DETAILS)
+    return SlurmJob(
+        *(state, _number(restarts), _number(uid), nodes, batch_host),
+        requeueable=requeue == "1" and batch != "0",
+        origin=f"{host}:{session}",
+        batch=batch != "0",
+        name=f"{array}_{task}" if task.isdecimal() else number,
+        leader=leader if leader.isdecimal() else "",
+        ends=int(ends) if ends.isdecimal() else 0,
+        preempted=preempted.isdecimal(),
+    )
+
+
 def _number(text: str) -> int:
     try:
         return int(text)
@@ -80,10 +120,23 @@ class Slurm:
     def show_node(self) -> SlurmNode:
         return parse_node(self._run("scontrol", "--all", "show", "node", self.node))
 
-    def aliases(self) -> list[str]:
-        """The node's NodeHostName and NodeAddr."""
-        found = _ALIASES.search(self._run("scontrol", "--all", "show", "node", self.node))
-        return [found[2], found[1]] if found else []
+    def addresses(self, nodes: str) -> dict[str, Address]:
+        """By NodeName."""
+        found = _ADDRESS.findall(self._run("scontrol", "--all", "show", "node", nodes))
+        return {name: Address(hostname, address, int(port or 0)) for name, address, hostname, port in found}
+
+    def slurmd_port(self) -> int:
+        found = _PORT.search(self._run("scontrol", "show", "config"))
+        return _number(found[1] if found else "no SlurmdPort")
+
+    def responding(self) -> list[str]:
+        """The nodes that the controller believes to be up."""
+        asked = "--all", "--noheader", "--Node", "--responding", "--states=idle,mixed,allocated", "--format=%N"
+        return list(dict.fromkeys(self._run("sinfo", *asked).split()))
+
+    def set_down(self, reason: str) -> None:
+        """This ends every job on the node."""
+        self._run("scontrol", "update", f"NodeName={self.node}", "State=DOWN", f"Reason={reason}")
 
     def drain(self, reason: str) -> None:
         self._run("scontrol", "update", f"NodeName={self.node}", "State=DRAIN", f"Reason={reason}")
@@ -91,33 +144,46 @@ class Slurm:
     def resume(self) -> None:
         self._run("scontrol", "update", f"NodeName={self.node}", "State=RESUME")
 
-    def jobs(self) -> set[int]:
+    def jobs(self) -> dict[int, SlurmJob]:
         """The jobs that hold part of the node, suspended and completing ones included."""
-        listing = self._run("squeue", "--all", "--noheader", f"--nodelist={self.node}", "--format=%A")
-        return set(map(_number, listing.split()))
+        return {_number(row[0]): _parse_job(row) for row in self._rows(f"--nodelist={self.node}")}
 
     def job(self, job: int) -> SlurmJob:
         """One job. Its state is FORGOTTEN once Slurm no longer knows it."""
-        layout = ",".join(f"{name}:|" for name in _JOB_FIELDS)
         try:
-            listing = self._run("squeue", "--all", "--noheader", "--states=all", f"--jobs={job}", f"--Format={layout}")
+            rows = self._rows("--states=all", f"--jobs={job}")
         except NodemendError as error:
             if "Invalid job id" not in str(error):
                 raise
-            listing = ""
-        # The id of an array's last task also names the whole array.
-        for row in (line.split("|") for line in listing.splitlines()):
-            if row[0] == str(job):
-                if len(row) < len(_JOB_FIELDS):
-                    raise NodemendError(f"squeue shows {len(row)} fields of job {job}, expected {len(_JOB_FIELDS)}")
-                return SlurmJob(row[1], _number(row[2]), _number(row[3]), row[4], row[5], row[6], ":".join(row[7:9]))
-        return SlurmJob("FORGOTTEN")
+            rows = []
+        return next((_parse_job(row) for row in rows if row[0] == str(job)), SlurmJob("FORGOTTEN"))
 
-    def exclude(self, job: int, nodes: str) -> None:
-        self._run("scontrol", "update", f"JobId={job}", f"ExcNodeList={nodes}")
+    def sluids(self) -> dict[str, int]:
+        """The id of each job that the controller knows, by the name that its cgroups have from Slurm 26.05 on."""
+        listing = self._run("squeue", "--all", "--noheader", "--states=all", "--Format=Sluid:|,JobID:|")
+        return {row[0]: _number(row[1]) for line in listing.splitlines() if len(row := line.split("|")) > 1}
 
-    def requeue(self, job: int) -> None:
-        self._run("scontrol", "requeue", str(job))
+    def requeue(self, job: int, *, hold: bool = False) -> None:
+        """Requeue that job and no other, or the whole of a heterogeneous one."""
+        seen = self.job(job)
+        self._run("scontrol", "requeuehold" if hold else "requeue", seen.leader or seen.name or str(job))
+
+    def update(self, job: int, **settings: object) -> None:
+        """Change that job and no other."""
+        changes = (f"{name}={value}" for name, value in settings.items())
+        self._run("scontrol", "update", f"JobId={self.job(job).name or job}", *changes)
+
+    def exclude(self, job: int, more: Iterable[str], fewer: Iterable[str] = ()) -> None:
+        """Change the list of nodes that a pending job avoids, which may hold its user's."""
+        # Before Slurm 24.05 this field has no long name.
+        nodes = {*expand(self.field(job, "%x")), *more}.difference(fewer)
+        self.update(job, ExcNodeList=",".join(sorted(nodes)))
+
+    def field(self, job: int, code: str) -> str:
+        """One of squeue's, such as `%k`. Empty if the job has none."""
+        listing = self._run("squeue", "--all", "--noheader", "--states=all", f"--jobs={job}", f"--format=%A {code}")
+        rows = (line.partition(" ") for line in listing.splitlines())
+        return next((value for number, _, value in rows if number == str(job) and value != "(null)"), "")
 
     def reservations(self) -> list[Reservation]:
         """Those for maintenance, of all nodes."""
@@ -139,6 +205,11 @@ class Slurm:
 
     def delete_reservation(self, name: str) -> None:
         self._run("scontrol", "delete", f"ReservationName={name}")
+
+    def _rows(self, *selection: str) -> list[list[str]]:
+        layout = ",".join(f"{name}:|" for name in (*_JOB_FIELDS, *_DETAILS))
+        listing = self._run("squeue", "--all", "--noheader", *selection, f"--Format={layout}", SLURM_TIME_FORMAT="%s")
+        return [line.split("|") for line in listing.splitlines()]
 
     def _run(self, program: str, *arguments: str, **variables: str) -> str:
         try:

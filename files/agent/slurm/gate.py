@@ -12,6 +12,8 @@ from ....plugins.module_utils.text import printable
 from .control import SlurmNode
 
 MARK = "nodemend:"
+DOWN_REASON = f"{MARK} silent, so its jobs were requeued"
+_REBOOTED = "Node unexpectedly rebooted"
 MAX_REASON = 300
 _OUT_OF_SERVICE = {"DOWN", "DRAIN", "FAIL", "FUTURE"}
 _REBOOTING = {"REBOOT", "REBOOT_REQUESTED", "REBOOT_ISSUED"}
@@ -24,11 +26,13 @@ class Step(NamedTuple):
     reason: str = ""
 
 
-def plan(node: SlurmNode, why: str) -> Step:
-    """The next step. With no `why`, the node is fit for jobs."""
+def plan(node: SlurmNode, why: str, our_boot: bool = False) -> Step:
+    """The next step. With no `why`, the node is fit for jobs. `our_boot` says that a repair has rebooted it."""
     closed = bool(node.flags & _OUT_OF_SERVICE)
-    # A reason can linger after a resume, so it marks only a drain as ours.
-    if closed and not ("DRAIN" in node.flags and node.reason.startswith(MARK)):
+    # A reason can linger after a resume, so it marks as ours only the state that we give with it.
+    drained = "DRAIN" in node.flags and node.reason.startswith(MARK)
+    down = "DOWN" in node.flags and (node.reason == DOWN_REASON or (our_boot and node.reason == _REBOOTED))
+    if closed and not (drained or down):
         # Draining would replace the admin's reason with ours, and we would later lift it.
         return Step("wait" if why else "rest")
     if why:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import threading
+import time
 
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.jobs import JobSpec
+from ....plugins.module_utils.processes import boot_id
 from ..agent import Agent
 from . import gate
-from .control import Slurm
+from .control import Slurm, SlurmJob
 
 log = logging.getLogger(__name__)
 ANY_JOB = JobSpec("/")
@@ -17,6 +20,7 @@ UNKNOWN = "unknown"
 """Stands for Slurm's jobs until it has said which there are, so that disruptive repairs wait."""
 WHILE_CLOSED, WHILE_BUSY = 5, 600
 """Seconds between questions to the controller. An idle node that is fit asks none."""
+SLURMD_WITHIN = 600
 
 
 class Reconciler:
@@ -30,13 +34,19 @@ class Reconciler:
         self._refusal = self._trouble = ""
         self._settled = False
         """Slurm has been seen to hold no drain of ours, and there is no cause for one."""
+        self._job_at = functools.lru_cache(lambda job, _: slurm.job(job))
+        self._news: object = None
+        self._started = time.monotonic()
         self._publish()
 
     def nudge(self, *_: object) -> None:
         """Look again, since the verdict may have changed."""
         if self._agent.health().swept:
             self._swept.set()
-        if self.why_closed() or not self._settled:
+        notice = self._agent.notices.slurm
+        news = notice and (notice.downs, notice.expected_boot)
+        if self.why_closed() or not self._settled or news != self._news:
+            self._news = news
             self._wake.set()
 
     def why_closed(self) -> str:
@@ -67,13 +77,17 @@ class Reconciler:
     def may_be_here(self, job: int) -> bool:
         return job in self._jobs or not self._listed
 
+    def job_lately(self, job: int) -> SlurmJob:
+        """How a job stood in the last half minute. A script's many calls of `nodemend run` share one question."""
+        return self._job_at(job, int(time.monotonic() / 30))
+
     def tell_slurm(self) -> None:
         """Drain or resume the node if that is due. Raises NodemendError."""
         with self._telling:
             self._settled = False
             node = self._slurm.show_node()
             why = self.why_closed()
-            step = gate.plan(node, why)
+            step = gate.plan(node, why, self._boot_is_ours())
             if step.action == "drain":
                 self._slurm.drain(step.reason)
                 if "DRAIN" not in node.flags:
@@ -98,9 +112,15 @@ class Reconciler:
                 if str(error) != self._trouble:
                     log.warning("cannot reach Slurm, and will keep trying: %s", error)
                 self._trouble = str(error)
-            urgent = self._trouble or not self._settled
+            # Slurm learns of a reboot only when slurmd calls, which may be later than our first look.
+            awaited = self._boot_is_ours() and time.monotonic() < self._started + SLURMD_WITHIN
+            urgent = self._trouble or not self._settled or awaited
             while not self._wake.wait(WHILE_CLOSED if urgent else WHILE_BUSY) and not (urgent or self._jobs):
                 pass
+
+    def _boot_is_ours(self) -> bool:
+        notice = self._agent.notices.slurm
+        return notice is not None and notice.expected_boot == boot_id()
 
     def _has_whole_verdict(self) -> bool:
         """Whether the checks and the server have both spoken since the start. A drain may be for either."""

@@ -7,26 +7,32 @@ import functools
 import hashlib
 import os
 import pwd
+import re
+import signal
 import threading
+from typing import Literal, Optional
 
 from ....plugins.module_utils import processes, state_file
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.jobs import JobSpec
 from ....plugins.module_utils.records import to_json
-from ...common.messages.slurm import RunRequest, RunState
+from ...common.messages.slurm import ONLY_IN_BATCH, RunRequest
 from ..agent import Agent
 from ..local import Peer
+from ..slurm_place import Streams
 from .control import Slurm, SlurmJob
+from .parts import Parts, Script, Seat, standing_of
 from .reconciler import Reconciler
 from .run import Call, Run
 
 MAX_CALLS = 1000
 """In one run of one batch script."""
+_STEP = re.compile(rb"slurmstepd: \[\w+\.(\w+)")
 
 
 class Runs:
-    def __init__(self, agent: Agent, slurm: Slurm, reconciler: Reconciler) -> None:
-        self._agent, self._slurm, self._reconciler = agent, slurm, reconciler
+    def __init__(self, agent: Agent, slurm: Slurm, reconciler: Reconciler, parts: Parts) -> None:
+        self._agent, self._slurm, self._reconciler, self._parts = agent, slurm, reconciler, parts
         self._directory = os.path.join(agent.config.state_dir, "slurm-runs")
         self._lock = threading.RLock()
         self._runs: dict[str, Run] = {}
@@ -37,14 +43,13 @@ class Runs:
             if name.endswith(".json") and (call := state_file.load(Call, os.path.join(self._directory, name))):
                 self._follow(call)
 
-    def begin(self, peer: Peer, spec: JobSpec) -> str:
+    def begin(self, peer: Peer, spec: JobSpec, streams: Streams) -> str:
         """Start the caller's command, or go on with it after a requeue. Returns the key to its state."""
         slurm_job = self._slurm.job(spec.slurm_job or 0)
         self._vet(peer, spec, slurm_job)
         caller = processes.read(peer.pid)
         if caller is None or not spec.slurm_job:
             raise NodemendError("the caller has gone")
-        spec.memory = _memory_limit(peer.pid)
         self._reconciler.note_job(spec.slurm_job, here=True)
         with self._lock:
             self._forget_departed()
@@ -58,39 +63,70 @@ class Runs:
             same = hashlib.sha256(to_json([slurm_job.origin, spec.directory, spec.command]).encode()).hexdigest()
             stem = f"slurm-{spec.slurm_job}-{same[:32]}-"
             key = f"{stem}{sum(call.request.key.startswith(stem) for call in earlier)}"
-            cpus = sorted(os.sched_getaffinity(peer.pid))
-            request = RunRequest("run", key, pwd.getpwuid(peer.uid).pw_name, peer.uid, spec, cpus)
-            call = Call(request, *this_run, caller.identity)
+            request = RunRequest("run", key, pwd.getpwuid(peer.uid).pw_name, peer.uid, spec, [], slurm_job.restarts)
+            call = Call(request, *this_run, caller.identity, streams=streams, ends=slurm_job.ends)
             self._save(call)
             self._follow(call)
         return key
 
-    def state(self, peer: Peer, key: str) -> RunState:
-        run = self._runs.get(key)
-        if run is None or run.call.request.uid != peer.uid:
-            raise NodemendError("the agent has no record of this run")
-        return run.state
+    def state(self, peer: Peer, key: str, signals: Optional[list[int]] = None) -> dict[str, object]:
+        """How the job stands. Of the signals that the caller passes on, it gets back those that must wait."""
+        run, waiting = self._find(peer, key), []
+        part = self._parts.find(run.call.job, peer.uid)
+        for number in signals or ():
+            term = number == signal.SIGTERM
+            standing = standing_of(self._slurm, run.call.slurm_job, run.call.restarts) if term else "running"
+            run.taken_back |= standing == "gone"
+            if standing == "running" and not (part and part.signal(number)):
+                waiting.append(number)
+        if part and part.taken_back and part.place.restarts == run.call.restarts:
+            run.taken_back = True
+        news = {"notes": run.notes, "away": run.away, "taken_back": run.taken_back, "waiting": waiting}
+        facts = {"offered": run.call.offered, "restarts": run.call.restarts, "bin_dir": self._slurm.bin_dir}
+        return {**vars(run.state), **news, **facts}
+
+    def end(self, peer: Peer, key: str, how: Literal["withdrawn", "cancelled"]) -> bool:
+        """Have no more of the job in this run of the script. False if Slurm has taken it back, which comes first."""
+        run = self._find(peer, key)
+        run.taken_back |= standing_of(self._slurm, run.call.slurm_job, run.call.restarts) == "gone"
+        if not run.taken_back:
+            run.call.ended = how
+            self._save(run.call)
+        return not run.taken_back
+
+    def join(self, peer: Peer, seat: Seat) -> None:
+        """Take an anchor. On the batch host, the job has what the script gave to `nodemend run`."""
+        with self._lock:
+            calls = [run.call for run in self._runs.values() if not run.gone.is_set()]
+        mine = next((call for call in calls if (call.job, call.request.uid) == (seat.job, peer.uid)), None)
+        script = Script(mine.caller[0], mine.request.spec.environment, mine.streams) if mine else None
+        self._parts.join(peer, seat, script)
 
     def movable(self) -> set[tuple[int, int]]:
         """The id and count of restarts of each of Slurm's jobs that a requeue would cost no work."""
         with self._lock:
-            calls = [run.call for run in self._runs.values() if not run.gone.is_set()]
-        wishes = ((call, call.request.spec.checkpoint) for call in calls)
-        return {
-            (call.slurm_job, call.restarts) for call, wish in wishes if wish and (wish.engine != "app" or wish.signal)
-        }
+            runs = [run for run in self._runs.values() if run.state.movable and not run.gone.is_set()]
+        return {(run.call.slurm_job, run.call.restarts) for run in runs} | self._parts.movable()
 
     def wait_until_gone(self, slurm_job: int, patience: float) -> bool:
         """Whether what ran inside Slurm's job has left the node. Waits that long for one of them at most."""
+        if not self._parts.wait_until_gone(slurm_job, patience):
+            return False
         with self._lock:
             staying = [run for run in self._runs.values() if run.call.slurm_job == slurm_job and not run.gone.is_set()]
-        return not staying or (staying[0].gone.wait(patience) and all(run.gone.is_set() for run in staying))
+        return not staying or (staying[0].gone.wait(patience / 2) and all(run.gone.is_set() for run in staying))
+
+    def _find(self, peer: Peer, key: str) -> Run:
+        run = self._runs.get(key)
+        if run is None or run.call.request.uid != peer.uid:
+            raise NodemendError("the agent has no record of this run")
+        return run
 
     def _vet(self, peer: Peer, spec: JobSpec, slurm_job: SlurmJob) -> None:
+        if slurm_job.uid == peer.uid and (not slurm_job.batch or _under_srun(peer.pid)):
+            raise NodemendError(ONLY_IN_BATCH)
         if slurm_job.uid != peer.uid or slurm_job.state != "RUNNING" or slurm_job.batch_host != self._slurm.node:
             raise NodemendError(f"Slurm's job {spec.slurm_job} is not a job of yours that runs on this node")
-        if slurm_job.nodes != self._slurm.node:
-            raise NodemendError(f"`nodemend run` is for jobs on one node, and this one has {slurm_job.nodes}")
 
     def _follow(self, call: Call) -> None:
         run = Run(call, self._agent, self._slurm, self._reconciler)
@@ -122,12 +158,10 @@ class Runs:
             raise NodemendError(f"the agent cannot write to {self._directory}: {error.strerror}") from None
 
 
-def _memory_limit(pid: int) -> int:
-    """What Slurm holds the caller to through cgroup v2; 0 if nothing."""
-    _, _, path = (b"\n" + processes.content(pid, "cgroup")).partition(b"\n0::")
-    directory, limits = "/sys/fs/cgroup" + os.fsdecode(path).strip(), []
-    while len(directory) > len("/sys/fs/cgroup/"):
-        with contextlib.suppress(OSError, ValueError), open(f"{directory}/memory.max", encoding="ascii") as file:
-            limits.append(int(file.read()))
-        directory = os.path.dirname(directory)
-    return min(limits, default=0)
+def _under_srun(pid: int) -> bool:
+    """Whether the step that the process descends from is not the batch script. Variables may be the submitter's."""
+    while (process := processes.read(pid)) and process.ppid:
+        if title := _STEP.match(processes.content(pid, "cmdline")):
+            return title[1] != b"batch"
+        pid = process.ppid
+    return False

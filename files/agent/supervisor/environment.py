@@ -25,6 +25,8 @@ _NO_SLURM["OMPI_MCA_schizo"] = "^slurm"
 
 def tasks_by_node(assignment: Assignment) -> list[int]:
     """How many tasks each node has. A script for Slurm that names no number has as many as fit in its slots."""
+    if assignment.layout:
+        return assignment.layout
     spec = assignment.spec
     if spec.for_slurm and "SLURM_NTASKS" not in spec.slurm_variables:
         return [max(slots // spec.cores_per_task, 1) for slots in assignment.slot_counts or [spec.slots] * spec.nodes]

@@ -9,7 +9,7 @@ import os
 import pwd
 import resource
 import signal
-from typing import Any
+from typing import Any, Callable
 
 from ....plugins.module_utils.errors import NodemendError
 from ...common.messages.agent import Assignment
@@ -49,8 +49,14 @@ def account_for(assignment: Assignment, config: Config) -> pwd.struct_passwd:
     return account
 
 
-def become(account: pwd.struct_passwd, config: Config, umask: int, first_to_die: bool = False) -> None:
-    """Drop all that is the daemon's. Call it in a child, for good."""
+def become(
+    account: pwd.struct_passwd,
+    config: Config,
+    umask: int,
+    first_to_die: bool = False,
+    as_root: Callable[[], None] = lambda: None,
+) -> None:
+    """Drop all that is the daemon's. Call it in a child, for good. `as_root` has the last word on its limits."""
     reset_signals()
     for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
@@ -62,6 +68,7 @@ def become(account: pwd.struct_passwd, config: Config, umask: int, first_to_die:
         os.initgroups(account.pw_name, account.pw_gid)
         if config.pam_service:
             _open_session(config.pam_service, account.pw_name)
+        as_root()
         os.setgid(account.pw_gid)
         os.setuid(account.pw_uid)
     os.umask(umask)

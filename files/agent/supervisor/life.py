@@ -9,6 +9,7 @@ import os
 import signal
 import socket
 import time
+from dataclasses import replace
 
 from ....plugins.module_utils import state_file
 from ....plugins.module_utils.errors import NodemendError
@@ -18,7 +19,7 @@ from ....plugins.module_utils.recovery.kill import end_processes
 from ....plugins.module_utils.recovery.remove import remove_tree
 from ....plugins.module_utils.units import format_size
 from ...common.messages.agent import Assignment, AttemptOrder, AttemptStatus, Phase
-from .. import cgroups, kernel
+from .. import cgroups, kernel, slurm_place
 from ..clock import Moment
 from ..launcher import kit
 from ..link import LOCAL_JOBS, STATE_FILE, AgentMessage, Share, SupervisorState
@@ -57,12 +58,16 @@ def supervise(site: NodeInfo, directory: str, listener: socket.socket) -> None:
         spec, slots = first.assignment.spec, first.assignment.slots
         share = Share(spec.exclusive or len(slots) >= site.capacity.slots, spec.scratch)
         agent.state = SupervisorState(AttemptStatus(first.job, first.attempt), os.getpid(), share=share)
-        _Supervisor(Context(site, directory, loop, agent, first.assignment)).live()
+        given = first.assignment
+        place = slurm_place.load(site.config.state_dir, given.job, given.uid) if spec.slurm_job else None
+        if place:
+            site, given = replace(site, cgroup=place.attempts_cgroup or site.cgroup), place.fit(given)
+        _Supervisor(Context(site, directory, loop, agent, given), place).live()
 
 
 class _Supervisor:
-    def __init__(self, context: Context) -> None:
-        self._context, self._state = context, context.agent.state
+    def __init__(self, context: Context, place: slurm_place.Place | None) -> None:
+        self._context, self._state, self._place = context, context.agent.state, place
         self._workload: Workload | None = None
         self._meter: Meter | None = None
         self._prepared = self._private_ipc = False
@@ -119,7 +124,11 @@ class _Supervisor:
             bring_inputs(context)
             if context.end:
                 return
-        if context.spec.checkpoint:
+        if self._place:
+            from .slurm_workload import SlurmWorkload
+
+            self._workload = SlurmWorkload(context, self._place)
+        elif context.spec.checkpoint:
             from .checkpointed.workload import CheckpointedWorkload
 
             self._workload = CheckpointedWorkload(context)

@@ -172,6 +172,8 @@ class Assignment(Message):
     restarts: int = 0
     slot_counts: list[int] = field(default_factory=list)
     """For a job with whole nodes, how many slots each has."""
+    layout: list[int] = field(default_factory=list)
+    """How many tasks each node has, where Slurm has decided that. The node fills it in."""
 
     @property
     def name(self) -> str:

@@ -147,5 +147,12 @@ class Resumption:
 
     def note_returned(self, job: Job, ledger: Ledger) -> None:
         """Record that the results of an ended job are back, so that the rest may go in time."""
-        keep = self.settings.keep_completed if job.record.state == "completed" else self.settings.keep
+        # A batch script that Slurm runs again has the job repeat its output.
+        done = job.record.state == "completed" and not job.spec.slurm_job
+        keep = self.settings.keep_completed if done else self.settings.keep
         self.ledgers.update(job.id, returned=True, delivered=ledger.results, expires=self.clock.now() + keep)
+
+    def note_unneeded(self, ledger: Ledger) -> None:
+        """Record that Slurm's job is over, inside which this one has completed."""
+        soon = self.clock.now() + self.settings.keep_completed
+        self.ledgers.update(ledger.job, expires=min(soon, ledger.expires or soon))

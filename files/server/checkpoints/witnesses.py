@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from ....plugins.module_utils.errors import Refused
-from ...common.messages.slurm import Sighting
+from ...common.messages.slurm import Member, Sighting
 from ..clock import Clock
 from ..nodes.records import Node
 from ..nodes.table import Nodes
@@ -36,6 +36,8 @@ class Claim:
     uid: int
     running: bool
     """The job must be running there now. Otherwise it is enough that it was there last."""
+    batch_host: bool = True
+    """Otherwise it may be any of the job's nodes."""
 
 
 @dataclass
@@ -48,7 +50,11 @@ class Question:
     answer: Sighting | None = None
 
 
-def is_host(claim: Claim, seen: Sighting, hosts: Collection[str]) -> bool:
+def is_witness(host: Node) -> bool:
+    return not host.duties.isdisjoint(("login", "storage"))
+
+
+def is_host(claim: Claim, seen: Member, hosts: Collection[str]) -> bool:
     """Whether the node on which Slurm shows the job is the one that claims it, of these hosts. Pure.
 
     A node's word on its own name in Slurm counts for nothing.
@@ -57,13 +63,23 @@ def is_host(claim: Claim, seen: Sighting, hosts: Collection[str]) -> bool:
     return named == [claim.node] if named else claim.address in seen.addresses
 
 
-def judge(claim: Claim, witness: str, seen: Sighting | None, hosts: Collection[str]) -> Refused | None:
-    """Why one witness does not bear the claim out. With status 503 it may yet. Pure."""
+def name_in_slurm(claim: Claim, seen: Sighting, hosts: Collection[str]) -> str | None:
+    """The NodeName of the job's node that makes the claim, if one does. Pure."""
+    own = {claim.node, claim.node.partition(".")[0]}
+    for member in [seen] if claim.batch_host else [seen, *seen.others]:
+        likely = claim.node in member.hosts or own.intersection(member.names) or claim.address in member.addresses
+        if likely and is_host(claim, member, hosts):
+            return next(iter(member.names), claim.node)
+    return None
+
+
+def judge(claim: Claim, witness: str, seen: Sighting | None, hosts: Collection[str]) -> Refused | str:
+    """The node's NodeName, or why one witness does not bear the claim out. With status 503 it may yet. Pure."""
     if seen is None:
         return Refused(503, f"{witness} has yet to ask Slurm about the job; its agent must be running, and up to date")
     if seen.trouble:
         return Refused(503, f"{witness} cannot ask Slurm about the job: {seen.trouble}")
-    if (seen.user, seen.uid) != (claim.user, claim.uid) or not is_host(claim, seen, hosts):
+    if (seen.user, seen.uid) != (claim.user, claim.uid) or not (name := name_in_slurm(claim, seen, hosts)):
         return Refused(
             403,
             f"Slurm, asked through {witness}, shows no job {claim.job} of {claim.user} on {claim.node};"
@@ -71,7 +87,7 @@ def judge(claim: Claim, witness: str, seen: Sighting | None, hosts: Collection[s
         )
     if claim.running and seen.state != "RUNNING":
         return Refused(503, f"Slurm's job {claim.job} is {seen.state}, expected RUNNING")
-    return None
+    return name
 
 
 class Witnesses:
@@ -84,21 +100,26 @@ class Witnesses:
         self._asked: defaultdict[str, dict[str, dict[int, Question]]] = defaultdict(dict)
         """By witness, node and Slurm's job."""
 
-    async def doubt(self, claim: Claim) -> Refused | None:
-        """Why the claim cannot be believed. One witness is enough, since another may belong to another Slurm."""
-        everyone = self._nodes.hosts.values()
-        witnesses = [
-            host
-            for host in everyone
-            if "login" in host.duties or ("storage" in host.duties and host.name != claim.node)
-        ]
-        hosts = [host.name for host in everyone if host.under_slurm and host.compute]
+    def hosts(self) -> list[Node]:
+        """Those that may be asked."""
+        return [host for host in self._nodes.hosts.values() if is_witness(host)]
+
+    async def confirm(self, claim: Claim) -> Refused | str:
+        """The node's NodeName, or why it cannot be believed. One witness is enough: another may know another Slurm."""
+        witnesses = [host for host in self.hosts() if "login" in host.duties or host.name != claim.node]
+        hosts = [host.name for host in self._nodes if host.under_slurm]
+        # All the nodes of a wide job ask at once, just after its batch host has.
+        for witness in () if claim.batch_host else witnesses:
+            for seen in self._answers(witness, claim.job):
+                if isinstance(name := judge(claim, witness.name, seen, hosts), str):
+                    return name
         for pause in (*PAUSES, 0):
             answers = {witness: self._ask(witness, claim) for witness in witnesses}
             able = {witness: seen for witness, seen in answers.items() if seen is None or seen.has_slurm}
-            doubts = [doubt for each, seen in able.items() if (doubt := judge(claim, each.name, seen, hosts))]
+            verdicts = [judge(claim, each.name, seen, hosts) for each, seen in able.items()]
+            doubts = [each for each in verdicts if isinstance(each, Refused)]
             if len(doubts) < len(able):
-                return None
+                return next(each for each in verdicts if isinstance(each, str))
             if all(seen or witness.state == "down" for witness, seen in able.items()):
                 break
             await self._clock.system.sleep(pause)
@@ -124,6 +145,10 @@ class Witnesses:
             asked[claim.job] = Question(claim.job, self._clock.now() + ANSWER_WITHIN)
             self._nodes.wake(witness)
         return asked[claim.job].answer if claim.job in asked else None
+
+    def _answers(self, witness: Node, job: int) -> list[Sighting]:
+        """What it has lately said of the job, for any node."""
+        return [each.answer for each in self._questions(witness) if each.job == job and each.answer]
 
     def _fresh(self, witness: Node, node: str) -> dict[int, Question]:
         now = self._clock.now()

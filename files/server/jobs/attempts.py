@@ -151,6 +151,8 @@ class Attempts:
         if not (names := ",".join(self._silent(job)[:20])):
             stopping = job.record.cancelled and ",".join(job.attempt.holding[:20])
             return stopping and f"{job.record.cancelled}; it runs until {stopping} has stopped it"
+        if _may_run_on_under_slurm(job) and job.record.reason:
+            return job.record.reason
         if self.storm.members and self._writes_are_private(job):
             return f"{names} is silent, and recovery is paused because many nodes are in trouble"
         return f"{names} is silent and may still be running it; it waits for the node, or for `nodemend fence {names}`"
@@ -198,7 +200,8 @@ class Attempts:
         if ending and attempt.stage == "prepare":
             silent += [name for name in attempt.holding if attempt.parts[name].status is None]
         harmless = attempt.stage == "prepare" or (ending and ending.completed) or job.record.cancelled
-        if silent and (harmless or (self._writes_are_private(job) and not self.storm.members)):
+        replaceable = silent and self._writes_are_private(job) and not _may_run_on_under_slurm(job)
+        if silent and (harmless or (replaceable and not self.storm.members)):
             self.abandon(job, silent, "it stopped reporting")
         elif ending and not attempt.holding:
             gone = [
@@ -210,6 +213,11 @@ class Attempts:
                 # The command usually fails over a dead peer long before the server knows of the death.
                 ending = Ending("lost", reason="it stopped reporting", node=gone[0])
             self.outcomes.conclude(job, ending)
+
+
+def _may_run_on_under_slurm(job: Job) -> bool:
+    """Until Slurm takes its job off a silent node, no other attempt could start, and this one may be running well."""
+    return bool(job.spec.slurm_job) and not job.attempt.ending
 
 
 def _unanswered(job: Job) -> list[str]:

@@ -11,6 +11,7 @@ from ....plugins.module_utils.messages import Message
 from ...common.messages.agent import Event, Orders, Output, Poll, Report
 from ..api import Call, route
 from ..checkpoints.file_server import FileServer
+from ..checkpoints.slurm_rescues import Rescues
 from ..checkpoints.witnesses import Witnesses
 from ..events.log import OPERATORS, Events
 from ..history.recorder import Recorder
@@ -50,6 +51,7 @@ class AgentRoutes:
     recorder: Recorder
     witnesses: Witnesses
     tails: Tails
+    rescues: Rescues
 
     @route("POST", "/v1/agent/poll", "host")
     async def poll(self, call: Call, body: Poll) -> Orders:
@@ -138,11 +140,14 @@ class AgentRoutes:
             notices["slurm"] = {
                 "closed": "; ".join([*drains, *node.record.holds.values()]),
                 **self.maintenance.notice(node),
+                **self.rescues.notice(node),
             }
         if questions := self.witnesses.notice(node):
             notices["slurm_questions"] = questions
         if tails := self.tails.notice(node):
             notices["tails"] = tails
+        if rescues := self.rescues.orders(node):
+            notices["slurm_rescues"] = rescues
         if node is self.file_server.node:
             notices["storage"] = self.file_server.orders()
         return notices

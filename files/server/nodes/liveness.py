@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Collection
 
 from ..clock import Clock
 from ..config import Heartbeat
@@ -27,6 +28,8 @@ class Liveness:
         self._last_heard = self._last_roll_call = 0.0
         self._deadlines: dict[str, float] = {}
         self._agent_deadlines: dict[str, float] = {}
+        self.late: Collection[str] = ()
+        """The nodes that will be silent unless they are heard within ROLL_CALL."""
 
     def hear(self, node: Node, *, agent: bool = True) -> float:
         """Note a sign of life, from the agent or a supervisor, and return how long the node's poll may be held."""
@@ -70,6 +73,7 @@ class Liveness:
         lag = max(0, self._clock.now() - self._next_tick)
         self._stalled, self._next_tick = self._stalled + lag, self._clock.now() + next_in
         self._slowdown = min(MAX_SLOWDOWN, max(1, self._slowdown * (1.25 if lag > 0.5 else 0.9)))
+        self.late = ()
         if min(self._deadlines.values(), default=math.inf) < self._now() + ROLL_CALL:
             self._judge(self._now())
 
@@ -79,6 +83,7 @@ class Liveness:
     def _judge(self, now: float) -> None:
         """Silence counts only while other nodes get through; else it may be the server that is cut off."""
         due = {name: deadline for name, deadline in self._deadlines.items() if deadline < now + ROLL_CALL}
+        self.late = due.keys()
         others = (node for node in self._nodes if node.session.polling and node.name not in due)
         witnesses = list(itertools.islice(others, WITNESSES))
         if now - self._last_roll_call > 1:

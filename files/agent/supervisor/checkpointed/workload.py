@@ -188,10 +188,16 @@ class CheckpointedWorkload(LaunchingWorkload):
 
     def _enclose(self, answer: object) -> None:
         places = build(Places, answer)
+        self._job = EnclosedJob(self._plan(places), self._instruction.image)
+        if places.outputs:
+            self._live = LiveOutput(self._job.enclosure, places.outputs, bool(self._instruction.image))
+        self._do("set_up", self._job.set_up, self._watch_writes)
+
+    def _plan(self, places: Places) -> Plan:
         context, environment = self.context, self.context.environment()
         searched = [path for name in ("PATH", "LD_LIBRARY_PATH") for path in environment.get(name, "").split(":")]
         output, error = context.stdio_paths()
-        plan = Plan(
+        return Plan(
             self._spec,
             view.View(
                 self._account,
@@ -224,10 +230,6 @@ class CheckpointedWorkload(LaunchingWorkload):
             become_user=lambda: identity.become(context.account, context.config, context.spec.umask),
             privacy=places.privacy,
         )
-        self._job = EnclosedJob(plan, self._instruction.image)
-        if places.outputs:
-            self._live = LiveOutput(self._job.enclosure, places.outputs, bool(self._instruction.image))
-        self._do("set_up", self._job.set_up, self._watch_writes)
 
     def _watch_writes(self, hemmed_in: bool) -> None:
         assert self._job
