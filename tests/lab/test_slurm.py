@@ -222,7 +222,7 @@ def test_a_job_that_a_move_would_set_back_runs_on_and_says_why(lab, cluster, slu
 
 
 def test_a_dead_nodes_job_is_requeued_long_before_slurms_timeout(lab, slurm):
-    waits = "token=token$RANDOM; echo $token; until test -e GATE; do sleep 0.1; done; echo $token"
+    waits = "token=token$RANDOM; echo $token | tee -a /shared/log; until test -e GATE; do sleep 0.1; done; echo $token"
     job = Script(slurm, f"nodemend run -- bash -c '{waits}'")
     job.wait_for("token")
     job.checkpoint()
@@ -230,4 +230,5 @@ def test_a_dead_nodes_job_is_requeued_long_before_slurms_timeout(lab, slurm):
     lab.kill(victim := job.nodes()[0])
     job.open_gate()
     assert job.wait_for_end(timeout=60).split() == [token] * 2
+    assert job.read("/shared/log") == token
     assert "nodemend: silent" in slurm.wait_for_node(victim, "down")
