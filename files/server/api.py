@@ -110,13 +110,15 @@ def _serve(declared: Route, group: object, identify: Identify, store: Store, und
         if caller.uid is None:
             return await answer(call)
         weight = 1 + (min(request.content_length or 0, MAX_REQUEST) >> 18 if declared.source == "body" else 0)
-        if under_way[caller.name] + weight > MAX_AT_ONCE:
+        # Followers of output leave room for a cancel.
+        kind = f"{declared.method == 'GET'} {caller.name}"
+        if under_way[kind] + weight > MAX_AT_ONCE:
             raise Refused(429, f"the server takes {MAX_AT_ONCE:,} requests of one user at once; try again with fewer")
-        under_way[caller.name] += weight
+        under_way[kind] += weight
         try:
             return await answer(call)
         finally:
-            under_way[caller.name] -= weight
+            under_way[kind] -= weight
 
     return serve
 

@@ -45,6 +45,7 @@ from .history.use import Use
 from .jobs.archive import Archive
 from .jobs.attempts import Attempts
 from .jobs.budgets import Budgets
+from .jobs.cancellations import Cancellations
 from .jobs.dependencies import Dependencies
 from .jobs.holds import Holds
 from .jobs.ids import JobIds
@@ -112,7 +113,7 @@ class App:
         # The tables.
         self.nodes = nodes = Nodes(store, clock, events, credentials)
         archive, ids = Archive(store), JobIds(store, config.state_dir)
-        budgets = Budgets(config, store, store.room)
+        self.budgets = budgets = Budgets(config, store, store.room)
         outputs = Outputs(store, events, budgets)
         self.jobs = jobs = Jobs(config, archive, nodes)
         self.ledgers = ledgers = Ledgers(store, jobs)
@@ -157,7 +158,7 @@ class App:
         self.queue = queue = Queue(
             clock, jobs, scheduler, usage, dependencies, holds, restoration, outcomes, attempts, resumption, rounds
         )
-        self.orders = orders = AttemptOrders(nodes, jobs, scheduler, restoration, attempts, resumption)
+        self.orders = orders = AttemptOrders(events, nodes, jobs, scheduler, restoration, attempts, resumption)
         admission = CheckpointAdmission(config.checkpoints, nodes, jobs, scheduler, ledgers, files)
         submissions = Submissions(config, clock, nodes, jobs, ids, budgets, scheduler, admission, staging, mail)
         brakes = Brakes(config.repairs, store, events, nodes, storm)
@@ -179,7 +180,9 @@ class App:
         )
         views = CheckpointViews(clock, nodes, jobs, ledgers, files, resumption)
         tails = Tails(nodes)
-        job_routes = JobRoutes(events, jobs, submissions, attempts, self.departures, JobViews(archive, queue, views))
+        self.cancellations = Cancellations(jobs, attempts, store.saved("cancelled_arrays", str))
+        job_views = JobViews(archive, queue, views)
+        job_routes = JobRoutes(events, jobs, submissions, attempts, self.cancellations, self.departures, job_views)
         shown = (
             NodeRoutes(clock, events, nodes, liveness, clearing, self.peers, jobs, scheduler, attempts, recorder),
             job_routes,
@@ -261,6 +264,8 @@ class App:
                 break
             for _ in range(min(len(jobs.changed), 200)):
                 job, _ = jobs.changed.popitem(last=False)
+                self.cancellations.follow(job)
+                self.budgets.follow(job)
                 self.attempts.follow(job)
                 self.queue.follow(job)
                 if job.id in jobs.checkpointed:

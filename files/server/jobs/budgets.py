@@ -7,11 +7,14 @@ from ....plugins.module_utils.units import format_size
 from ..config import Config
 from ..store.room import Room
 from ..store.store import Store
+from .admission import text_size
+from .records import Job
 
 JOB_BYTES = 600
 """For its row, an attempt and an event."""
 HEAD = 16 << 10
 """Of each attempt's output, this much is kept for longer than the rest."""
+LARGE = 32 << 10
 _BYTES = f"length(CAST(spec || environment || script || indexes AS BLOB)) + {JOB_BYTES} * size"
 
 
@@ -59,7 +62,16 @@ class Budgets:
             (after,),
         )
         for (number,) in (row for row in rows if row[0] not in live):
-            self.count_submission(number, -1)
-            self._store.execute("UPDATE submissions SET environment = '{}', script = 'null' WHERE id = ?", (number,))
-            self.count_submission(number)
+            self._drop_bulk(number)
         return rows[-1][0] if rows else None
+
+    def follow(self, job: Job) -> None:
+        """A large submission does not wait for `lighten`."""
+        ended = not job.batch.jobs and job.id == job.batch.id
+        if ended and not job.spec.checkpoint and text_size(job.spec) > LARGE:
+            self._drop_bulk(job.id)
+
+    def _drop_bulk(self, number: int) -> None:
+        self.count_submission(number, -1)
+        self._store.execute("UPDATE submissions SET environment = '{}', script = 'null' WHERE id = ?", (number,))
+        self.count_submission(number)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ....plugins.module_utils.messages.jobs import JobSpec
 from ...common.messages.agent import Assignment, AttemptOrder, AttemptStatus
 from ..checkpoints.resumption import Resumption
+from ..events.log import Events
 from ..nodes.records import Node
 from ..nodes.table import Nodes
 from ..store.store import amended
@@ -24,6 +25,7 @@ BYTES_PER_TICK = 16 << 20
 
 @dataclass
 class AttemptOrders:
+    events: Events
     nodes: Nodes
     jobs: Jobs
     scheduler: Scheduler
@@ -61,12 +63,16 @@ class AttemptOrders:
 
     def superseded(self, node: Node, known: Collection[str]) -> list[str]:
         """The attempts that the node must stop. That of a job which a restored database lacks is left alone."""
-        return sorted(
-            f"{number}.{serial}"
-            for number, serial in map(_parse, known)
-            if not self.jobs.current(node.name, number, serial)
-            and (number in self.jobs.live or self.jobs.archive.owner(number))
-        )
+        found = []
+        for number, serial in sorted(map(_parse, known)):
+            if self.jobs.current(node.name, number, serial):
+                continue
+            if number in self.jobs.live or self.jobs.archive.owner(number):
+                found.append(f"{number}.{serial}")
+            elif self.restoration.skipped(number):
+                message = f"it runs job {number}, which the restored database lacks, on slots that count as free"
+                self.events.add("unknown_job", message, node=node.name, key=f"unknown {number}")
+        return found
 
     def account_for(self, node: Node, known: Collection[str]) -> None:
         """After a restore, a node is accounted for once each attempt that it has of a live job is counted or gone."""

@@ -42,6 +42,10 @@ class Restoration:
         """Whether a node that has not been heard may be running the job."""
         return self.under_way and job.id < self._first_new[""]
 
+    def skipped(self, number: int) -> bool:
+        """Whether the id is from before the latest restore."""
+        return 0 < number < self._first_new.get("", 0)
+
     def may_have_lost(self, attempt: str, node: str) -> bool:
         """Whether an attempt, named JOB.ATTEMPT, may be one that began after the backup and that nothing replaces."""
         if not self._first_new or not (named := re.fullmatch(r"([0-9]{1,15})\.([0-9]{1,9})", attempt)):

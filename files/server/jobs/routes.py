@@ -1,6 +1,7 @@
 """The routes for jobs."""
 
 from collections.abc import AsyncIterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,7 @@ from ..checkpoints.departures import Departures
 from ..events.log import Events
 from .archive import Search
 from .attempts import Attempts
+from .cancellations import Cancellations
 from .records import Job
 from .submissions import Submissions
 from .table import Jobs
@@ -80,6 +82,7 @@ class JobRoutes:
     jobs: Jobs
     submissions: Submissions
     attempts: Attempts
+    cancellations: Cancellations
     departures: Departures
     views: JobViews
 
@@ -137,9 +140,12 @@ class JobRoutes:
     async def cancel(self, call: Call) -> dict[str, Any]:
         """Cancel a job, or all tasks of an array. If any was on silent nodes, `may_run_on` has those."""
         reason, count, silent = f"cancelled by {call.caller.name}", 0, set[str]()
-        async for job in self._live(call):
-            count += self.attempts.cancel(job, reason)
-            silent.update(self.attempts.may_run_on(job))
+        ids = self._ids(call)
+        batch = self.jobs.batches.get(ids[0]) if len(ids) > SLICE else None
+        with self.cancellations.of(batch, reason) if batch else nullcontext():
+            async for job in self._live(call):
+                count += self.attempts.cancel(job, reason)
+                silent.update(self.attempts.may_run_on(job))
         return {"cancelled": count, "may_run_on": sorted(silent)} if silent else {"cancelled": count}
 
     @route("POST", "/v1/jobs/{job}/time-limit", "operator")

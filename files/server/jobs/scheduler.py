@@ -124,6 +124,7 @@ class Scheduler:
             if want:
                 heapq.heappush(heap, (self._standing(want), next(ties), want, most_memory))
 
+        self._order_reservations()
         for job in self.reservations if self._open else ():
             # A job with a reservation is looked at wherever it stands in its lane, and leads on to no other.
             push(self.wants.get(int(job)), -1)
@@ -185,6 +186,25 @@ class Scheduler:
             lane.remove(want)
             if not lane:
                 del self._lanes[lane.kind]
+
+    def _order_reservations(self) -> None:
+        """The places in line that a user holds go to their jobs of the highest priority."""
+        held = sorted((each.since, int(job)) for job, each in self.reservations.items() if int(job) in self.wants)
+        holders: dict[tuple[str, int], list[Want]] = {}
+        for want in (self.wants[job] for _, job in held):
+            holders.setdefault((want.user, want.rank), []).append(want)
+        others: dict[tuple[str, int], list[Want]] = {key: [] for key in holders}
+        for lane in self._lanes.values() if holders else ():
+            first = lane.first()
+            while first and str(first.job) in self.reservations:
+                first = lane.first(first.order)
+            if first and (key := (first.user, first.rank)) in others:
+                others[key].append(first)
+        for key, wants in holders.items():
+            due = sorted([*wants, *sorted(others[key], key=attrgetter("order"))], key=lambda want: -want.priority)
+            if due[: len(wants)] != wants:
+                places = [self.reservations.pop(str(want.job)) for want in wants]
+                self.reservations.update({str(want.job): place for want, place in zip(due, places, strict=False)})
 
     def _standing(self, want: Want) -> Standing:
         reservation = self.reservations[key] if (key := str(want.job)) in self.reservations else None

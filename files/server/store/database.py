@@ -32,6 +32,8 @@ def connect(state_dir: str, schema: Path = SCHEMA) -> sqlite3.Connection:
         # Debian's default would write all that is deleted again, as zeros, which a full disk has no room for.
         db.execute("PRAGMA secure_delete = FAST")
         _migrate(db, schema)
+        if db.execute("SELECT 1 FROM settings WHERE key = 'backup'").fetchone():
+            _check(db)
     except sqlite3.Error as error:
         raise NodemendError(f"cannot open {path}: {error}; {_RESTORE}") from None
     return db
@@ -92,8 +94,7 @@ def back_up(state_dir: str, destination: str) -> None:
     try:
         with closing(_open(source)) as db, closing(sqlite3.connect(draft)) as copy:
             db.backup(copy)
-            if (verdict := copy.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-                raise sqlite3.DatabaseError(f"it is damaged ({' '.join(verdict.split())})")
+            _check(copy)
             with copy:
                 copy.execute("REPLACE INTO settings VALUES ('backup', ?)", (time.time(),))
                 # For the first release, to which an upgrade's backup may go back.
@@ -103,6 +104,12 @@ def back_up(state_dir: str, destination: str) -> None:
         raise NodemendError(f"cannot back up {source}: {error}") from None
     draft.rename(destination)
     sync(draft.absolute().parent)
+
+
+def _check(db: sqlite3.Connection) -> None:
+    """Read every page, which takes too long for each start."""
+    if (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+        raise sqlite3.DatabaseError(f"it is damaged ({' '.join(verdict.split())})")
 
 
 def take_backup_mark(store: Store) -> float | None:

@@ -2,6 +2,7 @@
 
 import pytest
 from ansible_collections.nodemend.hpc.files.server.jobs.orders import BYTES_PER_TICK
+from ansible_collections.nodemend.hpc.files.server.jobs.routes import SLICE
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
 from pydantic import ValidationError
 
@@ -174,3 +175,19 @@ def test_a_node_without_its_agent_can_be_fenced_only_if_no_supervisor_speaks_up(
     else:
         cluster.hosts["n1"].power_off()
         assert post(cluster, "/v1/nodes/fence", nodes="n1") == {"changed": ["n1"]}
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_the_cancel_of_a_large_array_goes_on_when_its_request_is_cut_off(cluster, restart):
+    first = cluster.submit(array=list(range(SLICE + 500)), nodelist="n1")
+    post(cluster, "/v1/nodes/drain", nodes="n1", reason="so that all wait")
+    if restart:
+        # It is killed before it takes the steps that follow from the first commit.
+        cluster.server.app.store.before_commit = lambda: None
+    # With no event loop, the request ends where it first waits.
+    with pytest.raises(RuntimeError, match="event loop"):
+        post(cluster, "/v1/jobs/{}/cancel", first)
+    if restart:
+        cluster.server.restart()
+    cluster.wait(2)
+    assert not cluster.server.call(OPERATOR, "GET", "/v1/jobs")

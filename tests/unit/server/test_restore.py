@@ -194,3 +194,21 @@ def test_the_results_of_a_job_that_the_backup_lacks_stay_on_its_node(cluster):
             cluster.server.call("n1", "PUT", "/v1/agent/attempts/{}/results/{}", f"{number}.1", "0" * 64, size=1)
         assert refusal.value.status == 503
     assert len(cluster.server.call(OPERATOR, "GET", "/v1/events", kind="results_waiting")) == 1
+
+
+def test_a_job_that_the_backup_lacks_is_named_with_its_node_once(cluster):
+    backup, number = back_up(cluster), cluster.submit(nodelist="n2")
+    cluster.wait(1)
+    restore(cluster, backup)
+    cluster.wait(3)
+    (event,) = cluster.server.call(OPERATOR, "GET", "/v1/events", kind="unknown_job")
+    assert (event["node"], f"job {number}," in event["message"]) == ("n2", True)
+
+
+def test_a_backup_that_was_damaged_since_is_refused(cluster):
+    (page,) = cluster.server.db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'attempts'").fetchone()
+    with open(backup := back_up(cluster), "r+b") as file:
+        file.seek((page - 1) * 4096)
+        file.write(b"\xff" * 100)
+    with pytest.raises(NodemendError, match="damaged"):
+        restore(cluster, backup)

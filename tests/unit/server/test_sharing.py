@@ -191,3 +191,37 @@ def test_output_with_a_gap_is_read_once(cluster):
         read.append(base64.b64decode(page["base64"]))
         offset = page["offset"] + len(read[-1])
     assert read == list(pieces.values())
+
+
+@pytest.mark.parametrize("limits", [[None] * 4, [60, 6000, 600, None]], ids=["alike", "unlike"])
+def test_a_users_priority_also_passes_their_own_job_that_holds_a_reservation(cluster, limits):
+    wish = {"nodelist": "n1", "exclusive": True}
+    running, numbers, order = cluster.submit(BOB, **wish), {}, []
+    for priority, limit in zip((0, 100, -5, 50), limits, strict=True):
+        numbers[cluster.submit(ALICE, priority=priority, time_limit=limit, **wish)] = priority
+        cluster.wait(1)
+    while numbers:
+        cluster.finish(running)
+        cluster.wait(1)
+        (running,) = (number for number in numbers if states(cluster, number) == ["running"])
+        order.append(numbers.pop(running))
+    assert order == [100, 50, 0, -5]
+
+
+def test_a_priority_takes_no_place_in_line_from_another_user(cluster):
+    wish = {"nodelist": "n1", "exclusive": True}
+    numbers = []
+    for user, priority in ((OPERATOR, 0), (ALICE, 0), (BOB, 0), (ALICE, 50), (ALICE, 100)):
+        numbers.append(cluster.submit(user, priority=priority, **wish))
+        cluster.wait(1)
+    for ended, follows in ((0, 4), (4, 2), (2, 3), (3, 1)):
+        cluster.finish(numbers[ended])
+        cluster.wait(1)
+        assert states(cluster, numbers[follows]) == ["running"]
+
+
+def test_a_large_environment_stops_counting_as_its_job_ends(cluster):
+    for _ in range(15):
+        number = cluster.submit(ALICE, environment={"LARGE": "x" * 100_000})
+        cluster.server.call(ALICE, "POST", "/v1/jobs/{}/cancel", number)
+    assert states(cluster, number) == ["cancelled"]
