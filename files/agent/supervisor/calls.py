@@ -8,6 +8,7 @@ import os
 import re
 import signal
 import socket
+from typing import Callable
 
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.local_socket import at_path
@@ -17,14 +18,15 @@ from .context import Context
 
 MAX_AT_ONCE = 4
 MAX_CALL = 16 << 20
+_REQUEUED = 3
 _ACTION = re.compile(rb"submit|(show|end|cancel|requeue)/\d{1,15}(_\d{1,15})?")
 
 
 class JobCalls:
     """A socket in the job's kit, open to its user. A child serves each call, and waits for an absent server."""
 
-    def __init__(self, context: Context, kit: str) -> None:
-        self._context, self._busy = context, 0
+    def __init__(self, context: Context, kit: str, on_requeue: Callable[[], None] = lambda: None) -> None:
+        self._context, self._on_requeue, self._busy = context, on_requeue, 0
         self._listener = socket.socket(socket.AF_UNIX)
         at_path(self._listener.bind, path := os.path.join(kit, CALLS_SOCKET))
         os.chmod(path, 0o600)
@@ -43,6 +45,8 @@ class JobCalls:
         if self._busy == MAX_AT_ONCE:
             self._context.loop.watch(self._listener.fileno(), self._accept)
         self._busy -= 1
+        if status == _REQUEUED:
+            self._on_requeue()
 
     def _serve(self, connection: socket.socket) -> int:
         kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -58,5 +62,6 @@ class JobCalls:
             answer = {"result": client.post(f"/v1/agent/calls/{action.decode()}", body, timeout=120)}
         except (NodemendError, ValueError) as error:
             answer = {"error": str(error)}
-        connection.sendall(json.dumps(answer).encode())
-        return 0
+        with contextlib.suppress(OSError):
+            connection.sendall(json.dumps(answer).encode())
+        return _REQUEUED if "result" in answer and action.startswith(b"requeue") else 0

@@ -125,6 +125,13 @@ class Resumption:
             verdict = replace(verdict, reason="; ".join(filter(None, reasons)))
         return verdict
 
+    def start_anew(self, job: Job) -> bool:
+        """Have the next attempt begin like the first, if all that the job wrote is back. Says whether it is."""
+        ledger = self.ledgers.of(job)
+        if whole := bool(ledger.returned and ledger.finished and not ledger.finished.failure):
+            self.ledgers.update(job.id, finished=None, checkpoints=[], results="", delivered="")
+        return whole
+
     def _back_off(self, job: Job, verdict: Verdict) -> None:
         """Have the next attempt wait, the longer the more in a row have got nowhere."""
         ledger, now = self.ledgers.of(job), self.clock.now()

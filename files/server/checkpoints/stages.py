@@ -103,13 +103,14 @@ class Stages:
         """All nodes have answered, so no dead one made the job fail. Its results go back unless it is to run again."""
         nodes, first, setbacks = list(job.attempt.progress.values()), job.record.nodes[0], job.record.setbacks
         exit_code, shaken = nodes[0].exit_code, any(node.setback == "interrupted" for node in nodes)
-        if exit_code and shaken and setbacks.get("sickened", 0) < MAX_SICKENED:
+        failed = 0 if job.record.requeued else exit_code
+        if failed and shaken and setbacks.get("sickened", 0) < MAX_SICKENED:
             self.attempts.stop(job, Ending("lost", exit_code, "it failed after a dump was killed halfway"))
-        elif recovery.restart_failed(job.wish, ledger, exit_code, self.clock.now()):
+        elif recovery.restart_failed(job.wish, ledger, failed, self.clock.now()):
             reason = f"its restart command exited with status {exit_code}"
             self.resumption.note_setback(job, "restart", reason)
             self.attempts.stop(job, Ending("exited", exit_code, reason, first))
-        elif exit_code and setbacks.get("failed", 0) < job.spec.retries:
+        elif failed and setbacks.get("failed", 0) < job.spec.retries:
             self.attempts.stop(job, Ending("exited", exit_code, node=first))
         else:
             finished = Finish(exit_code, next(filter(None, (node.failure for node in nodes)), ""))

@@ -61,7 +61,7 @@ class JobCallRoutes:
             spec.after_results = parent.id
             if spec.script == parent.spec.script:
                 spec.checkpoint = replace(wish, from_job=None, input=None)
-        key = f"job {parent.id} {body.attempt} {turn} {body.request} {body.nonce}"
+        key = f"{_life(parent)}{body.attempt} {turn} {body.request} {body.nonce}"
         number, notes = self.submissions.submit(spec, call.caller, key)
         return {"id": number, "notes": notes}
 
@@ -87,15 +87,18 @@ class JobCallRoutes:
     @route("POST", "/v1/agent/calls/requeue/{job}", "compute")
     async def requeue(self, call: Call, body: JobCall) -> None:
         """End the calling attempt, and have its job start again from the beginning."""
+        node = call.caller.name
         job, call = self._as_owner(call, body)
         if named_job(self.jobs, call) is not job:
             raise Refused(403, f"a job can requeue only itself, and this is job {job.id}")
         if not job.spec.requeue:
             raise Refused(409, f"job {job.id} was submitted with --no-requeue")
-        if job.spec.checkpoint:
-            raise Refused(409, "a checkpointed job cannot start from the beginning; submit it with --continue-at-limit")
+        if job.spec.checkpoint and node != job.record.nodes[0]:
+            raise Refused(409, "a checkpointed job can requeue itself only from its first node")
         self.jobs.update(job, requeued=True)
-        self.attempts.stop(job, Ending("stopped", reason="it asked to be requeued", node=job.record.nodes[0]))
+        # A checkpointed job's supervisor ends it as if it had exited, so that its files come back first.
+        if not job.spec.checkpoint:
+            self.attempts.stop(job, Ending("stopped", reason="it asked to be requeued", node=job.record.nodes[0]))
 
     def _as_owner(self, call: Call, body: JobCall) -> tuple[Job, Call]:
         job = self.jobs.current(call.caller.name, body.job, body.attempt)
@@ -112,7 +115,7 @@ class JobCallRoutes:
 
         Such jobs wait for their parent, so they have not started. Only `criu` restores the job's count and variables.
         """
-        keyed = self.jobs.archive.keyed(parent.user, f"job {parent.id} ") if body.attempt > 1 else {}
+        keyed = self.jobs.archive.keyed(parent.user, _life(parent)) if body.attempt > 1 else {}
         exact, replaced = parent.wish.engine == "criu", list[Job]()
         for key, number in keyed.items():
             batch = self.jobs.batches.get(number)
@@ -124,3 +127,8 @@ class JobCallRoutes:
         for job in replaced:
             self.attempts.cancel(job, f"job {parent.id} went back to a checkpoint, and submitted another in its place")
         return None
+
+
+def _life(job: Job) -> str:
+    """How the keys of its submissions begin. After a requeue the same calls are new ones."""
+    return f"job {job.id}.{job.record.setbacks.get('requeued', 0)} "

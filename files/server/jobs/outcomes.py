@@ -45,13 +45,17 @@ class Outcomes:
         if job.spec.checkpoint:
             decided = self.resumption.end_attempt(job, ending, decided)
             self.jobs.update(job, conflicts=next(iter(attempt.progress.values())).conflicts)
-        if record.requeued and decided.state != "suspended":
+        if record.requeued and (not job.spec.checkpoint or self.resumption.start_anew(job)):
             decided = verdict.requeue(record.setbacks)
+        # A job that goes back to a checkpoint will ask again. One whose delivery was cut short cannot.
+        requeued = record.requeued and bool(job.spec.checkpoint and self.resumption.ledgers.of(job).finished)
         if record.cancelled and decided.state != "completed":
             decided = verdict.Verdict("cancelled", record.cancelled)
         unstarted = attempt.stage == "run" and ending.outcome in ("declined", "refused")
         used = Used.total((record.used, attempt.used))
-        self.jobs.update(job, current=None, attempts=record.attempts - unstarted, used=used, requeued=False, mailed=0)
+        self.jobs.update(
+            job, current=None, attempts=record.attempts - unstarted, used=used, requeued=requeued, mailed=0
+        )
         if origin and len(attempt.parts) > 1 and ending.outcome == "exited" and ending.failed and not record.cancelled:
             decided = replace(decided, reason=f"{origin}: {decided.reason}")
         if decided.state in ("pending", "suspended"):

@@ -48,9 +48,6 @@ NOT_CHECKPOINTED = {
     "submit-dir-with-chdir": "it starts in a directory that it cannot write",
     "scancel-itself": "a cancelled job's files stay away until they are fetched",
     "tasks-get-term-at-cancel": "the same",
-    "scontrol-requeue-once": "a checkpointed job cannot start from the beginning",
-    "open-mode-append": "the same",
-    "requeue-empties-output": "the same",
 }
 UNCROWDED = {name for name in SCRIPTS if re.search("resubmits|killed-by-pid|under-timeout", name)}
 """They count on a free slot, or on tasks that start within seconds."""

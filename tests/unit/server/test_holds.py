@@ -175,3 +175,22 @@ def test_the_first_task_of_an_array_cancels_what_its_script_names(cluster, varia
     cluster.flow()
     call(cluster, array, "cancel/{}", array)
     assert states(cluster, array, array + 1) == f"cancelled {other}"
+
+
+@pytest.mark.parametrize("wish", [None, {}])
+def test_a_requeued_job_starts_from_the_beginning_whatever_its_status(cluster, wish):
+    number = cluster.submit(checkpoint=wish, retries=1)
+    cluster.flow()
+    if wish is not None:
+        cluster.server.call(ALICE, "POST", "/v1/jobs/{}/checkpoint", number)
+        cluster.flow()
+    first = sbatch(cluster, number, 0, "aa", begin=2**34)
+    call(cluster, number, "requeue/{}", number)
+    cluster.server.restart()
+    finish(cluster, number, 143)
+    ((_, part),) = cluster.parts()
+    told = [part.order["checkpoint"].get(key) for key in ("image", "finished")]
+    assert (part.running, part.assignment["restarts"], told) == (True, 1, [None, None])
+    assert sbatch(cluster, number, 0, "aa", begin=2**34) != first
+    finish(cluster, number)
+    assert states(cluster, number) == "completed"

@@ -59,6 +59,7 @@ class CheckpointedWorkload(LaunchingWorkload):
         self._helpers: list[Helper] = []
         self._staying: list[str] = []
         self._deliveries = 0
+        self._requeued = False
 
     @property
     def _files(self) -> JobFiles:
@@ -250,7 +251,7 @@ class CheckpointedWorkload(LaunchingWorkload):
 
     def _connect(self) -> None:
         assert self._job
-        JobCalls(self.context, self._job.enclosure.path(view.KIT))
+        JobCalls(self.context, self._job.enclosure.path(view.KIT), self._end_for_requeue)
         self._do("connect", self._job.connect)
 
     def _run(self) -> None:
@@ -276,13 +277,19 @@ class CheckpointedWorkload(LaunchingWorkload):
             self._progress.exit_code = self.status
             self._tell()
 
+    def _end_for_requeue(self) -> None:
+        if self._progress.exit_code is None and self._instruction.stage == "run":
+            self._progress.exit_code, self._requeued = 128 + signal.SIGTERM, True
+            self._tell()
+
     def _wind_up(self) -> None:
         job, saver = self._job, self._saver
         assert job and saver
         if time.monotonic() - saver.interrupted_at < SHAKEN_FOR:
             self._progress.setback = "interrupted"
         saver.stop()
-        grace = 0 if saver.frozen else self.context.config.kill_grace if self._progress.at_limit else LEFTOVER_GRACE
+        cut_short = self._progress.at_limit or self._requeued
+        grace = 0 if saver.frozen else self.context.config.kill_grace if cut_short else LEFTOVER_GRACE
         self._stop_helpers()
 
         def wind_up() -> tuple[str, list[str]]:
