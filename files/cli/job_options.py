@@ -160,6 +160,8 @@ def _resources(options: argparse.Namespace) -> dict[str, Any]:
         raise NodemendError("--ntasks-per-gpu needs --ntasks or GPUs, and no --gpus-per-task or --ntasks-per-node")
     if total and not tasks and not per_node:
         tasks = total * sharers if sharers else total // per_task if per_task else None
+    if options.nodes and not (tasks or per_node or sharers):
+        tasks = options.nodes[0] * getattr(options, "implied_tasks", 0) or None
     if sharers and not (total or each):
         total = math.ceil(tasks / sharers)
     per_node = per_node or (each * sharers if sharers else None)

@@ -85,8 +85,13 @@ class SlurmOptions:
             options.propagate = values.limits(text or "ALL")
         elif name in ("distribution", "gpu-bind", "tres-bind"):
             (values.distribution if name == "distribution" else values.binding)(text)
+        elif name in ("cores-per-socket", "extra-node-info", "hint", "sockets-per-node", "threads-per-core"):
+            options.implied_tasks = values.implied_tasks(options.echoed)
+            self.notes.append(f"{where}: --{name} chooses no nodes and binds nothing here")
         elif name in ("nodelist", "nodefile"):
             names = hostlist.read(os.path.abspath(text) if name == "nodefile" else text)
+            if not names and (name == "nodefile" or "/" in text):
+                raise NodemendError(f"{text} names no node")
             options.required_nodes = list(dict.fromkeys(names))
         elif name == "exclude":
             return {name: hostlist.fold(hostlist.read(text)) if "/" in text else text}

@@ -33,6 +33,7 @@ def of_request(options: argparse.Namespace, spec: Mapping[str, Any], directory: 
         **_array(spec.get("array") or []),
         "THREADS_PER_CORE": echoed.get("threads-per-core") or int(echoed.get("hint") == "nomultithread"),
         "SUBMIT_DIR": directory,
+        "PRIO_PROCESS": os.getpriority(os.PRIO_PROCESS, 0),
         "SUBMIT_HOST": os.uname().nodename,
         "NTASKS_PER_NODE": options.tasks_per_node,
         "NTASKS_PER_GPU": options.tasks_per_gpu,

@@ -1,9 +1,11 @@
 """The agent beside a real Slurm, which schedules n1 and n2."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.lab.slurm_scripts import comparison
 from tests.lab.slurm_site import STREAMS, Counter, Script, Slurm, both_ways
 from tests.waiting import wait_for
 
@@ -44,6 +46,14 @@ def test_a_full_disk_drains_the_node_until_it_is_repaired_and_an_admins_drain_st
     wait_for(lambda: [repair["outcome"] for repair in cluster.query("repairs")] == ["repaired"] * 2, "two repairs")
     assert slurm.node("n2") == "drained new fans"
     slurm.scontrol("update", "NodeName=n2", "State=RESUME")
+
+
+def test_a_few_scripts_do_on_our_queue_what_they_do_under_slurm(lab, slurm):
+    names = "export-some", "sbatch-waits", "scontrol-hostlists", "srun-multi-prog", "srun-statuses"
+    with ThreadPoolExecutor() as pool:
+        real, ours = pool.map(lambda way: comparison.run(lab, way, names), ("slurm", "queue"))
+    assert all(result["files"] for result in real.values())
+    assert [comparison.outcome(ours[name]) for name in names] == [comparison.outcome(real[name]) for name in names]
 
 
 def test_a_jobs_escaped_daemon_goes_and_the_same_users_other_job_stays(lab, cluster, slurm):

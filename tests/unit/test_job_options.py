@@ -91,6 +91,7 @@ def test_a_line_without_effect_is_named():
         ("--signal=USR1@60", {"warn_steps_only": True}),
         ("-w n[1-3]", {"nodes": 3, "nodelist": "n[1-3]"}),
         ("-w n[1-3] -N1", {"nodes": 1}),
+        ("-N2 --sockets-per-node=2 --cores-per-socket=3", {"tasks": 12}),
         ("-N2 -n1", {"nodes": 1}),
         ("-N2-4 -n 12", {"nodes": 2, "max_nodes": 4, "spread": True}),
         ("-n 8 --gpus-per-task=1", {"gpus_per_task": 1, "spread": True}),
@@ -124,7 +125,13 @@ def test_the_same_options_on_the_command_line_keep_ours():
 def test_every_option_that_works_is_taken(tmp_path, option):
     (nodes := tmp_path / "nodes").write_text("n1\n")
     samples = {"begin": "noon", "deadline": "noon", "gres": "gpu", "mail-type": "ALL", "open-mode": "append"}
-    samples |= {"distribution": "block", "gpu-bind": "none", "tres-bind": "gres/gpu:none", "tres-per-task": "cpu=1"}
+    samples |= {
+        "distribution": "block",
+        "hint": "nomultithread",
+        "gpu-bind": "none",
+        "tres-bind": "gres/gpu:none",
+        "tres-per-task": "cpu=1",
+    }
     lines, value = SlurmOptions(), {**samples, "nodefile": nodes}.get(option.name, 1)
     blank = vars(lines.options).copy()
     assert lines.read([f"--{option.name}" + f"={value}" * (option.takes == "=")], "here") == []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import mmap
 import os
 import socket
@@ -20,6 +21,7 @@ from ....plugins.module_utils.text import printable, some
 from ....plugins.module_utils.units import format_size
 from ...common import job_files
 from ...common.delivery.names import in_cache
+from ...common.slurm import signals
 from ...common.slurm.hostlist import fold
 from ..launcher import kit
 from ..launcher.programs.allocation import Allocation, Host
@@ -200,7 +202,8 @@ class EnclosedJob:
 
     def wind_up(self, grace: float) -> None:
         """End what is left of the job, and get its last writes to the file server."""
-        if survivors := end_processes(self.enclosure.members, grace).survivors:
+        end_processes(lambda: itertools.filterfalse(signals.starts_tasks, self.enclosure.members()), grace)
+        if survivors := end_processes(self.enclosure.members, 0).survivors:
             raise NodemendError(f"{survivors[0].name} cannot be killed")
         if self._network and grace:
             self._network.relay.drain()

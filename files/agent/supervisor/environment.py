@@ -20,7 +20,6 @@ _STALE = (
 _FROM_SLURM = ("SLURM", "CUDA_", "ROCR_")
 # Slurm's variables would send MPI launchers looking for Slurm itself.
 _NO_SLURM = {f"{prefix}_MCA_{part}": "^slurm" for prefix in ("OMPI", "PRTE") for part in ("ras", "plm", "ess")}
-_NO_SLURM["OMPI_MCA_schizo"] = "^slurm"
 
 
 def tasks_by_node(assignment: Assignment) -> list[int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import logging
 import os
@@ -11,7 +12,7 @@ import socket
 import time
 from dataclasses import replace
 
-from ....plugins.module_utils import state_file
+from ....plugins.module_utils import processes, state_file
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.jobs import JobSpec
 from ....plugins.module_utils.records import build, to_json
@@ -19,6 +20,7 @@ from ....plugins.module_utils.recovery.kill import end_processes
 from ....plugins.module_utils.recovery.remove import remove_tree
 from ....plugins.module_utils.units import format_size
 from ...common.messages.agent import Assignment, AttemptOrder, AttemptStatus, Phase
+from ...common.slurm import signals
 from .. import cgroups, kernel, slurm_place
 from ..clock import Moment
 from ..launcher import kit
@@ -264,7 +266,8 @@ class _Supervisor:
     def _end_processes(self, grace: float) -> None:
         """Send TERM, then KILL. The loop goes on meanwhile, so that what the job says as it dies is kept."""
         context = self._context
-        context.signal(signal.SIGTERM, signal.SIGCONT)
+        for process in itertools.filterfalse(signals.starts_tasks, context.processes()):
+            processes.send(process, signal.SIGTERM, signal.SIGCONT)
         give_up = time.monotonic() + grace
         while any(context.processes()) and time.monotonic() < give_up:
             context.loop.run_until(lambda: False, 0.02)

@@ -43,6 +43,11 @@ _FREQUENCY = "clock rates are the node's own"
 _ACCOUNTING = "the queue keeps no accounts"
 _CONTAINER = "the queue starts no containers; call apptainer or podman in the script"
 _BURST_BUFFER = "there are no burst buffers; copy the files in the script"
+_MULTIPLIERS: tuple[Fate, str, str] = (
+    "works",
+    "with --nodes and no count of tasks, their product is each node's tasks; they choose and bind nothing",
+    "cores-per-socket=, -B extra-node-info=, hint=, sockets-per-node=, threads-per-core=",
+)
 
 SBATCH = _table(
     (
@@ -88,10 +93,10 @@ SBATCH = _table(
     (
         "no effect",
         _TOPOLOGY,
-        """contiguous, -S core-spec=, cores-per-socket=, -B extra-node-info=, gres-flags=, hint=, network=,
-        ntasks-per-core=, ntasks-per-socket=, segment=, sockets-per-node=, switches=, thread-spec=,
-        threads-per-core=""",
+        """contiguous, -S core-spec=, gres-flags=, network=, ntasks-per-core=, ntasks-per-socket=, segment=,
+        switches=, thread-spec=""",
     ),
+    _MULTIPLIERS,
     ("no effect", _BINDING, "mem-bind="),
     ("no effect", _FREQUENCY, "cpu-freq=, gpu-freq="),
     ("no effect", "there is one cluster", "cluster-constraint=, -M clusters="),
@@ -159,9 +164,10 @@ SRUN = _table(
     (
         "no effect",
         _TOPOLOGY,
-        """-S core-spec=, cores-per-socket=, -B extra-node-info=, gres-flags=, hint=, network=, ntasks-per-core=,
-        ntasks-per-socket=, segment=, sockets-per-node=, switches=, thread-spec=, threads-per-core=""",
+        """-S core-spec=, gres-flags=, network=, ntasks-per-core=, ntasks-per-socket=, segment=, switches=,
+        thread-spec=""",
     ),
+    _MULTIPLIERS,
     ("no effect", _BINDING, "cpu-bind=, mem=, mem-bind=, mem-per-cpu=, mem-per-gpu="),
     ("no effect", _FREQUENCY, "cpu-freq=, gpu-freq="),
     (

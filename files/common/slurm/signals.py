@@ -10,7 +10,9 @@ from .kit_files import KIT_NAME
 
 RELAY = signal.SIGRTMIN - 1
 """`srun` takes this plus a signal's number, up to 31, as the order to pass that signal on to its tasks."""
-_SRUN = f"/{KIT_NAME}/bin/srun\0".encode()
+STEP_HELPER = "NODEMEND_STEP_HELPER"
+"""A variable of the `mpirun` that starts a step, of its daemons and of the tasks' keepers, and not of the tasks."""
+_SRUN, _KEEPER = (f"/{KIT_NAME}/{name}\0".encode() for name in ("bin/srun", "task"))
 
 
 def to_steps(members: Iterable[processes.Process], number: int) -> list[processes.Process]:
@@ -22,6 +24,12 @@ def to_steps(members: Iterable[processes.Process], number: int) -> list[processe
         processes.send(process, RELAY + number)
     reached = {*sruns, *processes.below(listed, [process.pid for process in relaying])}
     return [process for process in listed if process not in reached]
+
+
+def starts_tasks(process: processes.Process) -> bool:
+    """Whether it is a step's `mpirun` or one of its daemons. At TERM these would kill the tasks before their time."""
+    helper = processes.variable(processes.environment(process.pid), STEP_HELPER)
+    return bool(helper) and _KEEPER not in processes.content(process.pid, "cmdline").partition(b"\0-n\0")[0]
 
 
 def _blocks(process: processes.Process, number: int) -> bool:

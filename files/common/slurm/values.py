@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import re
 import resource
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ....plugins.module_utils.errors import NodemendError
@@ -83,6 +85,15 @@ def per_task(text: str) -> dict[str, str]:
             raise NodemendError(f"{item[:80]!r} is not supported; a task can ask for cpu=N and gres/gpu[:TYPE]=N")
         meant["cpus-per-task" if match[1] == "cpu" else "gpus-per-task"] = ":".join(filter(None, match.groups()[1:]))
     return meant
+
+
+def implied_tasks(given: Mapping[str, str]) -> int:
+    """The tasks on each node that Slurm takes options such as `--cores-per-socket` to mean, or 0."""
+    factors = [given.get(name, "*") for name in ("sockets-per-node", "cores-per-socket", "threads-per-core")]
+    factors += given.get("extra-node-info", "*").split(":")
+    factors.append("1" if re.search("nomultithread|_bound", given.get("hint", "")) else "*")
+    numbers = [node_range(factor)[0] for factor in factors if factor != "*"]
+    return math.prod(numbers) if numbers else 0
 
 
 def distribution(text: str) -> int:

@@ -68,7 +68,10 @@ class JobCallRoutes:
     @route("POST", "/v1/agent/calls/show/{job}", "compute")
     async def show(self, call: Call, body: JobCall) -> dict[str, Any]:
         """Show a running job one of its user's."""
-        return await self.routes.show(self._as_owner(call, body)[1])
+        _, call = self._as_owner(call, body)
+        job = named_job(self.jobs, call)
+        # Of a checkpointed job, users are shown the copy on which it works.
+        return await self.routes.show(call) | {"directory": job.spec.directory, "output": job.output_file}
 
     @route("POST", "/v1/agent/calls/end/{job}", "compute")
     async def end(self, call: Call, body: JobCall) -> dict[str, Any] | None:

@@ -21,6 +21,7 @@ SHAPES = (
     "--nodes=1 --ntasks=3 --overcommit",
     "--nodelist=n[1-2]",
     "--mincpus=3",
+    "--nodes=1 --sockets-per-node=2",
     "--array=3-9:3",
     "--nodes=2 --ntasks=4 --exclusive",
     "--exclusive --gres=gpu:1 --cpus-per-task=2",
@@ -55,7 +56,7 @@ _BY_CHANCE = (
     r"^(srun|sbatch|scontrol|slurmstepd\S*): .*\n|^nodemend: lost the connection to .*\n",
     r"^.*: line \d+: +\d+ (Killed|Terminated) .*\n|^(Terminated|User defined signal \d)\n",
     r"^.*plm:ssh: Warning: setpgid.*\n",
-    r"(?<!\d)7\d{3}(?!\d)",
+    r"(?<!\d)7\d{3}(?!\d)|(?<=^slurm-)\d+",
     r"\bn(ode)?(\d|\[[\d,-]+\])(?![\w.])",
     r"(?<=^PATH=).*|(?<=^started after )\d+|^.*[jJ]ob.* [bB]eg[au]n.*",
     r"(?<=_PID=)\d+|(?<=_PORT=)\d+|(?<=_TIME=)\d+|(?<=_IPADDR=).+|(?<=_COMM_HOST=).+|(?<=_CLUSTER_NAME=).+",
@@ -75,7 +76,7 @@ def run(machine, way, names, *launcher):
     def width(name):
         return (
             bool(re.search("--exclusive |--exclusive\n|--gpus=6|--ntasks=8", SCRIPTS[name])),
-            "--time=2" not in SCRIPTS[name],
+            not re.search("^#SBATCH --time=[12]$", SCRIPTS[name], re.MULTILINE),
             "--nodes=2" in SCRIPTS[name],
         )
 

@@ -12,7 +12,7 @@ QUEUES = {"one": {"nodes": "n1", "max_time": 60}, "two": {"nodes": "n[2-3]", "ma
 @pytest.fixture
 def cluster(tmp_path):
     clock = MadeUpClock()
-    cluster = Cluster(Server(tmp_path / "head", clock, HOSTS, **SETTINGS, queues=QUEUES), clock)
+    cluster = Cluster(Server(tmp_path / "head", clock, HOSTS, **SETTINGS, queues=QUEUES, notify={"smtp": {}}), clock)
     yield cluster
     cluster.server.crash()
 
@@ -194,3 +194,18 @@ def test_a_requeued_job_starts_from_the_beginning_whatever_its_status(cluster, w
     assert sbatch(cluster, number, 0, "aa", begin=2**34) != first
     finish(cluster, number)
     assert states(cluster, number) == "completed"
+
+
+def test_mail_comes_once_as_the_limit_nears_and_for_each_task_if_that_is_asked(cluster):
+    number = cluster.submit(time_limit=10, mail=["time_limit_50", "time_limit_80", "time_limit"])
+    array = cluster.submit(array=[1, 2], mail=["end", "array_tasks"])
+    cluster.wait(6)
+    cluster.server.restart()
+    cluster.wait(3)
+    for each in (number, array, array + 1):
+        finish(cluster, each)
+    sent = cluster.server.app.store.query("SELECT json_extract(notice, '$.subject') FROM outbox ORDER BY id")
+    assert [row[0] for row in sent] == [
+        *(f"Job {number} has used {percent}% of its time limit" for percent in (50, 80)),
+        *(f"Job {task} ended: completed" for task in (array, array + 1)),
+    ]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 import os
 import shutil
@@ -18,6 +17,7 @@ from typing import Callable
 from .....plugins.module_utils.errors import NodemendError, explain
 from ....common.slurm import filenames, hostlist, options, values
 from ....common.slurm.kit_files import KIT, note_failure, own_file
+from ....common.slurm.signals import STEP_HELPER
 from . import layout, slots, system, wire
 from .allocation import Allocation, read_allocation
 from .remote import run_on
@@ -33,6 +33,7 @@ _HOST_FILES = (
     "I_MPI_HYDRA_HOST_FILE",
 )
 _UNBOUND = {"OMPI_MCA_hwloc_base_binding_policy": "none", "PRTE_MCA_hwloc_default_binding_policy": "none"}
+_IN_ORDER = {"OMPI_MCA_rmaps_base_mapping_policy": "seq", "PRTE_MCA_rmaps_default_mapping_policy": "seq"}
 _STREAMS = ("input", "output", "error")
 _ECHOED = {
     "cpus-per-task": "CPUS_PER_TASK",
@@ -117,6 +118,9 @@ class Launch:
             "STEP_NUM_TASKS": wish.tasks,
             "DISTRIBUTION": asked.all.get("distribution", "cyclic" if few else "block").partition("=")[0],
         }
+        if wish.tasks == 1 and shutil.which("orted"):
+            # By this one name, Open MPI up to 4 would look for Slurm itself in a task that `mpirun` did not start.
+            described["STEP_ID"] = None
         if "preserve-env" not in asked.all:
             described.update(NTASKS=wish.tasks, NPROCS=wish.tasks, NNODES=wish.nodes)
         if binding := asked.binding():
@@ -124,7 +128,10 @@ class Launch:
         if wish.tasks_per_gpu:
             described["NTASKS_PER_TRES"] = wish.tasks_per_gpu
         # What the tasks' starter is given differently, or changes.
-        restored = {name: environment.get(name) for name in (*_HOST_FILES, *_UNBOUND, "PWD", "LC_CTYPE")}
+        restored = {
+            name: environment.get(name)
+            for name in (*_HOST_FILES, *_UNBOUND, *_IN_ORDER, "PWD", "LC_CTYPE", STEP_HELPER)
+        }
         if environment.get("NODEMEND_GPUS") and not asked.handles_gpus and "NODEMEND_SCRIPT_PID" in environment:
             # They came with --exclusive, and Slurm names none to a step that has not asked.
             restored.update(CUDA_VISIBLE_DEVICES=None, ROCR_VISIBLE_DEVICES=None)
@@ -168,10 +175,10 @@ class Launch:
         """Nothing tells an MPI program from another, and without `mpirun` each rank would think itself the only one."""
         keepers, environment = [os.path.join(KIT, "task"), self._address, str(self._port)], self._asked.environment
         if self._wish.tasks > 1 and self._asked.all.get("mpi") != "none" and (mpirun := shutil.which("mpirun")):
-            slots = sum(len(room.cpus) for room in self._asked.rooms(self._allocation.hosts))
-            unbound = {} if self._wish.tasks == slots else _UNBOUND
+            hosts, settings = self._placement()
             environment = {name: value for name, value in environment.items() if name not in _HOST_FILES}
-            return [_start([mpirun, *self._placed(keepers)], {**unbound, **environment})]
+            command = [mpirun, "-n", str(self._wish.tasks), "-host", hosts, *keepers]
+            return [_start(command, {**environment, **settings, STEP_HELPER: "1"})]
         starters = []
         for node, ranks, _ in self._parts:
             command, host = [*keepers, *map(str, ranks)], self._allocation.hosts[node]
@@ -179,17 +186,16 @@ class Launch:
             starters.append(_start(command, dict(environment)) if host == self._own else elsewhere)
         return starters
 
-    def _placed(self, command: list[str]) -> list[str]:
-        """The arguments by which `mpirun` gives each node the ranks that it has."""
-        names = {part.node: self._allocation.mpi_name(self._allocation.hosts[part.node]) for part in self._parts}
-        hosts = {part.node: f"{names[part.node]}:{len(part.ranks)}" for part in self._parts}
+    def _placement(self) -> tuple[str, dict[str, str]]:
+        """The list of hosts and the variables by which `mpirun` gives each node the ranks that it has."""
+        allocation = self._allocation
+        names = {part.node: allocation.mpi_name(allocation.hosts[part.node]) for part in self._parts}
         order = [node for _, node in sorted((rank, part.node) for part in self._parts for rank in part.ranks)]
-        if order == sorted(order):
-            return ["-n", str(len(order)), "-host", ",".join(hosts.values()), *command]
-        runs = (
-            [":", "-n", str(len(list(run))), "-host", hosts[node], *command] for node, run in itertools.groupby(order)
-        )
-        return list(itertools.chain(*runs))[1:]
+        if order != sorted(order):
+            return ",".join(map(names.__getitem__, order)), {**_UNBOUND, **_IN_ORDER}
+        # Steps that run at once would all bind to the first cores.
+        whole = len(order) == sum(len(room.cpus) for room in self._asked.rooms(allocation.hosts))
+        return ",".join(f"{names[part.node]}:{len(part.ranks)}" for part in self._parts), {} if whole else _UNBOUND
 
 
 def _start(command: list[str], environment: dict[str, str]) -> Callable[[], int]:

@@ -85,9 +85,8 @@ class StepOptions:
     def wish(self, hosts: Sequence[Host], warn: Callable[[str], None]) -> Wish:
         rooms, cpus = self.rooms(hosts), self.get("cpus-per-task", values.count, 1)
         eligible, required = self._nodes([host.name for host in hosts])
-        least, most = (
-            self.get("nodes", values.node_range, (1, len(hosts))) if "nodes" in self.typed else (1, len(hosts))
-        )
+        least, most = self.get("nodes", values.node_range, (1, len(hosts)))
+        least = least if "nodes" in self.typed else 1
         if OWN_RULES in self.environment and required and "nodes" not in self.typed:
             most = len(required)
         nodes = max(least, min(most, len(eligible)))
@@ -144,6 +143,8 @@ class StepOptions:
             return self.get("ntasks", values.count, 1)
         if sharers := self.number("ntasks-per-gpu"):
             return sharers * nodes * (self._gpus_per_node(nodes) or self._jobs_gpus() or 1)
+        if implied := values.implied_tasks(typed):
+            return nodes * implied
         return max(fitting, nodes) if "cpus-per-task" in self.all else nodes
 
     def _gpus_per_node(self, nodes: int) -> int:
