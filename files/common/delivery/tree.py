@@ -298,7 +298,9 @@ class Tree:
                     if os.major(device):
                         continue
                 with self.open(name) as file:
-                    os.fsync(file)
+                    # A pipe may have taken a directory's name.
+                    if not stat.S_ISFIFO(os.fstat(file).st_mode):
+                        os.fsync(file)
 
     def pin(self, name: str, place: str) -> None:
         """Give a file another name outside the tree, so that no later file can get its inode and pass for it."""

@@ -6,7 +6,7 @@ import os
 OUTSIDE = os.environ["OUTSIDE"]
 
 rule total:
-    input: expand(OUTSIDE + "/{sample}.count", sample="abc")
+    input: expand(OUTSIDE + "/{sample}.count", sample=["a", "b", "c"])
     output: "total"
     shell: "$GATE lost; cat {input} > {output}"
 
@@ -16,7 +16,7 @@ rule count:
     shell: "wc -l < {input[0]} > {output}; echo counted >> {OUTSIDE}/steps.log"
 
 rule index:
-    input: expand(OUTSIDE + "/{sample}.words", sample="abc")
+    input: expand(OUTSIDE + "/{sample}.words", sample=["a", "b", "c"])
     output: "indexed"
     shell: "$GATE saved; cat {input} > {output}"
 
