@@ -184,7 +184,7 @@ def test_a_new_file_is_on_the_disk_before_anything_is_deleted(site):
 
 
 def test_a_pipe_takes_the_name_of_a_directory(site):
-    sh(site.home, "mkdir d; touch d/f")
-    job = site.checkpointed("rm -r d; mkfifo d")
+    sh(site.home, "mkdir p; touch p/f")
+    job = site.checkpointed("rm -r p; mkfifo p")
     assert as_user(job_files.deliver, job.volume, str(site.home), job.id).notes() == []
-    assert (site.home / "d").is_fifo()
+    assert (site.home / "p").is_fifo()
