@@ -4,6 +4,8 @@ import time
 
 import pytest
 
+from tests.lab.checkpoints.licences import start_licence_server
+from tests.lab.checkpoints.three_ways import GATE, SCRIPTS
 from tests.lab.slurm_site import Counter, Script, both_ways, install_slurm
 from tests.waiting import wait_for
 
@@ -180,3 +182,22 @@ def test_outside_a_batch_scripts_own_lines_it_says_what_to_do(slurm, how):
     else:
         said = slurm.lab.on("head", *how.split(), "nodemend", "run", "--", "true", user="alice", check=False).stderr
     assert "must be a line of a script that you give to sbatch" in said
+
+
+def test_it_connects_chooses_its_interval_and_keeps_its_licence_over_a_requeue(lab, cluster, slurm):
+    start_licence_server(lab)
+    lab.write("head", "/shared/licensed.py", (SCRIPTS / "licensed.py").read_text(), mode="755")
+    lab.write("head", "/shared/gate", GATE, mode="755")
+    run = "nodemend run --connect 27000@licences --checkpoint-every auto --continue-at-limit --"
+    refused = "nodemend run --connect licences:27000 -- /shared/licensed.py"
+    job = Script(slurm, f"declare -x G''ATE=/shared/gate\n{run} /shared/licensed.py\n{refused} || echo refused")
+    job.wait_for("at saved")
+    assert (job.inner()["protected"], job.inner()["checkpoint_interval"]) == (False, 60)
+    job.checkpoint()
+    assert job.inner()["protected"] and job.inner()["auto_interval"]["cost"]
+    slurm.scontrol("requeue", job.id)
+    slurm.release(job.id)
+    job.sh("touch /shared/saved /shared/lost")
+    assert job.wait_for_end().endswith("at saved\nat lost\nsolved\nrefused")
+    assert job.read("grants").count("granted") == 3
+    assert "--connect 27000@licences covers the second port" in job.read("errors")

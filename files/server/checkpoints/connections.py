@@ -18,8 +18,13 @@ def explain_refusals(refused: list[str], allowed: list[str]) -> Iterator[str]:
     if tcp := [each for each in refused if not each.endswith("/udp")]:
         options = " ".join(f"--connect {each}" for each in tcp)
         yield f"it was refused a connection to {', '.join(tcp)}, for which it needs {options}"
-        hosts = {each.partition(":")[0] for each in tcp}
-        if known := next((each for each in parse_services(allowed) if each.host in hosts), None):
+        hosts = {_short(each.partition(":")[0]) for each in tcp}
+        if known := next((each for each in parse_services(allowed) if _short(each.host) in hosts), None):
             yield f"for FlexLM, --connect {known.ports[0]}@{known.host} covers the second port too"
     if udp := [each for each in refused if each.endswith("/udp")]:
         yield f"it could not reach {', '.join(udp)}: UDP needs --engine app"
+
+
+def _short(host: str) -> str:
+    """FlexLM often sends a client on under the host's other name."""
+    return host if host[-1:].isdecimal() and host[:1].isdecimal() else host.partition(".")[0]

@@ -132,10 +132,14 @@ def test_only_a_job_that_reaches_more_than_the_licence_servers_waits_for_a_fence
 @pytest.mark.parametrize(("code", "state"), [(0, "completed"), (1, "failed")])
 def test_a_job_that_was_refused_a_connection_on_any_node_is_told_the_option(cluster, code, state):
     job = start(cluster, checkpoint={"connect": ["db:27000"]}, nodes=2)
-    next(part for _, part in cluster.parts() if part.assignment["rank"]).say(refused=["db:40001", "ntp:123/udp"])
+    next(part for _, part in cluster.parts() if part.assignment["rank"]).say(
+        refused=["db.example:40001", "ntp:123/udp"]
+    )
     cluster.wait(1)
     told = cluster.job(job)["connection_error"]
-    assert all(each in told for each in ("needs --connect db:40001;", "--connect 27000@db", "UDP needs --engine app"))
+    assert all(
+        each in told for each in ("needs --connect db.example:40001;", "--connect 27000@db", "UDP needs --engine app")
+    )
     checkpoint(cluster, job)
     cluster.finish(job, code)
     cluster.wait(1)
