@@ -1,7 +1,7 @@
 """Keeps the real output file of a checkpointed job like the job's private one, in place, so that `tail -f` works.
 
 A list beside the job's subvolumes says which real files are the job's own. One that anybody else has written to is
-left alone from then on, and comes back as any other result does.
+left alone from then on, and comes back as any other result does: the job's further lines are added to it.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ class Claims:
 
 
 class Mirror:
-    """One real file, open for reading and writing, and the private one that it follows."""
+    """One real file, open for reading and appending, and the private one that it follows."""
 
     def __init__(self, source: int, real: int, claims: Claims, key: tuple[str, str]) -> None:
         self.source, self._real, self._claims, self._key = source, real, claims, key
@@ -60,7 +60,8 @@ class Mirror:
         """
         real, agreed = self._real, self._agreed
         if (status := os.fstat(real)).st_size != self._size:
-            self._claims.set(self._key, Claim(0, 0))
+            if status.st_size < self._size:
+                self._claims.set(self._key, Claim(0, 0))
             return False
         exactly = exactly or size < agreed
         agreed = content.shared_length(self.source, real, size, 0 if exactly else agreed)
@@ -68,23 +69,27 @@ class Mirror:
             self._claims.set(self._key, Claim(status.st_ino, max(size, self._size)))
             if agreed < self._size:
                 os.ftruncate(real, agreed)
-            os.lseek(real, agreed, os.SEEK_SET)
-            try:
-                for block in content.blocks(self.source, agreed, size):
-                    content.write(real, block)
-                os.fsync(real)
-            finally:
-                agreed = self._size = os.lseek(real, 0, os.SEEK_CUR)
-                self.claim()
+            for block in content.blocks(self.source, agreed, size):
+                content.write(real, block)
+                agreed += len(block)
+            os.fsync(real)
+            self._size = agreed
+            self.claim()
         self._agreed = agreed
         return True
 
 
 def complete(claims: Claims, part: str, results: Results, work: Tree, real: Tree, layered: bool) -> None:
     """Finish the real files of this part that are still the job's, and take them out of its results."""
-    for name, file in _claimed(claims, part, real):
+    for name, claim, file in _claimed(claims, part, real):
         ours = results.files.get(name)
-        if ours and ours.kind == stat.S_IFREG:
+        if not claim.holds(os.fstat(file)):
+            if ours and ours.kind == stat.S_IFREG:
+                with work.open(name) as source:
+                    if claim.size and content.shared_length(source, file, claim.size) == claim.size:
+                        sent = ours._replace(size=claim.size, digest=content.digest(source, claim.size))
+                        results.inputs[name] = sent._replace(inode=claim.inode, ctime=0)
+        elif ours and ours.kind == stat.S_IFREG:
             with work.open(name) as source:
                 if Mirror(source, file, claims, (part, name)).follow(ours.size, exactly=True):
                     with contextlib.suppress(PermissionError):
@@ -95,10 +100,13 @@ def complete(claims: Claims, part: str, results: Results, work: Tree, real: Tree
             real.unlink(name)
 
 
-def _claimed(claims: Claims, part: str, real: Tree) -> Iterator[tuple[str, int]]:
+def _claimed(claims: Claims, part: str, real: Tree) -> Iterator[tuple[str, Claim, int]]:
     for (its_part, name), claim in list(claims.all.items()):
         with unless_absent():
-            if its_part == part and claim.holds(real.present(name)):
-                with real.open(name, os.O_RDWR) as file:
-                    if claim.holds(os.fstat(file)):
-                        yield name, file
+            if (
+                its_part == part
+                and stat.S_ISREG((status := real.present(name)).st_mode)
+                and status.st_ino == claim.inode
+            ):
+                with real.open(name, os.O_RDWR | os.O_APPEND) as file:
+                    yield name, claim, file

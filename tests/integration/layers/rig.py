@@ -62,7 +62,7 @@ def new_node():
 
 
 class Attempt:
-    def __init__(self, node, number, *, nodes=1, array=None, output=None, shared=(), settings=None, earlier=None):
+    def __init__(self, node, number, *, nodes=1, open_mode=None, output=None, shared=(), settings=None, earlier=None):
         self.node, self.id, self.options = node, number, {"nodes": nodes, "output": output, "settings": settings}
         self.volume = node.storage / f"{number}-20270101T000000/attempt-1"
         self.volume.mkdir(parents=True)
@@ -73,8 +73,8 @@ class Attempt:
         job_files.lay_out(str(self.volume), USER)
         wish = CheckpointSpec(engine="app", shared=list(map(str, shared)))
         context_double = SimpleNamespace(
-            spec=JobSpec(str(node.home), checkpoint=wish, output=output),
-            assignment=SimpleNamespace(job=number, uid=USER, rank=0, nodes=["n"] * nodes, array_job=array),
+            spec=JobSpec(str(node.home), checkpoint=wish, output=output, open_mode=open_mode),
+            assignment=SimpleNamespace(job=number, uid=USER, rank=0, nodes=["n"] * nodes, array_job=None),
             config=SimpleNamespace(
                 sections={"checkpoints": Settings(**settings or {}), "storage": SimpleNamespace(root=str(node.storage))}
             ),
@@ -90,7 +90,7 @@ class Attempt:
         node.closing.callback(self.job.close)
         Task(self.job.set_up).result()
         Task(self.job.connect).result()
-        self.live = LiveOutput(self.job.enclosure, places.outputs, bool(earlier))
+        self.live = LiveOutput(self.job.enclosure, places.outputs, context_double.spec, bool(earlier))
 
     def beside(self, work):
         """Run one of the supervisor's helpers until the test ends."""

@@ -45,13 +45,32 @@ def test_only_what_was_written_before_the_server_was_last_heard_goes_out(node):
     assert texts(node.home) == {"out": "heard\n"}
 
 
-def test_an_output_file_that_someone_else_writes_to_is_theirs(node):
-    attempt = node.start("echo job > out", output="out")
+@pytest.mark.parametrize(
+    ("theirs", "expected"),
+    [
+        ("echo note >> logs/out", {"out": "job\nnote\nmore\n"}),
+        ("echo something else > logs/out", {"out": "something else\n", "out.job-7": "job\nmore\n"}),
+    ],
+)
+def test_nothing_is_lost_of_what_someone_else_writes_to_the_output_file(node, theirs, expected):
+    attempt = node.start("mkdir logs; echo job > logs/out", output="logs/out")
     show(attempt)
-    sh(node.home, "echo note >> out")
-    attempt.sh("echo more >> out")
-    assert attempt.end().beside == [f"{node.home}/out.job-{attempt.id}"]
-    assert texts(node.home) == {"out": "job\nnote\n", f"out.job-{attempt.id}": "job\nmore\n"}
+    sh(node.home, theirs)
+    attempt.sh("echo more >> logs/out")
+    attempt.end()
+    attempt.deliver()
+    assert texts(node.home / "logs") == expected
+
+
+@pytest.mark.parametrize("output", ["out", "../outside/out"])
+def test_jobs_that_append_to_one_output_file_each_add_their_lines_once(node, output):
+    sh(node.home, f"echo earlier > {output}")
+    first, second = (node.start(f"echo {n}a >> {output}", output=output, open_mode="append") for n in (1, 2))
+    show(first)
+    show(second)
+    first.sh(f"echo 1b >> {output}")
+    assert [attempt.end().notes() for attempt in (second, first)] == [[], []]
+    assert (node.home / output).read_text().split() == ["earlier", "1a", "2a", "1b"]
 
 
 @pytest.mark.parametrize("settings", [{}, LARGE])

@@ -241,7 +241,10 @@ class JobFiles:
                     places.outputs.append(path)
                 if self._layered and not (own or self._alone):
                     # Only this file is private, since the other nodes would not see what else was written beside it.
-                    os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666 & ~spec.umask))
+                    os.umask(spec.umask)
+                    if spec.for_slurm:
+                        os.makedirs(os.path.dirname(path), exist_ok=True)
+                    os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666))
                     privacy.files.append(path)
         if not self._alone:
             caches = self._of_site(self._settings.caches)

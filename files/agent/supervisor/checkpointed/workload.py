@@ -191,7 +191,9 @@ class CheckpointedWorkload(LaunchingWorkload):
         places = build(Places, answer)
         self._job = EnclosedJob(self._plan(places), self._instruction.image)
         if places.outputs:
-            self._live = LiveOutput(self._job.enclosure, places.outputs, bool(self._instruction.image))
+            self._live = LiveOutput(
+                self._job.enclosure, places.outputs, self.context.spec, bool(self._instruction.image)
+            )
         self._do("set_up", self._job.set_up, self._watch_writes)
 
     def _plan(self, places: Places) -> Plan:
