@@ -53,6 +53,11 @@ def test_the_tasks_on_all_nodes_end_with_their_srun(loopback, signal):
     assert output(loopback, submit(loopback, "-N2", script)) == ["137"]
 
 
+def test_a_traced_script_shows_only_its_own_lines(loopback):
+    (loopback.work / "traced.sh").write_text("#!/bin/bash -eux\n#SBATCH -n1\ntrue\n")
+    assert output(loopback, int(loopback.nodemend("submit", "traced.sh").stdout)) == ["+ true"]
+
+
 def test_a_failing_task_ends_the_others_only_if_that_is_asked(loopback):
     script = """srun bash -c '[ $SLURM_PROCID = 0 ] && exit 7; sleep 0.5; echo spared'; echo $?
         srun -K bash -c '[ $SLURM_PROCID = 0 ] && exit 7; exec sleep 600'; echo $?"""

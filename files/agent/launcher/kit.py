@@ -14,6 +14,7 @@ import os
 import sys
 import zipfile
 from collections.abc import Mapping
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
 from ....plugins.module_utils.errors import NodemendError
@@ -30,7 +31,13 @@ _PROGRAMS = {
     **{f"bin/{name}": f"files.cli.in_job.{name}" for name in ("sbatch", "scancel", "scontrol")},
     "bin/srun": "files.agent.launcher.programs.srun",
 }
-_PROFILE = """case :$PATH: in *:"$NODEMEND_BIN":*) ;; *) ! shopt -q login_shell || PATH=$NODEMEND_BIN:$PATH ;; esac"""
+_PROFILE = """{ # What bash -x would show of this is dropped.
+    case :$PATH: in
+        *:"${BASH_SOURCE%/*}/bin":*) ;;
+        *) ! shopt -q login_shell || PATH=${BASH_SOURCE%/*}/bin:$PATH ;;
+    esac
+} 2> /dev/null
+"""
 """For bash, after /etc/profile has set PATH anew. The agent's role puts the like in /etc/profile.d for other shells."""
 _SOURCES = (
     "files/agent/launcher/programs/*.py",
@@ -52,15 +59,17 @@ def archive() -> bytes:
     root, content = Path(__file__).parents[3], io.BytesIO()
     modules = {os.path.basename(name): f"kit.{module}" for name, module in _PROGRAMS.items()}
     run = f"import importlib, sys\nimportlib.import_module({modules}[sys.argv[0].rpartition('/')[2]]).main()\n"
-    sources = {Path("kit", path.relative_to(root)): path.read_bytes() for each in _SOURCES for path in root.glob(each)}
-    packages = {parent / "__init__.py": b"" for path in sources for parent in list(path.parents)[:-1]}
+    sources = {Path("kit", path.relative_to(root)): path for each in _SOURCES for path in root.glob(each)}
     content.write(os.fsencode(f"#!{PYTHON} -ISB\n"))
     with zipfile.ZipFile(content, "a") as files:
-        for path, source in sorted({**sources, **packages, Path("__main__.py"): run.encode()}.items()):
+        files.writestr("__main__.py", run)
+        for package in {parent / "__init__.py" for name in sources for parent in list(name.parents)[:-1]} - {*sources}:
+            files.writestr(str(package), "")
+        for name, path in sources.items():
             # The header's 1 marks code that is not checked against its source.
             header = importlib.util.MAGIC_NUMBER + (1).to_bytes(12, "little")
-            files.writestr(f"{path}c", header + marshal.dumps(compile(source, path, "exec", dont_inherit=True)))
-            files.writestr(str(path), source)
+            files.writestr(f"{name}c", header + marshal.dumps(SourceFileLoader("", str(path)).get_code("")))
+            files.writestr(str(name), path.read_bytes(), zipfile.ZIP_DEFLATED)
     return content.getvalue()
 
 
