@@ -49,7 +49,7 @@ def test_a_full_disk_drains_the_node_until_it_is_repaired_and_an_admins_drain_st
 
 
 def test_a_few_scripts_do_on_our_queue_what_they_do_under_slurm(lab, slurm):
-    names = "export-some", "sbatch-waits", "scontrol-hostlists", "srun-multi-prog", "srun-statuses"
+    names = "export-some", "scancel-another-job", "scontrol-hostlists", "srun-multi-prog", "srun-statuses"
     with ThreadPoolExecutor() as pool:
         real, ours = pool.map(lambda way: comparison.run(lab, way, names), ("slurm", "queue"))
     assert all(result["files"] for result in real.values())

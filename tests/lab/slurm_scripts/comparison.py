@@ -50,7 +50,7 @@ NOT_CHECKPOINTED = {
     "scancel-itself": "a cancelled job's files stay away until they are fetched",
     "tasks-get-term-at-cancel": "the same",
 }
-UNCROWDED = {name for name in SCRIPTS if re.search("resubmits|killed-by-pid|under-timeout", name)}
+UNCROWDED = {name for name in SCRIPTS if re.search("resubmits|sbatch-waits|killed-by-pid|under-timeout", name)}
 """They count on a free slot, or on tasks that start within seconds."""
 _BY_CHANCE = (
     r"^(srun|sbatch|scontrol|slurmstepd\S*): .*\n|^nodemend: lost the connection to .*\n",
