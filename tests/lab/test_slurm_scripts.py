@@ -118,6 +118,12 @@ def test_a_script_does_what_it_does_under_slurm(results, way, name):
         assert outcome(ours) == outcome(real), ours["said"]
 
 
+def test_outside_a_job_a_login_has_the_real_commands(site):
+    for host in ("head", "n1"):
+        found = site.sh(host, "bash -lc 'command -v sbatch srun scancel scontrol'", user="alice").split()
+        assert [path.rpartition("/")[0] for path in found] == ["/usr/bin"] * 4
+
+
 @pytest.mark.parametrize(("command", "table"), [("sbatch", SBATCH), ("srun", SRUN)])
 def test_the_tables_have_every_option_and_variable_of_the_manuals(site, command, table):
     (package,) = site.sh("head", "ls /srv/apt/slurm-client_*.deb").split()

@@ -232,7 +232,7 @@ def from_environment(environment: Mapping[str, str], table: Mapping[str, Option]
     """The options that variables set. A flag's variable is empty, `yes` or a number above zero."""
     given: list[Given] = []
     for option in table.values():
-        if (value := environment.get(option.variable)) is None:
+        if (value := environment.get(option.variable)) is None or (not value and option.takes == "="):
             continue
         if option.takes or re.fullmatch(r"|yes|0*[1-9]\d*", value, re.IGNORECASE):
             flag = not option.takes or (option.takes == "?" and not value)

@@ -96,6 +96,8 @@ class JobCallRoutes:
             raise Refused(403, f"a job can requeue only itself, and this is job {job.id}")
         if not job.spec.requeue:
             raise Refused(409, f"job {job.id} was submitted with --no-requeue")
+        if job.spec.upload:
+            raise Refused(409, "a job that was sent with --input would start again without what it has written")
         if job.spec.checkpoint and node != job.record.nodes[0]:
             raise Refused(409, "a checkpointed job can requeue itself only from its first node")
         self.jobs.update(job, requeued=True)

@@ -29,9 +29,9 @@ class StepOptions:
         self.environment = environment
         self.typed = _by_name(given)
         inherited = _by_name(options.from_environment(environment, options.SRUN))
-        if "SRUN_CPUS_PER_TASK" in environment:
+        if environment.get("SRUN_CPUS_PER_TASK"):
             inherited["cpus-per-task"] = environment["SRUN_CPUS_PER_TASK"]
-        if "SRUN_EXPORT_ENV" in environment:
+        if environment.get("SRUN_EXPORT_ENV"):
             inherited["export"] = environment["SRUN_EXPORT_ENV"]
         if inherited.get("distribution") == "plane":
             inherited["distribution"] = f"plane={environment.get('SLURM_DIST_PLANESIZE', 1)}"
