@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
+import time
 from collections.abc import Collection, Iterator
 
 from ...plugins.module_utils.errors import NodemendError
@@ -24,8 +25,8 @@ from .job_files import LINKED, RECORD, WORK
 
 MAX_FILES = 1_000_000
 SMALL_FILES = 10_000
-MAX_LEFT = 1000
-"""Each entry that is left out takes a mount."""
+MAX_LEFT = 500
+"""Each entry that is left out takes a mount, and for a moment a descriptor."""
 _BLOCK, _PER_FILE = 4096, 1024
 """What BTRFS rounds a file up to, and roughly what its metadata takes."""
 
@@ -105,6 +106,20 @@ def copy_in(
                     copier.add(inputs if name else top, name, status if name else os.stat(home))
         record.inputs = copier.finish()
     record.save(os.path.join(part, RECORD))
+
+
+def await_copy(volume: str) -> None:
+    """Until another node has made it. The record may at first be that of another task of the array."""
+    seen, mine = (0, 0), job_files.begin_record(volume, None, 0, "").copy
+    while True:
+        with open(os.path.join(volume, RECORD), "rb") as file:
+            status = os.fstat(file.fileno())
+        if status.st_size and seen != (seen := (status.st_size, status.st_mtime_ns)):
+            with contextlib.suppress(ValueError):
+                # The last release did not name its copies.
+                if job_files.load_record(volume).copy in (mine, ""):
+                    return
+        time.sleep(0.05)
 
 
 def _statuses(path: str) -> Iterator[os.stat_result]:

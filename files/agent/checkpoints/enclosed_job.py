@@ -19,7 +19,6 @@ from ....plugins.module_utils.recovery.kill import end_processes
 from ....plugins.module_utils.recovery.remove import remove_tree
 from ....plugins.module_utils.text import printable, some
 from ....plugins.module_utils.units import format_size
-from ...common import job_files
 from ...common.delivery.names import in_cache
 from ...common.slurm import signals
 from ...common.slurm.hostlist import fold
@@ -129,7 +128,6 @@ class EnclosedJob:
             images.unpack(plan.storage, self._image, place)
             hemmed_in = self._add_layers(place)
             state_file.save(self._earlier_refusals, state_file.load(list, os.path.join(place, _REFUSED)) or [])
-            self._show_originals()
             for name in os.listdir(place):
                 os.chown(os.path.join(place, name), plan.view.account.uid, -1)
             self.engine.restore(place)
@@ -145,8 +143,6 @@ class EnclosedJob:
     def connect(self) -> None:
         if self._image:
             self.engine.connect()
-        else:
-            self._show_originals()
         if self.plan.rank and not self._revived:
             self._launch([])
 
@@ -238,13 +234,6 @@ class EnclosedJob:
 
     def _add_layers(self, images: str | None) -> bool:
         return bool(self.layers and not (self.layers.build(images) and self.plan.privacy.everywhere))
-
-    def _show_originals(self) -> None:
-        """The first node has chosen them, so at a first start only once all are set up."""
-        with self.plan.view.account.acting():
-            left = job_files.layout(self.plan.view.volume).left
-        if self.layers and left:
-            self.layers.show_originals(left)
 
     @property
     def _earlier_refusals(self) -> str:

@@ -32,7 +32,7 @@ from . import disk_image
 from .enclosure import Enclosure
 from .outside_files import DELETED
 from .task import Setback, Task, as_error
-from .view import ORIGINAL, TEMPORARY, VAULT, within
+from .view import TEMPORARY, VAULT, within
 
 SEEN = "trusted.nodemend.seen"
 """The extended attribute in which a file of a layer keeps its `Sighting`."""
@@ -98,19 +98,6 @@ class Layers:
             needed = [self._cover_of(path, places, own) for path in needed]
         sockets = _sockets()
         return self._enclosure.change_mounts(lambda: self._build(device, needed, places, sockets))
-
-    def show_originals(self, names: list[str]) -> None:
-        """Mount these entries of the real submit directory, read-only, on their stand-ins in the copy."""
-
-        def inside() -> None:
-            with self._mounting():
-                for name in (name for name in names if "/" not in name):
-                    with _handle(f"{ORIGINAL}/{name}") as source, _handle(f"{directory}/{name}") as target:
-                        kernel.attach_tree(tree := kernel.clone_tree(source, recursive=True), target)
-                    os.close(tree)
-
-        directory = self._enclosure.view.directory
-        self._enclosure.change_mounts(inside)
 
     def size(self) -> int:
         space = os.statvfs(self._disk)

@@ -25,8 +25,6 @@ STATE_PATH = f"{KIT}/state"
 """For an engine that saves the job as its user: shared by the nodes and rolled back, but no result."""
 VAULT = f"{KIT}/vault"
 """Memory that only root can reach, and that goes with the enclosure."""
-ORIGINAL = f"{VAULT}/original"
-"""The real submit directory."""
 _NO_DEVICES = kernel.MS_NOSUID | kernel.MS_NODEV
 
 
@@ -45,6 +43,8 @@ class View:
     """Further directories, each with its copy in the subvolume."""
     in_place: bool = False
     """The submit directory has no copy."""
+    left: list[str] = field(default_factory=list)
+    """Paths in it that its copy has only stand-ins for."""
 
     @property
     def copies(self) -> dict[str, str]:
@@ -85,7 +85,13 @@ def enter(view: View, *, confined: bool, hosts: dict[str, str] | None) -> None:
         private[path] = _Bind(source, confined)
     if confined:
         kernel.make_read_only("/")
-        real = _Bind(original, confined, recursive=True)
+        with account.acting():
+            left = {path: os.open(path, os.O_PATH | os.O_NOFOLLOW) for path in view.left if os.path.lexists(path)}
+        while left:
+            path, source = left.popitem()
+            if path not in binds and _path_of(source) == path:
+                binds[path] = _Bind(source, confined, recursive=True)
+            os.close(source)
         if view.in_place and within(directory, TEMPORARY):
             binds[directory] = _Bind(original, confined, recursive=True)
 
@@ -102,20 +108,19 @@ def enter(view: View, *, confined: bool, hosts: dict[str, str] | None) -> None:
     os.mkdir(VAULT)
     # No huge pages: they speed up a small dump, but made one of 1 GiB nearly three times slower.
     kernel.mount("tmpfs", VAULT, "tmpfs", _NO_DEVICES, "mode=700,size=100%")
-    if confined:
-        os.mkdir(ORIGINAL)
-        real.attach(_open(ORIGINAL))
     output.attach(os.open(OUTPUT_PATH, os.O_RDONLY | os.O_CREAT))
     os.mkdir(STATE_PATH)
     state.attach(_open(STATE_PATH))
     _replace_name_services(name_files)
     for path in sorted(binds, key=len):
         with account.acting():
-            os.makedirs(path, exist_ok=True)
+            if not os.path.exists(path):
+                os.makedirs(path, exist_ok=True)
             target = _open(path)
         if _path_of(target) != path:
             raise NodemendError(f"{path} was moved while the job started")
         binds[path].attach(target)
+        os.close(target)
 
 
 def resolve(path: str) -> str:

@@ -79,7 +79,8 @@ class Look:
             return None
         with unless_absent():
             try:
-                own = (version.size for version in self._results.own_versions(name))
+                # One that is known by its times alone is not read, unless another name of it may change those.
+                own = (each.size for each in self._results.own_versions(name) if each.digest or status.st_nlink > 1)
                 scene.files[name] = tree.version(name, status, (*sizes, *own))
             except PermissionError:
                 scene.files[name] = Version.of(status, attributes.Attributes(status.st_mode, status.st_gid))

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 from ansible_collections.nodemend.hpc.files.agent.checkpoints.account import Account
 from ansible_collections.nodemend.hpc.files.agent.checkpoints.enclosed_job import EnclosedJob, Plan
@@ -83,8 +84,23 @@ class Attempt:
         self.files = JobFiles(context_double, node.account, instruction)
         self.needs = None if earlier else Task(self.files.measure).result()
         self.places = places = build(Places, Task(self.files.bring).result())
+        # The machine's other file systems are not the test's, and another test may have hung one.
+        others = (*(each.mountpoint for each in psutil.disk_partitions(all=True)), *map(str, Path("/").iterdir()))
+        places.privacy.spared += [
+            path for path in others if not (node.top.is_relative_to(path) or Path(path).is_relative_to(node.top))
+        ]
         scratch = tempfile.mkdtemp(dir=node.top)
-        view = View(node.account, places.directory, str(self.volume), scratch, [], [], places.shared, places.in_place)
+        view = View(
+            node.account,
+            places.directory,
+            str(self.volume),
+            scratch,
+            [],
+            [],
+            places.shared,
+            places.in_place,
+            places.left,
+        )
         plan = Plan(wish, view, None, str(node.storage), scratch, [], {}, privacy=places.privacy)
         self.job = EnclosedJob(plan, instruction.image)
         node.closing.callback(self.job.close)

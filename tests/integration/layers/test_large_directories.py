@@ -36,6 +36,14 @@ def test_on_several_nodes_what_is_too_large_to_copy_can_still_be_read(node):
     assert sh(node.home, "cat new small; stat -c %s large data/large").split() == ["old", "job", *[str(11 << 30)] * 2]
 
 
+def test_a_cache_and_a_named_directory_within_what_is_left_out_take_writes(node):
+    node.home = node.user
+    sh(node.home, "mkdir -p .cache data/out; truncate --size=11G .cache/large data/large")
+    attempt = node.start("echo job | tee .cache/f data/out/f", nodes=2, shared=[node.home / "data/out"])
+    assert not (node.home / ".cache/f").exists() and texts(node.home / "data/out") == {}
+    assert (attempt.end().notes(), sh(node.home, "cat .cache/f data/out/f")) == ([], "job\njob\n")
+
+
 class Array:
     """The file server's part, and the first node's, in giving each task its files."""
 
@@ -66,7 +74,11 @@ def test_the_tasks_of_an_array_wait_for_one_copy(btrfs, site):  # noqa: F811
     sh(first, "echo first | tee output state/file")
     assert array.fill(first) > 1 << 20
     waiting.join()
+    (other_node := threading.Thread(target=job_inputs.await_copy, args=[str(later[0])])).start()
+    other_node.join(0.2)
+    assert other_node.is_alive()
     assert array.fill(later[0]) < 1 << 12
+    other_node.join()
     assert ((later[0] / "output").read_text(), texts(later[0] / "state")) == ("", {})
     assert snapshot(later[0] / "work") == snapshot(site.home)
 

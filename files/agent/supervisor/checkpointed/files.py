@@ -39,6 +39,7 @@ class Places:
     shared: dict[str, str]
     """The copy of each."""
     in_place: bool
+    left: list[str]
     privacy: Privacy
     outputs: list[str] = field(default_factory=list)
 
@@ -77,6 +78,8 @@ class JobFiles:
             )
             array = job_files.provide_journals(self._volume, given.uid, earlier, given.array_job)
         self._become_user()
+        if not (self._first or instruction.image):
+            job_inputs.await_copy(self._volume)
         layout = job_files.layout(self._volume)
         with _users_fault():
             directory, *writable = map(view.resolve, (self._context.spec.directory, *self._wish.writable))
@@ -84,7 +87,8 @@ class JobFiles:
             if self._first:
                 self._fill(directory, layout, array)
             copies = {view.resolve(path): os.path.join(part, job_files.WORK) for path, part in shared.items()}
-            places = Places(directory, writable, copies, layout.in_place, Privacy(self._settings.max_private))
+            left = [os.path.join(directory, name) for name in layout.left]
+            places = Places(directory, writable, copies, layout.in_place, left, Privacy(self._settings.max_private))
             self._choose_layers(places)
         if self._first and instruction.image and instruction.delivered:
             with contextlib.suppress(FileNotFoundError):
@@ -248,7 +252,12 @@ class JobFiles:
                     privacy.files.append(path)
         if not self._alone:
             caches = self._of_site(self._settings.caches)
-            privacy.places = [path for path in caches if not view.within(path, (*copied, *places.writable))]
+            privacy.places = [
+                path
+                for path in caches
+                if not view.within(path, (*places.shared, *places.writable))
+                and (view.within(path, places.left) or not view.within(path, [places.directory]))
+            ]
 
 
 def _empty(directory: str) -> None:

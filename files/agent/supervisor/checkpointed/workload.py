@@ -211,6 +211,7 @@ class CheckpointedWorkload(LaunchingWorkload):
                 searched,
                 places.shared,
                 places.in_place,
+                places.left,
             ),
             context.cgroup,
             self._storage,
