@@ -14,6 +14,7 @@ from ...plugins.module_utils.records import build, check_limits, suggest
 from ...plugins.module_utils.units import Duration, Size
 from ...plugins.module_utils.yaml_file import read_yaml
 from ..common.messages.agent import Duty
+from .launcher.programs import ports
 
 
 @dataclass
@@ -43,6 +44,7 @@ class Config:
     gpu_devices: str = "/dev/nvidia[0-9]*"
     labels: list[str] = field(default_factory=list)
     address: str = ""
+    job_ports: str = ports.DEFAULT
     shared_storage: bool = True
 
     scratch_dir: str = "/var/tmp/nodemend"
@@ -65,6 +67,7 @@ class Config:
             if not os.path.isabs(getattr(self, name) or "/"):
                 raise NodemendError(f"{name}: {getattr(self, name)!r} is not an absolute path")
         parse_checks(self.checks)
+        ports.parse_ports(self.job_ports)
 
     def client(self, patience: float = 0) -> Client:
         """A new connection to the server, as this host."""

@@ -4,7 +4,8 @@ import json
 import socket
 
 import pytest
-from ansible_collections.nodemend.hpc.files.agent.launcher.programs import wire
+from ansible_collections.nodemend.hpc.files.agent.launcher.programs import ports, wire
+from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 
 from tests.waiting import wait_for
 
@@ -87,3 +88,16 @@ def test_without_the_key_nothing_runs_and_idle_callers_block_nobody(loopback):
 def test_a_cluster_without_job_storage_refuses_checkpoints(loopback):
     done = loopback.nodemend("submit", "--checkpoint-every", "1m", "--", "true", check=False)
     assert (done.returncode, "no job storage" in done.stderr) == (1, True)
+
+
+def test_the_launcher_takes_any_free_port_of_its_range_and_says_when_there_is_none():
+    stated = range(65001, 65004)
+    taken = [ports.listen(socket.AF_INET, "127.0.0.1", stated) for _ in stated]
+    assert sorted(each.getsockname()[1] for each in taken) == [65001, 65002, 65003]
+    with pytest.raises(NodemendError, match="65001 to 65003 are all in use"):
+        ports.listen(socket.AF_INET, "127.0.0.1", stated)
+    for each in taken:
+        each.close()
+    for text in ("61000", "1000-2000", "62000-61000", "61000-61198", "61000-70000", "61000:62000"):
+        with pytest.raises(NodemendError, match="is not a range"):
+            ports.parse_ports(text)

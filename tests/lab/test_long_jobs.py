@@ -1,4 +1,6 @@
-"""A checkpointed job with --connect, over checkpoints, moves and a node that is cut off."""
+"""A job with --connect over checkpoints, moves and a node that is cut off, and one that cannot be saved."""
+
+import sys
 
 import pytest
 
@@ -51,6 +53,32 @@ def test_a_refused_job_is_told_which_option_it_lacks(cluster):
     job = Job(cluster, *options, "--", "srun", "-N1", "-n1", "-w", "node1", "bash", "-c", script)
     assert "it needs --connect licences:22" in job.nodemend("wait").stderr
     assert job.output() == "0\n1\n"
+
+
+def test_a_job_in_a_user_namespace_runs_and_is_marked_in_every_list_until_it_leaves_that(lab, cluster):
+    """`unshare` stands in for Apptainer, which Debian lacks."""
+    wait = "echo {0}; until ls GATES | grep -q {0}; do sleep 0.1; done"
+    script = f"unshare --user --mount sh -c '{wait.format('inside')}'; {wait.format('outside')}"
+    job = Job(cluster, "--checkpoint-every=auto", "--", "sh", "-c", script)
+    (node,) = job.wait_for_output("inside")["nodes"]
+    token = cluster.nodemend("token", "create", user="alice").stdout.strip()
+    curl = ["curl", "-sSf", "--cacert", "/etc/nodemend/ca.crt", "-H", f"Authorization: Bearer {token}"]
+    ansible = [f"{sys.prefix}/bin/ansible", "-i", lab.inventory, "head", "-m", "nodemend.hpc.job", "-a", f"id={job.id}"]
+
+    def marks():
+        texts = [cluster.nodemend(*words, user="alice").stdout for words in (["jobs"], ["node", node], ["usage"])]
+        texts += [lab.on("head", *curl, f"https://head:7411/{page}").stdout for page in ("jobs", f"nodes/{node}")]
+        return {*("unprotected" in text for text in texts), " protected: false" in lab.controller(*ansible).stdout}
+
+    assert "runs in a user namespace" in job.nodemend("checkpoint", check=False).stderr
+    assert marks() == {True}
+    job.open_gates("inside")
+    job.wait_for_output("outside")
+    job.checkpoint()
+    assert marks() == {False}
+    assert "(auto: one costs" in job.nodemend("job").stdout
+    job.open_gates("outside")
+    job.wait_for_end()
 
 
 def test_connections_outlive_a_checkpoint_and_are_reset_by_a_restore_that_waits_for_the_fence(lab, cluster):

@@ -19,6 +19,7 @@ from ...common.messages.agent import Assignment, AttemptOrder, Capacity, Outcome
 from .. import cgroups, kernel
 from ..checkpoints.account import Account
 from ..config import Config
+from ..launcher.programs import ports
 from ..link import LOCAL_JOBS, OUTPUT
 from ..spool import new_event
 from . import identity
@@ -121,6 +122,10 @@ class Context:
         """The variables of the job's command."""
         gpus = self.site.capacity.gpus
         variables = job_environment(self.assignment, self.account, self.scratch, gpus, self.gpus_confined)
+        # No firewall sees into the network of a job under criu, and a site with Slurm has its own settings.
+        exempt = self.spec.slurm_job or (self.spec.checkpoint and self.spec.checkpoint.engine == "criu")
+        if len(self.assignment.nodes) > 1 and not exempt:
+            variables = ports.for_job(variables, ports.parse_ports(self.config.job_ports), self.assignment.job)
         return {**variables, "TMPDIR": self.tmp}
 
     def argv(self, script: str | None = None) -> list[str]:

@@ -15,6 +15,7 @@ from ....plugins.module_utils.recovery.kill import end_processes
 from ...common.messages.agent import AttemptOrder, Contact
 from ...common.slurm.kit_files import FAILURE
 from ..launcher import kit
+from ..launcher.programs import ports
 from ..launcher.programs.allocation import Allocation, Host
 from ..launcher.programs.start import Settings
 from .calls import JobCalls
@@ -39,7 +40,7 @@ class LaunchingWorkload(Workload):
         if len(self.context.assignment.nodes) == 1:
             return None
         family, address = _own_address(self.context.site.capacity.address)
-        self.listener = socket.create_server((address, 0), family=family, backlog=1024)
+        self.listener = ports.listen(family, address, ports.parse_ports(self.context.config.job_ports))
         return Contact(address, self.listener.getsockname()[1])
 
     def hosts(self, order: AttemptOrder) -> list[Host]:

@@ -24,6 +24,7 @@ __nodemend_agent_settings:
   gpus: "{{ nodemend_gpus | int if nodemend_gpus is defined else none }}"
   labels: "{{ nodemend_labels }}"
   address: "{{ nodemend_address | default(none) }}"
+  job_ports: "{{ nodemend_job_ports }}"
   prepare_node: "{{ nodemend_prepare_node | default(none) }}"
   close_node: "{{ nodemend_close_node | default(none) }}"
   observe: "{{ nodemend_observe | bool }}"

@@ -12,6 +12,7 @@ nodemend_server_names: []
 nodemend_listen: 0.0.0.0
 nodemend_port: 7411
 nodemend_proxy: ""
+nodemend_job_ports: 61000-64999
 nodemend_open_ports: []
 nodemend_authority_dir: "~/.local/share/nodemend/{{ __nodemend_server }}"
 nodemend_new_authority: false

@@ -26,6 +26,10 @@ argument_specs:
         description: The URL of an HTTP proxy through which this host reaches the server.
         type: str
         default: ""
+      nodemend_job_ports:
+        description: The TCP ports on which the launcher and MPI listen in a job on several nodes. Give all nodes the same.
+        type: str
+        default: 61000-64999
       nodemend_open_ports:
         description: More ports to open where ufw or firewalld is on, such as 9100/tcp or 60001-63000/tcp.
         type: list

@@ -48,5 +48,6 @@
       {{ ([nodemend_port ~ '/tcp'] if __nodemend_is_server else [])
          + (['2049/tcp'] if 'storage' in __nodemend_duties and storage_share | default('nfs') == 'nfs' else [])
          + ([nodemend_checkpoints.port | default(7412) ~ '/udp'] if 'compute' in __nodemend_duties and groups.nodemend_storage | default([]) else [])
+         + ([nodemend_job_ports ~ '/tcp'] if 'compute' in __nodemend_duties and nodemend_scheduler | default('builtin') == 'builtin' else [])
          + nodemend_open_ports }}
   when: __nodemend_host.firewall != ''

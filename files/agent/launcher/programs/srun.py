@@ -18,7 +18,7 @@ from .....plugins.module_utils.errors import NodemendError, explain
 from ....common.slurm import filenames, hostlist, options, values
 from ....common.slurm.kit_files import KIT, note_failure, own_file
 from ....common.slurm.signals import STEP_HELPER
-from . import layout, slots, system, wire
+from . import layout, ports, slots, system, wire
 from .allocation import Allocation, read_allocation
 from .remote import run_on
 from .step import Rules, Step, say
@@ -58,7 +58,10 @@ class Launch:
         self._patterns["error"] = asked.all.get("error") or self._patterns["output"]
         self._address = "127.0.0.1" if [part.node for part in parts] == [allocation.rank] else self._own.address
         family = socket.AF_INET6 if ":" in self._address else socket.AF_INET
-        self._listener = socket.create_server((self._address, 0), family=family, backlog=socket.SOMAXCONN)
+        stated = os.environ.get(ports.VARIABLE)
+        self._ports = ports.parse_ports(stated) if stated else None
+        # Where no range is stated, port 0 leaves the choice to the kernel.
+        self._listener = ports.listen(family, self._address, self._ports or range(1))
         self._port = self._listener.getsockname()[1]
 
     def run(self, commands: list[list[str]]) -> int:
@@ -174,6 +177,8 @@ class Launch:
     def _starters(self) -> list[Callable[[], int]]:
         """Nothing tells an MPI program from another, and without `mpirun` each rank would think itself the only one."""
         keepers, environment = [os.path.join(KIT, "task"), self._address, str(self._port)], self._asked.environment
+        if self._ports:
+            environment = ports.for_step(environment, self._ports)
         if self._wish.tasks > 1 and self._asked.all.get("mpi") != "none" and (mpirun := shutil.which("mpirun")):
             hosts, settings = self._placement()
             environment = {name: value for name, value in environment.items() if name not in _HOST_FILES}
