@@ -55,7 +55,6 @@ UNCROWDED = {name for name in SCRIPTS if re.search("resubmits|sbatch-waits|kille
 _BY_CHANCE = (
     r"^(srun|sbatch|scontrol|slurmstepd\S*): .*\n|^nodemend: lost the connection to .*\n",
     r"^.*: line \d+: +\d+ (Killed|Terminated) .*\n|^(Terminated|User defined signal \d)\n",
-    r"^.*plm:ssh: Warning: setpgid.*\n",
     r"(?<!\d)7\d{3}(?!\d)|(?<=^slurm-)\d+",
     r"\bn(ode)?(\d|\[[\d,-]+\])(?![\w.])",
     r"(?<=^PATH=).*|(?<=^started after )\d+|^.*[jJ]ob.* [bB]eg[au]n.*",

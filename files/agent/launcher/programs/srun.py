@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import os
@@ -10,6 +11,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from typing import Callable
@@ -204,8 +206,22 @@ class Launch:
 
 
 def _start(command: list[str], environment: dict[str, str]) -> Callable[[], int]:
-    process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, cwd="/")
-    return lambda: wire.shell_status(process.wait())
+    process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, cwd="/")
+
+    def pass_errors_on() -> None:
+        for line in process.stderr or ():
+            # Open MPI warns so at random, when its child is quicker than itself.
+            if b"Warning: setpgid" not in line:
+                with contextlib.suppress(OSError):
+                    wire.write_all(2, line)
+
+    def wait() -> int:
+        (errors := threading.Thread(target=pass_errors_on, daemon=True)).start()
+        status = process.wait()
+        errors.join(1)
+        return wire.shell_status(status)
+
+    return wait
 
 
 def _prefixed(variables: dict[str, object]) -> dict[str, str | None]:
