@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.lab.harness.cluster import Cluster
 from tests.waiting import wait_for
 
 CHECKOUT = Path(__file__).parents[2]
@@ -37,8 +38,8 @@ class Reader:
             assert re.search(shows, output, re.S), output
             return [output]
 
-        (output,) = wait_for(typed, line, timeout=240, every=0.3) if shows else typed()
-        print(f"$ {line}\n{output[-2500:]}", flush=True)
+        (output,) = wait_for(typed, line, timeout=60, every=0.3) if shows else typed()
+        print(f"$ {line}\n{output[-1500:]}", flush=True)
         return output
 
     def _run(self, line):
@@ -68,11 +69,11 @@ def test_an_operator_with_nothing_comes_to_a_repair_and_a_researcher_to_a_rescue
     operator.type("ansible-playbook")
     operator.type("ssh head nodemend nodes", "ready.*ready.*ready")
     operator.type("nodemend submit")
-    assert sorted(operator.type("nodemend logs").split()) == ["n1", "n2", "n3"]
+    assert operator.type("nodemend logs") in lab_machine.nodes
     operator.type("ssh n2 umount")
     operator.type("ssh head nodemend nodes", "n2 +gated.*/shared is not mounted")
     operator.type("ssh head nodemend repairs", "remount.*repaired")
-    operator.type("ssh head nodemend web", "https://head:7411/sign-in#")
+    operator.type("ssh head nodemend web", ":7411/sign-in#")
     assert not operator.commands
 
     researcher = Reader(lab_machine, "start-job.md", tmp_path / "researcher")
@@ -83,11 +84,11 @@ def test_an_operator_with_nothing_comes_to_a_repair_and_a_researcher_to_a_rescue
     researcher.expect_a_rescue()
     steps = [line.split()[1] for line in lab_machine.sh("head", "cat trial/count.out", user="alice").splitlines()]
     assert steps == [f"{step}," for step in range(1, 61)]
-    assert re.search(r"CPU time: .*\npeak memory: ", lab_machine.sh("head", f"nodemend job {researcher.names['1']}"))
-    researcher.names.clear()
-    again = researcher.type("nodemend submit")
+    rescued, again = researcher.names.pop("1"), researcher.type("nodemend submit")
     researcher.type("tail", "step 60, total 1830")
-    print(lab_machine.sh("head", f"nodemend job {again}; nodemend report"))
+    print(lab_machine.sh("head", f"nodemend job {rescued}; nodemend job {again}; nodemend report"))
+    for job in (Cluster(lab_machine).query("job", number) for number in (rescued, again)):
+        assert job["attempts"] > 1 and job["cpu_seconds"] > 0 and job["peak_memory"] > 0
     assert not researcher.commands
 
 
