@@ -252,10 +252,11 @@ class Scheduler:
             vetoes = (f"{host.name}: {why}" for host in able_hosts if (why := want.veto(host.name)))
             return f"waiting for other nodes: {'; '.join(itertools.islice(vetoes, 3))}"
         roomy = (host for host in self._among(need, open_only=True) if host.free_memory >= need.memory)
-        free = [host for host in self._suitable(roomy, want) if host.has_room(need)]
+        # Only as many of thousands of nodes are looked at as it takes.
+        free, again = itertools.tee(host for host in self._suitable(roomy, want) if host.has_room(need))
         if not enough(free):
             return f"waiting for {need} to come free"
-        admitted = enough(host for host in free if host.admits(need, want.user))
+        admitted = enough(host for host in again if host.admits(need, want.user))
         return "" if admitted else "waiting for nodes that no other user has: a job asked for --exclusive=user"
 
     def _find(self, want: Want, need: Need, hosts: list[Host], reserved: dict[str, float], now: float) -> list[Host]:
