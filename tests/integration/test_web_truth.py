@@ -1,5 +1,6 @@
 """What the pages say when things go wrong or are not known, in headless Chromium on a real server."""
 
+import os
 import re
 import signal
 
@@ -113,6 +114,7 @@ def test_a_job_cancelled_on_a_silent_node_may_still_run_until_the_node_has_stopp
     page.get_by_role("button", name="Cancel job").click()
     page.locator("dialog").get_by_role("button", name="Cancel job").click()
     shows(page, ".callout", "it may still run on d0")
+    assert cluster.node("d0")["strays"] == [number]
     assert "stopped" not in page.inner_text("#attempts")
     double.orders(known=[f"{number}.1"])
     assert cluster.job(number)["may_run_on"] == ["d0"]
@@ -126,6 +128,7 @@ def test_the_owner_sees_the_end_of_a_jobs_own_files_and_an_operator_only_where_t
     cluster.wait_for_job(number)
     page = look(cluster, f"/jobs/{number}")
     shows(page, "#output", f"Errors go to {cluster.work}/e.txt. hi")
+    assert f"its errors go to {cluster.work}/e.txt" in cluster.nodemend("logs", number).stderr
 
     (cluster.work / "batch.sh").write_text("#!/bin/sh\n#SBATCH -J batch\nseq 100000; echo the end\nsleep 600\n")
     number = int(cluster.nodemend("submit", "batch.sh").stdout)
@@ -164,6 +167,19 @@ def test_a_selection_and_the_text_stay_while_output_comes(cluster, look, output)
     assert page.evaluate("getSelection().toString()") == "words"
     assert page.text_content(".terminal") == "first words\n2%\n" + "".join(f"{n}\n" for n in range(1, 30001))
     assert page.evaluate("document.querySelector('.terminal').scrollTop") == 0
+
+
+def test_a_file_that_is_rewritten_is_shown_afresh(cluster, look):
+    number = cluster.submit("echo old", output="rewritten.txt")
+    ended = cluster.wait_for_job(number)["ended"]
+    page, file = look(cluster, f"/jobs/{number}"), cluster.work / "rewritten.txt"
+    shows(page, ".terminal", "old")
+    for text in ("new, and longer than the old\n", "x\n"):
+        file.write_text(text)
+        shows(page, ".terminal", text.strip())
+        assert page.text_content(".terminal") == text
+    os.utime(file, (0, ended + 60))
+    shows(page, "#output", "It has changed since the job ended")
 
 
 def test_failed_jobs_push_no_fault_off_a_nodes_page(staged, look):
@@ -268,7 +284,9 @@ def test_a_drain_keeps_the_reason_of_one_that_came_just_before(staged, look):
     shows(page, ".callout", "smoke; new fans")
     for _ in range(2):
         olga.post("/v1/nodes/drain", {"nodes": "d7", "reason": "a cable"})
-    assert "olga: smoke; new fans; a cable" in staged.nodemend("drain", "d7", "--reason", "dust").stderr
+    assert re.search(
+        "is added to .*olga: smoke; new fans; a cable", staged.nodemend("drain", "d7", "--reason", "dust").stderr
+    )
     assert staged.node("d7")["reason"] == "smoke; new fans; a cable; dust"
 
 
@@ -368,6 +386,11 @@ def test_jobs_are_found_by_name_user_state_and_node(cluster, look):
     expect(names).to_have_text(["melt-3", "melt-2"])
     page.get_by_role("link", name="Failed").click()
     expect(names).to_have_text(["melt-3"])
+    page.get_by_label("Filter by node").fill("n[1-2]")
+    page.keyboard.press("Enter")
+    expect(page.locator("#problem")).to_be_visible()
+    expect(names).to_have_text(["melt-3"])
+    page.get_by_label("Filter by node").fill("")
     page.get_by_label("Filter by user").fill("nobody")
     page.keyboard.press("Enter")
     expect(page.locator(".empty")).to_have_text("No job matches.")

@@ -31,9 +31,9 @@ try:
     if not stat.S_ISREG(os.stat(path).st_mode):
         sys.exit("it is not a regular file")
     file = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-    size = os.fstat(file).st_size
+    size, modified = os.fstat(file).st_size, os.fstat(file).st_mtime
     start = max(since if since <= size else 0, size - most)
-    sys.stdout.buffer.write(b"%d\\n" % start + os.pread(file, size - start, start))
+    sys.stdout.buffer.write(b"%d %d\\n" % (start, modified) + os.pread(file, size - start, start))
 except OSError as error:
     sys.exit(error.strerror.lower())
 """
@@ -83,8 +83,9 @@ def read(token: str, request: TailRequest, config: Config) -> Tail:
         )
         if done.returncode:
             raise NodemendError(done.stderr.decode(errors="replace").strip() or "its reader was killed")
-        offset, _, data = done.stdout.partition(b"\n")
-        return Tail(token, int(offset), base64.b64encode(data[:size]).decode())
+        head, _, data = done.stdout.partition(b"\n")
+        offset, modified = map(int, head.split())
+        return Tail(token, offset, base64.b64encode(data[:size]).decode(), modified)
     except subprocess.TimeoutExpired:
         return Tail(token, trouble="its file system does not answer")
     except (NodemendError, OSError, ValueError) as error:

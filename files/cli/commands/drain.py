@@ -39,11 +39,12 @@ def run(args: argparse.Namespace) -> int:
     if args.reason is None:
         raise NodemendError("say why with --reason, or for how long with --until")
     client, nodes = connect(), ",".join(args.nodes)
-    earlier = defaultdict(list)
-    for name, drain in client.post("/v1/nodes/drain", {"nodes": nodes, "reason": args.reason})["earlier"].items():
-        earlier[drain["by"], drain["reason"]].append(name)
-    for (by, reason), names in earlier.items():
-        show.note(f"{fold(names)} was drained already, by {by}: {reason}")
+    answer, earlier = client.post("/v1/nodes/drain", {"nodes": nodes, "reason": args.reason}), defaultdict(list)
+    replaced = set(answer["replaced"])
+    for name, drain in answer["earlier"].items():
+        earlier["replaces" if name in replaced else "is added to", drain["by"], drain["reason"]].append(name)
+    for (fate, by, reason), names in earlier.items():
+        show.note(f"{fold(names)} was drained already; your reason {fate} that of {by}: {reason}")
     if args.migrate:
         jobs = client.post("/v1/nodes/migrate", {"nodes": nodes})
         for name, words in (("moving", "moving"), ("staying", "staying, since a move would lose their work")):

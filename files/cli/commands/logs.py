@@ -62,6 +62,8 @@ def run(args: argparse.Namespace) -> int:
             path = client.get(f"/v1/jobs/{args.job}")["output"]
             copied = _copy(path, copied, write, must_exist=page["ended"] and not offset)
         if not data and (page["ended"] or not args.follow):
+            if page["error_file"]:
+                show.note(f"its errors go to {page['error_file']}")
             return 0
         if args.follow:
             client.patience, wait = WHILE_WAITING, 0.5 if page["file"] else 50

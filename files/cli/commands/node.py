@@ -37,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
             "jobs": [f"{job} (unprotected)" if job in unprotected else job for job in node["jobs"]]
             + node["foreign_jobs"],
             "last seen": "; ".join(filter(None, (show.moment(node["last_seen"]), show.UNHEARD * node["unheard"]))),
+            "may still run": node["strays"],
             "clearing": node["clearing"],
         }
     )

@@ -17,6 +17,7 @@ from .. import show, spellings
 from ..server import connect
 
 SIGNS_SHOWN = 15
+FATES = {"offered": "offered", "useful": "useful", "running": "running", "failed": "failed or cancelled"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,9 +41,7 @@ def run(args: argparse.Namespace) -> int:
             ),
             "attempts of jobs": f"{report['attempts']:,}, of which {report['failed_attempts']:,} failed",
             "useful work": None if work["share"] is None else f"{format_share(work['share'])} of the nodes' time",
-            "core hours": ", ".join(
-                f"{_hours(work[what])} {what}" for what in ("offered", "useful", "running", "failed")
-            ),
+            "core hours": ", ".join(f"{_hours(work[what])} {words}" for what, words in FATES.items()),
             "checkpoints saved": f"{_hours(report['saved'])} core hours in {report['restores']} restores",
             "lost": f"{_hours(work['lost'])} core hours since a checkpoint,"
             f" {_hours(work['lost_unprotected'])} in jobs with none",

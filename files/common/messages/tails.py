@@ -27,4 +27,5 @@ class Tail(Message):
     token: str = field(metadata={"max_length": 64})
     offset: int = field(default=0, metadata={"ge": 0, "lt": 2**63})
     base64: str = field(default="", metadata={"max_length": 2 * MOST_BYTES})
+    modified: int = 0
     trouble: str = field(default="", metadata={"max_length": 1000})

@@ -46,7 +46,7 @@ class OutputRoutes:
             await self.jobs.waiters.wait(job.id, query.wait)
             attempt, offset, data, ended = await self._read(call, job, query)
         page = {"attempt": attempt, "offset": offset, "base64": base64.b64encode(data).decode()}
-        return page | {"ended": ended, "file": job.output_file}
+        return page | {"ended": ended, "file": job.output_file, "error_file": job.error_file}
 
     @route("POST", "/v1/jobs/{job}/output/discard", "user")
     async def discard(self, call: Call) -> dict[str, int]:

@@ -135,6 +135,7 @@ class NodeRoutes:
             "gpus": status.capacity.gpus if status else 0,
             "observing": bool(status and status.observing),
             "foreign_jobs": status.foreign_jobs if status else [],
+            "strays": record.strays,
             "holds": record.holds,
             "fenced": record.fenced,
             "boot_id": record.boot_id,
@@ -142,7 +143,10 @@ class NodeRoutes:
 
     @route("POST", "/v1/nodes/drain", "operator")
     async def drain(self, call: Call, body: Adding) -> dict[str, Any]:
-        """Keep new jobs off nodes. Their running jobs go on. `earlier` has the drains that any of them had."""
+        """Keep new jobs off nodes. Their running jobs go on.
+
+        `earlier` has the drains that any of them had, and `replaced` the nodes whose reason was not kept.
+        """
         ours, drains = Drain(body.reason, call.caller.name, self.clock.date()), {}
         for node in self.nodes.named(body.nodes):
             old = node.record.drain
@@ -152,10 +156,11 @@ class NodeRoutes:
             if not old or old.reason != new.reason:
                 drains[node] = new
         earlier = {node.name: node.record.drain for node in drains if node.record.drain}
+        replaced = [node.name for node, drain in drains.items() if drain is ours and node.record.drain]
         for node, drain in drains.items():
             self.events.add("drain", f"{call.caller.name} drained it: {body.reason}", node=node.name)
             self.nodes.update(node, drain=drain)
-        return {"changed": [node.name for node in drains], "earlier": earlier}
+        return {"changed": [node.name for node in drains], "earlier": earlier, "replaced": replaced}
 
     @route("POST", "/v1/nodes/windows", "operator")
     async def plan_window(self, call: Call, body: Planning) -> dict[str, Any]:

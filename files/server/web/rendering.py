@@ -73,7 +73,7 @@ def render(call: Call, template: str, context: Context, status: int = 200, probl
 def page(path: str, template: str) -> Callable[[View], View]:
     """Declare a page for users. As with a route, the annotation of the view's `query` validates it.
 
-    A query that is refused leaves the user on the page, which then says why and shows what it would without one.
+    A query that is refused leaves the user on the page, which then says why and leaves out the part at fault.
     """
 
     def declare(view: View) -> View:
@@ -96,8 +96,10 @@ def page(path: str, template: str) -> Callable[[View], View]:
             except NodemendError as error:
                 problem, status = str(error), error.status if isinstance(error, Refused) else 400
             if given and status != 403 and template != "error.html":
-                with contextlib.suppress(NodemendError):
-                    return render(call, template, await look(group, call, {}), status, problem)
+                for left_out in (*([key] for key in list(given)[:10]), given):
+                    with contextlib.suppress(NodemendError):
+                        rest = {key: value for key, value in given.items() if key not in left_out}
+                        return render(call, template, await look(group, call, rest), status, problem)
             return render(call, "error.html", {"message": problem}, status)
 
         serve.__qualname__ = view.__qualname__

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import itertools
 import mimetypes
+import os
 import shlex
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -42,6 +43,7 @@ from .totals import totals
 
 ROWS = 100
 MOST_TILES = 40
+CLOCK_SKEW = 5
 _WORST_FIRST = {"fail": 0, "warn": 1, "unknown": 2, "pass": 3}
 
 
@@ -70,7 +72,7 @@ class AttemptChoice(Message):
     """A refresh says in `seen` how much of each output the browser has."""
 
     attempt: int | None = field(default=None, metadata={"ge": 1, "lt": 2**31})
-    seen: str = field(default="", metadata={"pattern": r"^([a-z]+-[0-9]+:[0-9]{1,15},?){0,3}$"})
+    seen: str = field(default="", metadata={"pattern": r"^([a-z]+-[0-9]+(:[0-9]{1,15}){2},?){0,3}$"})
 
 
 @dataclass
@@ -144,7 +146,7 @@ class PageRoutes:
         matching = [
             (node, glance)
             for node in self.nodes
-            if (query.q in node.name if named is None else node.name in named)
+            if (query.q.lower() in node.name.lower() if named is None else node.name in named)
             and query.fault in (None, *(glance := glances[node.name]).faults, *glance.excused)
         ]
         found = [node for node, glance in matching if query.admits(glance)]
@@ -217,10 +219,14 @@ class PageRoutes:
 
     async def _printed(self, call: Call, job: int, attempt: int, seen: str) -> streams.Stream:
         """What the server has of an attempt's output."""
-        since, most = streams.wanted(seen, name := f"printed-{attempt}")
-        offset = max(since, self.output_api.outputs.size(job, attempt) - most)
-        tail = await self.output_api.output(call, OutputPage(attempt=attempt, offset=offset, pinned=True))
-        return streams.stream_of(name, None, since, tail["offset"], base64.b64decode(tail["base64"]))
+        name = f"printed-{attempt}"
+        for known in (streams.Seen.parse(seen, name), streams.Seen()):
+            since, most = known.wanted
+            offset = max(since, self.output_api.outputs.size(job, attempt) - most)
+            tail = await self.output_api.output(call, OutputPage(attempt=attempt, offset=offset, pinned=True))
+            if known.fits(tail["offset"], data := base64.b64decode(tail["base64"])):
+                break
+        return streams.stream_of(name, None, known, tail["offset"], data)
 
     async def _file(self, call: Call, job: Job, view: Context, kind: str, seen: str) -> streams.Stream:
         """One of the job's own files. They are its user's, and an operator has no right to them."""
@@ -229,14 +235,21 @@ class PageRoutes:
             return streams.Stream(name, path, trouble=f"it comes with the results: nodemend fetch {job.id}")
         if (call.caller.name, call.caller.uid) != (job.user, job.batch.uid):
             return streams.Stream(name, path, trouble=f"only {job.user} sees it here")
+        if path == os.devnull:
+            return streams.Stream(name, path, trouble="nothing is kept")
         if not job.record.attempts or not view["history"]:
-            return streams.Stream(name, path, trouble="the job has not started")
-        since, most = streams.wanted(seen, name)
-        request = TailRequest(path, job.user, job.batch.uid, since, most)
-        tail = await self.tails.read(view["history"][-1]["nodes"][0], request)
-        if tail.trouble:
-            return streams.Stream(name, path, trouble=f"it cannot be read: {tail.trouble}")
-        return streams.stream_of(name, path, since, tail.offset, base64.b64decode(tail.base64))
+            return streams.Stream(
+                name, path, trouble="the job never ran" if view["ended"] else "the job has not started"
+            )
+        for known in (streams.Seen.parse(seen, name), streams.Seen()):
+            request = TailRequest(path, job.user, job.batch.uid, *known.wanted)
+            tail = await self.tails.read(view["history"][-1]["nodes"][0], request)
+            if tail.trouble:
+                return streams.Stream(name, path, trouble=f"it cannot be read: {tail.trouble}")
+            if known.fits(tail.offset, data := base64.b64decode(tail.base64)):
+                break
+        stream = streams.stream_of(name, path, known, tail.offset, data)
+        return replace(stream, changed_since=bool(view["ended"]) and tail.modified > view["ended"] + CLOCK_SKEW)
 
     @page("/repairs", "repairs.html")
     async def repair_list(self, call: Call, query: RepairListing) -> Context:

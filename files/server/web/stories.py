@@ -8,7 +8,8 @@ from ....plugins.module_utils.units import format_duration, format_size
 from ..nodes.records import State
 
 Row = Mapping[str, Any]
-_TOLD_BY_OTHER_RECORDS = {"gated", "drained", "repair_started", "repaired", "repair_failed", "repair_observed"}
+_TOLD_BY_OTHER_RECORDS = {"gated", "drained", "job_failed", "job_timeout"}
+_TOLD_BY_OTHER_RECORDS |= {"repair_started", "repaired", "repair_failed", "repair_observed"}
 
 
 @dataclass
@@ -30,7 +31,7 @@ def node_story(faults: Iterable[Row], repairs: Iterable[Row], events: Iterable[R
             entries.append(Entry(fault["ended"], "passed", f"{fault['name']}, after {lasted}"))
     for repair in repairs:
         text = f"{repair['playbook']} for {repair['fault']}"
-        entries.append(Entry(repair["started"], repair["outcome"], text, f"/repairs/{repair['id']}"))
+        entries.append(Entry(repair["ended"] or repair["started"], repair["outcome"], text, f"/repairs/{repair['id']}"))
     state = ""
     for event in sorted(events, key=lambda event: event["id"]):
         # Nothing else tells of a node that comes back with the fault that it had.
@@ -55,7 +56,7 @@ def job_story(job: Row, checkpoints: Sequence[Row], events: Iterable[Row]) -> li
         if attempt["ended"] and not (
             job["ended"] and attempt is job["history"][-1] and attempt["outcome"] != "suspended"
         ):
-            reason = attempt["reason"] or f"it ended with status {attempt['exit_code']}"
+            reason = attempt["reason"] or f"it exited with status {attempt['exit_code']}"
             entries.append(Entry(attempt["ended"], outcome(attempt), reason))
         before = attempt
     told = ("job_requeued", "job_suspended", "job_failed", "job_timeout", "checkpoint")

@@ -8,7 +8,7 @@ async function post(path, body) {
       method: "POST",
       headers: { "Content-Type": "application/json", "X-Nodemend-Key": localStorage.getItem("key") ?? "" },
       body: JSON.stringify(body),
-      signal: AbortSignal.timeout(15000),
+      signal: AbortSignal.timeout(8000),
     });
     data = await answer.json();
   } catch {

@@ -77,11 +77,11 @@ function patchChildren(old, fresh) {
 
 // A job's output only grows. Each refresh brings the lines that have been completed, and the one that is still open.
 function extend(terminal, fresh) {
-  if (!fresh.dataset.start) return;
-  const skipped = fresh.dataset.start - terminal.dataset.next;
+  const { seen, skipped } = fresh.dataset;
+  if (!seen) return;
   const following = isFollowed(terminal);
   const [settled, open] = fresh.children;
-  if (!terminal.dataset.next || skipped < 0) {
+  if (skipped === undefined) {
     terminal.replaceChildren(settled, open);
   } else if (skipped > 0) {
     const gap = Object.assign(document.createElement("i"), { textContent: `\n(${skipped} bytes are left out here)\n` });
@@ -91,7 +91,7 @@ function extend(terminal, fresh) {
     rewrite(last.firstChild ?? last.appendChild(new Text()), settled.textContent || open.textContent);
     if (settled.textContent) terminal.append(open);
   }
-  terminal.dataset.next = fresh.dataset.next;
+  terminal.dataset.seen = seen;
   terminal.hidden = !terminal.textContent;
   if (!following) return;
   while (terminal.children.length > 2 && terminal.textContent.length > MOST_OUTPUT) terminal.firstChild.remove();
@@ -126,7 +126,7 @@ function showEnds(except = []) {
 
 function freshAddress() {
   const address = new URL(location.href);
-  const seen = [...document.querySelectorAll(".terminal[data-next]")].map(({ id, dataset }) => `${id}:${dataset.next}`);
+  const seen = [...document.querySelectorAll(".terminal[data-seen]")].map(({ id, dataset }) => `${id}:${dataset.seen}`);
   if (seen.length) address.searchParams.set("seen", seen);
   return address;
 }
