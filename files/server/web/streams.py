@@ -63,9 +63,9 @@ def stream_of(name: str, path: str | None, seen: Seen, start: int, data: bytes) 
     whole = max(data.rfind(b"\n") + 1, first)
     if len(data) - whole > FIRST_BYTES:
         whole = len(data)
-    texts = (as_on_a_terminal(piece.decode(errors="replace")) for piece in (data[first:whole], data[whole:]))
+    settled, rest = (as_on_a_terminal(piece.decode(errors="replace")) for piece in (data[first:whole], data[whole:]))
     skipped = None if seen.next is None else start + first - seen.next
-    return Stream(name, path, "", skipped, start + whole, _checksum(data, whole), *texts)
+    return Stream(name, path, "", skipped, start + whole, _checksum(data, whole), settled, rest)
 
 
 def _checksum(data: bytes, end: int) -> int:
