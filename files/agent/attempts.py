@@ -47,6 +47,8 @@ class Attempt:
     state: SupervisorState | None = None
     aborted: bool = False
     """Its supervisor has been told to kill it."""
+    wanted_at: float = float("-inf")
+    """When the server last said that it should run, which it does with every answer to a poll."""
     settled: threading.Event = field(default_factory=threading.Event)
     """It has ended, and whose fault that was is decided."""
 
@@ -112,6 +114,7 @@ class Attempts:
             attempt = self._all.get(f"{order.job}.{order.attempt}") or self._add(order.job, order.attempt)
             attempt.assignment = attempt.assignment or assignment
             news, attempt.order = attempt.order != order, order
+            attempt.wanted_at = float("-inf") if order.want == "stop" else time.monotonic()
             if attempt.supervised or attempt.ended:
                 # A checkpointed job also learns that it still counts, before it shows its output.
                 if (news or order.checkpoint) and attempt.link:

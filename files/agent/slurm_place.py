@@ -20,8 +20,6 @@ DIRECTORY = "slurm-places"
 OURS = "nodemend"
 """The cgroup, below a task's of Slurm's, that holds our attempts."""
 _TASK = re.compile(rb"^0::(/.+/step_[^/]+/user/task_[^/\n]+)$", re.MULTILINE)
-_ABOVE_TASK = 3
-"""`user`, the step and the job."""
 
 
 @dataclass
@@ -55,6 +53,8 @@ class Place:
     environment: dict[str, str] = field(default_factory=dict)
     streams: Streams = field(default_factory=Streams)
     srun: str = ""
+    step_daemon: Optional[tuple[int, int]] = None
+    """The PID and start time of the anchor's slurmstepd."""
 
     @property
     def attempts_cgroup(self) -> str | None:
@@ -115,7 +115,8 @@ def task_cgroup(pid: int) -> str | None:
 def remove_cgroups(task: str, *, task_has_ended: bool) -> None:
     """Remove ours below a task's, as far as they are empty. Those that Slurm could not remove for them go too."""
     ours = [directory for directory, _, _ in os.walk(os.path.join(task, OURS), topdown=False)]
-    parents = [task.rsplit("/", levels)[0] for levels in range(_ABOVE_TASK + 1)] if task_has_ended else []
-    for directory in (*ours, *parents):
+    step = task.rsplit("/", 2)[0]
+    slurms = [task, f"{step}/user/task_special", f"{step}/user", f"{step}/slurm", step, os.path.dirname(step)]
+    for directory in (*ours, *(slurms if task_has_ended else ())):
         with contextlib.suppress(OSError):
             os.rmdir(directory)

@@ -73,7 +73,22 @@ def test_an_mpi_job_survives_a_dead_node(lab, slurm, unbroken, rank, launcher):
     assert victim not in job.nodes()
     assert "nodemend: silent" in slurm.wait_for_node(victim, "down")
     finish(job, unbroken, restores=1)
+    assert not any(lab.ok(node, "pgrep -u alice") for node in lab.nodes if node != victim)
     revive(lab, slurm, victim)
+
+
+def test_a_batch_host_that_was_only_cut_off_adds_nothing_to_the_jobs_output(lab, slurm):
+    count = "n=0; until test -e GATE; do echo $((n += 1)); sleep 0.1; done"
+    job = Script(slurm, f"nodemend run -- sh -c '{count}'")
+    job.wait_for("5")
+    job.checkpoint()
+    lab.cut(victim := job.nodes()[0])
+    wait_for(lambda: job.inner()["attempts"] == 2, "the restore", 120, every=0.5)
+    lab.join(victim)
+    slurm.wait_until_back(victim)
+    job.open_gate()
+    numbers = job.wait_for_end().split()
+    assert numbers == [str(number) for number in range(1, len(numbers) + 1)]
 
 
 def test_an_app_job_under_the_real_srun_survives_a_dead_node(lab, slurm):

@@ -1,3 +1,4 @@
+import math
 import os
 from types import SimpleNamespace
 
@@ -48,7 +49,7 @@ def test_a_job_that_the_server_leaves_on_a_closed_node_runs_on_and_learns_why(mo
 
     agent = SimpleNamespace(
         config=SimpleNamespace(client=lambda: SimpleNamespace(post=post)),
-        attempts=SimpleNamespace(all=lambda: [SimpleNamespace(job=1, ended=False)]),
+        attempts=SimpleNamespace(all=lambda: [SimpleNamespace(job=1, ended=False, wanted_at=math.inf)]),
     )
     closed = SimpleNamespace(why_closed=lambda: "a fan has stopped", may_be_here=lambda _: bool(answers))
     # With no Slurm, any try at a requeue would raise.
@@ -68,7 +69,7 @@ def test_no_error_of_the_servers_ends_a_call_whose_job_may_be_running(want, erro
 
     agent = SimpleNamespace(
         config=SimpleNamespace(client=lambda: SimpleNamespace(post=post)),
-        attempts=SimpleNamespace(all=lambda: [SimpleNamespace(job=1, ended=False)]),
+        attempts=SimpleNamespace(all=lambda: [SimpleNamespace(job=1, ended=False, wanted_at=math.inf)]),
     )
     run = Run(Call(RunRequest("run", "k", "alice", 1001, JobSpec("/")), 7, 0, (0, 0), 1), agent, None, None)
     assert (run._ask(want), run.state.state) == (False, "pending")

@@ -22,6 +22,7 @@ from ..agent import Agent
 from ..attempts import Attempt
 from ..local import Peer
 from ..slurm_place import Place, Streams
+from . import stranded_step
 from .control import Slurm
 
 Standing = Literal["running", "warned", "gone"]
@@ -68,7 +69,7 @@ def standing_of(slurm: Slurm, number: int, restarts: int) -> Standing:
 class Part:
     def __init__(self, place: Place, agent: Agent, slurm: Slurm) -> None:
         self.place, self._agent, self._slurm = place, agent, slurm
-        self.taken_back = self.movable = False
+        self.taken_back = self.movable = self._over = False
         self.gone = threading.Event()
         """Nothing of the job is left here, and the anchor may end."""
         self._server = agent.config.client()
@@ -84,6 +85,8 @@ class Part:
                     self._agent.attempts.stop(attempt)
                 self._wait(BEAT if answered else RETRY, until=lambda: not self.attempts())
             self.remove_cgroups()
+            self.gone.set()
+            self._end_stranded_step()
         finally:
             self.gone.set()
             self._server.close()
@@ -115,6 +118,15 @@ class Part:
                 return True
         return False
 
+    def _end_stranded_step(self) -> None:
+        if self._over or not ((state := self._tell("leave")) and state.stranded and self.standing() == "gone"):
+            return
+        if stranded_step.end(self.place):
+            message = f"ended the step of Slurm's job {self.place.slurm_job}, which was waiting for a dead node"
+            self._agent.event("slurm_step_ended", message)
+            time.sleep(BEAT)
+            self.remove_cgroups()
+
     def _wanted(self) -> bool:
         return bool(self.place.anchor_now()) and not self.taken_back
 
@@ -126,6 +138,7 @@ class Part:
                 suspended = not self.place.rank and self.place.is_suspended() and self._tell("pause")
                 self._wait(RETRY if suspended else BEAT, until=lambda: not self._wanted())
             elif (state := self._tell("join")) and state.state not in LIVE_STATES:
+                self._over = True
                 return
             else:
                 self._wait(BEAT if time.monotonic() < began + 5 else RETRY, until=lambda: not self._wanted())
@@ -167,6 +180,7 @@ class Parts:
         job, script = seat.job, script or Script(peer.pid, seat.environment, Streams())
         place = Place(job, peer.uid, seat.slurm_job, seat.restarts, seat.rank, seat.layout, anchor.identity, [])
         place.cgroup, place.srun = slurm_place.task_cgroup(peer.pid), os.path.join(self._slurm.bin_dir, "srun")
+        place.step_daemon = stranded_step.daemon_of(anchor, seat.slurm_job)
         place.limits, place.environment, place.streams = _limits(script.pid), script.environment, script.streams
         with self._lock:
             before = self.find(job, peer.uid)

@@ -29,6 +29,8 @@ OBJECTION_PATIENCE = 60
 """An engine that has yet to prove itself, or a node that has yet to be swept, may do in a moment."""
 DOUBT_PATIENCE = 6
 """The server may judge by what a witness saw this long ago, before a requeue."""
+WANTED_FOR = 4.5
+"""No node is set DOWN sooner than this after the server has spoken to it."""
 UNANSWERED = "the server has yet to answer"
 
 
@@ -79,7 +81,7 @@ class Run:
         """The job holds the node no more."""
         self.taken_back = self._moved = False
         self._server = agent.config.client()
-        self._doubted_since = math.inf
+        self._doubted_since, self._seen_running = math.inf, -math.inf
 
     def follow(self, remember: Callable[[], None]) -> None:
         """Keep the job running while it is wanted, then get it off the node, then settle what becomes of it."""
@@ -92,6 +94,13 @@ class Run:
         finally:
             self.gone.set()
             self._server.close()
+
+    def may_print(self) -> bool:
+        """Whether the script's output is surely still this run's. A node that is cut off may have been given up."""
+        if self.state.state not in LIVE_STATES:
+            return True
+        now = time.monotonic()
+        return now < self._seen_running + 1 or any(now < each.wanted_at + WANTED_FOR for each in self._attempts())
 
     def _wanted(self) -> bool:
         caller = processes.read(self.call.caller[0])
@@ -137,6 +146,7 @@ class Run:
                 elif now > heard + (WHILE_CLOSED if self._reconciler.why_closed() else WHILE_RUNNING):
                     heard = now
                     self._hear_why_it_stays()
+                    self._ask_slurm_if_unheard()
                 self.superseded.wait(BEAT)
                 continue
             answered = self._ask("run")
@@ -159,6 +169,13 @@ class Run:
             answer = self._server.post("/v1/agent/slurm-run", self.call.request, timeout=RETRY)
             state = build(RunState, answer, strict=False)
             self.state.reason, self.state.cost = state.reason, state.cost
+
+    def _ask_slurm_if_unheard(self) -> None:
+        """While the server is away, the controller's word lets the output out now and then."""
+        with contextlib.suppress(NodemendError):
+            asked, job = time.monotonic(), None if self.may_print() else self._slurm.job(self.call.slurm_job)
+            if job and (job.state, job.restarts) == ("RUNNING", self.call.restarts):
+                self._seen_running = asked
 
     def _checkpoint_ahead(self, run_for: float) -> None:
         """An admin may have extended the limit meanwhile."""

@@ -83,7 +83,7 @@ class Runs:
             run.taken_back = True
         news = {"notes": run.notes, "away": run.away, "taken_back": run.taken_back, "waiting": waiting}
         facts = {"offered": run.call.offered, "restarts": run.call.restarts, "bin_dir": self._slurm.bin_dir}
-        return {**vars(run.state), **news, **facts}
+        return {**vars(run.state), **news, **facts, "may_print": run.may_print()}
 
     def end(self, peer: Peer, key: str, how: Literal["withdrawn", "cancelled"]) -> bool:
         """Have no more of the job in this run of the script. False if Slurm has taken it back, which comes first."""

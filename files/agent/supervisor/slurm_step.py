@@ -67,7 +67,8 @@ def srun(real: str, *words: str) -> None:
     task = ["--chdir=/", "/bin/sh", os.path.join(HERE, SCRIPT), "task", directory] if command else []
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execv(real, ["srun", *options, *task, *command])
+    naming = [f"--job-name={os.path.basename(each)}" for each in command[:1]]
+    os.execv(real, ["srun", *naming, *options, *task, *command])
 
 
 def task(agent: str, directory: str, *command: str) -> None:

@@ -28,6 +28,7 @@ from .slurm_tasks import SlurmTasks
 
 EPILOG_WITHIN = 5
 """Seconds from the end of Slurm's last step until our epilog, if Slurm has it, has called the agent."""
+STEP_KILLED_WITHIN = 0.5
 _TAKEN_BACK = "Slurm has taken the node back"
 _STREAMS = f"{KIT}/streams.py"
 
@@ -121,6 +122,11 @@ class SlurmWorkload(CheckpointedWorkload):
 
     def _standing(self) -> object:
         assert self.context.config.socket
+        # After a requeue, a node that returns may have Slurm kill the step. `nodemend run` then starts another.
+        if self._slurm.restarts:
+            time.sleep(STEP_KILLED_WITHIN)
+            if not self._slurm.anchor_now():
+                return "gone"
         while True:
             with contextlib.suppress(Unreachable):
                 return ask_agent(self.context.config.socket, "slurm_standing", job=self._slurm.job, uid=self._slurm.uid)

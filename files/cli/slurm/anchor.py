@@ -6,9 +6,12 @@ gets, so that Slurm waits for the last checkpoint.
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -20,6 +23,7 @@ from .signals import Signals
 
 BEAT = 0.25
 AGENT_PATIENCE = 60
+_PR_SET_PDEATHSIG = 1
 _OF_THE_NODE = ("SLURMD_NODENAME", "CUDA_", "ROCR_")
 _FOR_SRUN = (
     "SLURM_JOB_ID",
@@ -70,6 +74,8 @@ class Step:
             stdout=self._said,
             stderr=self._said,
             start_new_session=True,
+            # Left to itself, it would outlive Slurm's job while it tries to reach a dead node.
+            preexec_fn=functools.partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL),
         )
 
     @property

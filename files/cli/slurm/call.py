@@ -37,7 +37,7 @@ class Call:
         self._restarts = os.environ.get("SLURM_RESTART_COUNT", "0") != "0"
         self._heard: list[int] = []
         self._step: Step | None = None
-        self._began, self._step_ended = False, 0.0
+        self._began, self._step_ended, self._steps_lost = False, 0.0, 0
 
     def run(self) -> int:
         """The command's exit status."""
@@ -47,7 +47,7 @@ class Call:
                 state = self._ask()
             except Unreachable as error:
                 # The command goes on while the agent restarts.
-                away = "" if self._step else str(error)
+                away = "" if self._step or self._steps_lost else str(error)
             else:
                 if (status := self._follow(state)) is not None:
                     return status
@@ -56,8 +56,6 @@ class Call:
                 present = time.monotonic()
             elif time.monotonic() > present + SERVER_PATIENCE:
                 self._do_without(away)
-            if self._input.output and self._output.copy(self._input.output):
-                self._heard.append(signal.SIGPIPE)
             ending = [number for number in self._heard if number in ENDING]
             if ending and (not self._began or (signal.SIGTERM in ending and not self._answered)):
                 return self._end("withdrawn", 128 + ending[0])
@@ -76,7 +74,7 @@ class Call:
         self._input.output = state["output"]
         if state["output"]:
             self._began = True
-            if self._output.copy(state["output"]):
+            if state["may_print"] and self._output.copy(state["output"]):
                 self._heard.append(signal.SIGPIPE)
         for text in (*state["notes"], state["reason"]):
             if text and text not in self._said:
@@ -96,11 +94,22 @@ class Call:
                 self._step = Step(os.path.join(self._bin_dir, "srun"), state["job"], state["restarts"])
             except OSError as error:
                 self._do_without(f"srun cannot be run: {error.strerror}")
-        return self._follow_step(self._step, state["offered"]) if self._step else None
+        return self._follow_step(self._step, state) if self._step else None
 
-    def _follow_step(self, step: Step, offered: bool) -> int | None:
-        """Anchors that end before the job have failed to start, or were killed. Once `offered`, it may have run."""
+    def _follow_step(self, step: Step, state: dict[str, Any]) -> int | None:
+        """Anchors that end before the job have failed to start, or were killed.
+
+        A node that was cut off in an earlier run ends its steps when it returns, and Slurm ends this run's of the
+        same numbers with them. So the step is started again, once for each earlier run.
+        """
         if step.status is None:
+            return None
+        offered = state["offered"]
+        if offered and step.status and self._steps_lost < state["restarts"]:
+            if state["state"] != "running":
+                show.note(f"job {state['job']}: its step was killed, and is started again; `scancel` ends the job")
+                step.end(0)
+                self._step, self._steps_lost = None, self._steps_lost + 1
             return None
         self._step_ended = self._step_ended or time.monotonic()
         lag = (STEP_LAG if offered else 0) if step.status else (math.inf if offered else STEP_LAG)

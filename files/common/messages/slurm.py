@@ -80,6 +80,8 @@ class RunState:
     """About how many seconds a checkpoint takes until it is stored."""
     movable: bool = False
     """A requeue would cost it no work."""
+    stranded: bool = False
+    """One of the nodes that Slurm gave it is silent."""
 
 
 @dataclass

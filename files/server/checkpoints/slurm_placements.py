@@ -122,8 +122,15 @@ class Placements:
             return self._answer_misfit(job, placement, unfit)
         return (STEP_ENDED, Move()) if len(ready) < given and placement.began else None
 
+    def has_silent_node(self, job: Job, restarts: int) -> bool:
+        placement = self.saved.get(str(job.id))
+        hosts = map(self.nodes.hosts.get, placement.names if placement and placement.restarts == restarts else ())
+        return any(node and node.record.silent for node in hosts)
+
     def note_begun(self, job: Job) -> None:
+        """Each offer is good for one attempt."""
         self._update(job, began=True)
+        self._joined.pop(job.id, None)
 
     def _answer_misfit(self, job: Job, placement: Placement, unfit: dict[Node, str]) -> tuple[str, Move]:
         node, why = next(iter(unfit.items()))

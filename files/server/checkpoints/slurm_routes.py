@@ -95,7 +95,7 @@ class SlurmRoutes:
     async def slurm_part(self, call: Call, body: PartRequest) -> RunState:
         """Offer the calling node to a job inside one of Slurm's, or say that Slurm has suspended it or taken it back.
 
-        Slurm's controller must show the node among the job's. Only the answer's `state` and `movable` mean anything.
+        Slurm's controller must show the node among the job's. The answer has `state`, `movable` and `stranded`.
         """
         node, job = self.nodes.calling(call.caller), self.jobs.live.get(body.job)
         if not job or not job.spec.slurm_job or job.batch.uid != body.uid or not node.under_slurm:
@@ -109,7 +109,8 @@ class SlurmRoutes:
                 return RunState(state="cancelled")
         elif job in self.jobs.on(node.name):
             self._suspend(job) if body.want == "leave" else self._postpone(job)
-        return RunState(job.id, job.record.state, movable=movable(job))
+        stranded = body.want == "leave" and self.placements.has_silent_node(job, body.restarts)
+        return RunState(job.id, job.record.state, movable=movable(job), stranded=stranded)
 
     @route("POST", "/v1/agent/slurm-rescue", "login", "storage")
     async def slurm_rescue(self, call: Call, body: RescueReport) -> None:
@@ -143,7 +144,7 @@ class SlurmRoutes:
     def _start(self, job: Job, node: Node, body: RunRequest, given: int, state: RunState) -> None:
         """Begin an attempt, or put in the state what keeps it from that."""
         seats = {node.name: body.cpus} if body.restarts is None else self.placements.seats(job, node.name)
-        if given != job.spec.nodes and not job.record.serial:
+        if given != job.spec.nodes and job.wish.from_job and not job.record.serial:
             self.attempts.cancel(job, f"its checkpoint is of {job.spec.nodes} nodes, and Slurm's job has {given}")
         elif found := self.placements.objection(job, list(seats), given):
             state.objection, state.move = found

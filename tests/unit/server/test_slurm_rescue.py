@@ -93,7 +93,7 @@ def test_any_node_can_say_that_slurm_has_taken_the_job_back(site):
     site.part("n3", number, "leave")
     site.wait(1)
     assert site.job(number)["state"] == "running"
-    site.part("n1", number, "leave")
+    assert not site.part("n1", number, "leave")["stranded"]
     site.wait(1)
     assert (site.job(number)["state"], len(site.job(number)["checkpoints"])) == ("suspended", 1)
 
@@ -118,6 +118,7 @@ def test_silence_ends_nothing_and_the_witness_is_told_what_is_at_stake(site, wis
 def test_once_the_node_is_down_the_job_goes_on_elsewhere_and_the_node_is_told(site):
     number, before = site.launch(), site.notices("n1")["slurm"]["downs"]
     site.report(node="n1", set_down=True, freed=site.silence("n1")["n1"]["jobs"])
+    assert site.part("n2", number, "leave")["stranded"]
     assert site.job(number)["state"] == "pending"
     site.requeue("n2", "n3")
     site.launch()
