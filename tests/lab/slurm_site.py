@@ -81,7 +81,7 @@ class Slurm:
         return wait_for(reached, f"{name} to be {start} in Slurm", every=0.2)
 
     def wait_until_back(self, name):
-        """Until the node takes jobs, and has shown that it can checkpoint them."""
+        """Until both the server and Slurm would give the node a job."""
         Cluster(self.lab, self.login).wait_for_node(name, "ready", timeout=300)
         wait_for(
             lambda: self.node(name).split()[0] in ("idle", "mixed", "allocated"), f"{name} in Slurm", 120, every=0.5

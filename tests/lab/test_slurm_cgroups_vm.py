@@ -53,12 +53,6 @@ def slurm(vm):
     return slurm
 
 
-def test_the_job_has_slurms_cpus_and_devices_and_no_others(slurm):
-    commands = "sh look", "nodemend run -- sh look", "nodemend run --engine app -- srun sh look"
-    job = Script(slurm, LOOK + "\n".join(commands), "--gres=gpu:1", "--cpus-per-task=1")
-    assert job.wait_for_end(timeout=PATIENCE).split("\n") == ["gpu", "0 1 1"] * 3
-
-
 def test_a_job_that_passes_its_memory_is_killed(slurm):
     hold = "nodemend run -- python3 -c 'print(len(b\"x\" * ({} << 20)) >> 20)'; echo $?"
     job = Script(slurm, f"{hold.format(50)}; {hold.format(500)}", "--mem=200M")
@@ -69,7 +63,7 @@ def test_a_job_that_passes_its_memory_is_killed(slurm):
 
 def test_sstat_suspend_and_requeue_reach_the_job_and_nothing_of_it_stays(vm, slurm):
     def cpu_seconds():
-        shown = vm.sh("vm", f"sstat --noheader --parsable2 --format=AveCPU --jobs={job.id}")
+        shown = vm.sh("vm", f"sstat --noheader --parsable2 --format=AveCPU --jobs={job.id}.0")
         return sum(int(part) * 60**place for place, part in enumerate(re.findall(r"\d+", shown.split(".")[0])[::-1]))
 
     job = Script(slurm, f"nodemend run -- {SPIN}")
@@ -96,6 +90,12 @@ def test_sstat_suspend_and_requeue_reach_the_job_and_nothing_of_it_stays(vm, slu
     job.open_gate()
     assert set(job.wait_for_end(timeout=PATIENCE).split()[::2]) == {token}
     wait_for(lambda: not vm.sh("vm", "find /sys/fs/cgroup -name 'job_*'"), "its cgroups to go", every=2)
+
+
+def test_the_job_has_slurms_cpus_and_devices_and_no_others(slurm):
+    commands = "sh look", "nodemend run -- sh look", "nodemend run --engine app -- srun sh look"
+    job = Script(slurm, LOOK + "\n".join(commands), "--gres=gpu:1", "--cpus-per-task=1")
+    assert job.wait_for_end(timeout=PATIENCE).split("\n") == ["gpu", "0 1 1"] * 3
 
 
 def test_the_epilog_has_survived_its_own_cleanup(vm, slurm):

@@ -26,7 +26,7 @@ from .reconciler import Reconciler
 WHILE_CLOSED, WHILE_RUNNING = 5, 30
 """Seconds between two questions to the server about a job that runs."""
 OBJECTION_PATIENCE = 60
-"""An engine that has yet to prove itself, or a node that has yet to be swept, may do in a moment."""
+"""A node that has yet to be swept, or whose agent is restarting, may do in a moment."""
 DOUBT_PATIENCE = 6
 """The server may judge by what a witness saw this long ago, before a requeue."""
 WANTED_FOR = 4.5

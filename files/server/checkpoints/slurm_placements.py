@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ....plugins.module_utils.errors import Refused
+from ....plugins.module_utils.messages.checkpoints import UNTESTED
 from ...common.messages.slurm import Move, PartRequest
 from ..clock import Clock
 from ..jobs.attempts import Attempts
@@ -117,10 +118,18 @@ class Placements:
                 return f"{node.name}: {node.reason}" if given > 1 else node.reason, Move(
                     bool(node.gates or node.drained)
                 )
+        if any(_problem(node, job) == UNTESTED for node in hosts):
+            return None
         unfit = {node: why for node in hosts if (why := self.resumption.objection(job, node.name))}
         if unfit and len(ready) == given:
             return self._answer_misfit(job, placement, unfit)
         return (STEP_ENDED, Move()) if len(ready) < given and placement.began else None
+
+    def obstacle(self, job: Job) -> str:
+        """What the job waits for on these nodes, and would gain nothing by leaving them."""
+        hosts = filter(None, map(self.nodes.hosts.get, self.saved[str(job.id)].names))
+        testing = (node.name for node in hosts if _problem(node, job) == UNTESTED)
+        return next((f"waiting for {name} to end its self-test of {job.wish.engine}" for name in testing), "")
 
     def has_silent_node(self, job: Job, restarts: int) -> bool:
         placement = self.saved.get(str(job.id))
@@ -134,8 +143,8 @@ class Placements:
 
     def _answer_misfit(self, job: Job, placement: Placement, unfit: dict[Node, str]) -> tuple[str, Move]:
         node, why = next(iter(unfit.items()))
-        names, engine = [placement.names[each.name] for each in unfit], job.wish.engine or ""
-        if not node.extras.checkpoints or node.extras.checkpoints.engines.get(engine, "absent"):
+        names = [placement.names[each.name] for each in unfit]
+        if _problem(node, job):
             return f"{node.name}: {why}", Move(exclude=names)
         misfits = sorted({*placement.misfits, placement.restarts})
         if len(misfits) < TRIES and self._count_hopeful(job, node) >= job.spec.nodes:
@@ -163,3 +172,9 @@ class Placements:
 
     def _update(self, job: Job, **changes: Any) -> None:
         self.saved[str(job.id)] = replace(self.saved[str(job.id)], **changes)
+
+
+def _problem(node: Node, job: Job) -> str:
+    """Why the job's engine does not work on the node."""
+    able = node.extras.checkpoints
+    return able.engines.get(job.wish.engine or "", "it is not set up") if able else "it has no job storage"

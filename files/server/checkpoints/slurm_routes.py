@@ -149,7 +149,7 @@ class SlurmRoutes:
         elif found := self.placements.objection(job, list(seats), given):
             state.objection, state.move = found
             state.reason = "" if state.objection == STEP_ENDED else state.objection
-        elif obstacle := self.queue.obstacle(job):
+        elif obstacle := self.placements.obstacle(job) or self.queue.obstacle(job):
             state.reason = obstacle
         elif len(seats) == given:
             self.attempts.begin(job, {name: Share(cpus, [], 0) for name, cpus in seats.items()})

@@ -2,6 +2,7 @@
 
 import pytest
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
+from ansible_collections.nodemend.hpc.plugins.module_utils.messages.checkpoints import UNTESTED
 
 from tests.in_process import ALICE, OPERATOR, MadeUpClock, Server
 from tests.unit.server import simulated_cluster
@@ -86,6 +87,16 @@ def test_its_user_hears_when_criu_takes_a_job_off_the_fabric(site, monkeypatch):
     monkeypatch.setattr(simulated_cluster, "ABLE", simulated_cluster.ABLE | {"rdma": True})
     site.wait(1)
     assert "TCP in place of InfiniBand" in site.run()["notes"][0]
+
+
+def test_a_node_that_is_still_testing_its_engine_is_waited_for_and_not_excluded(site, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(simulated_cluster, "ABLE", simulated_cluster.ABLE | {"engines": {"criu": UNTESTED}})
+        site.wait(1)
+        number = site.launch()
+        assert (site.state["objection"], "self-test" in site.state["reason"], site.where(number)) == ("", True, [])
+    site.wait(1)
+    assert site.where(site.launch()) == ["n1", "n2"]
 
 
 def test_any_node_can_say_that_slurm_has_taken_the_job_back(site):
