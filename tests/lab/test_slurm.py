@@ -242,3 +242,5 @@ def test_a_dead_nodes_job_is_requeued_long_before_slurms_timeout(lab, slurm):
     assert job.wait_for_end(timeout=60).split() == [token] * 2
     assert job.read("/shared/log") == token
     assert "nodemend: silent" in slurm.wait_for_node(victim, "down")
+    lab.start(victim)
+    slurm.wait_until_back(victim)
