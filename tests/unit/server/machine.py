@@ -240,13 +240,18 @@ class Machine(RuleBasedStateMachine):
         self.server.compare_events()
         call("/v1/repairs", limit=5)
 
-    @initialize(first=st.sampled_from(SPECS[:6]), second=st.sampled_from(SPECS))
-    def get_busy(self, first, second):
+    @initialize(first=st.sampled_from(SPECS[:6]), second=st.sampled_from(SPECS), opening=choices)
+    def get_busy(self, first, second, opening):
+        """Half of the runs open with a story that a cluster in trouble seldom gets to the end of."""
         self.queue(ALICE, **first)
-        self.queue(BOB, **second)
+        self.queue(BOB, **(first if opening in (1, 4) else second))
         self.cluster.flow()
         self.post("/v1/jobs/{}/checkpoint", 1)
         self.cluster.flow()
+        if opening in (1, 4):
+            self.preempt(then="restart", cancel=True)
+        elif opening == 2:
+            self.fail_to_restart(then="restart")
 
     @step(user=st.sampled_from([ALICE, BOB, OPERATOR]), spec=st.sampled_from(SPECS), hurry=st.booleans())
     def submit(self, user, spec, hurry):
