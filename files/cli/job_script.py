@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import io
 import itertools
 import os
 import re
@@ -181,7 +180,8 @@ def script_spec(
         variables.take([each], each[0].variable)
     options = job_options.overlay(job_options.overlay(script.options, variables.options), given)
     spec = {"script": script.text, "name": printable(os.path.basename(path))[:256]}
-    asked = job_options.to_spec(options, environment, for_slurm=script.for_slurm)
+    with _at(path):
+        asked = job_options.to_spec(options, environment, for_slurm=script.for_slurm)
     notes = [*script.notes, *variables.notes, *(_surprises(script.text, options, asked) if script.for_slurm else ())]
     if script.for_slurm and os.path.isfile(path):
         asked["slurm_variables"]["NODEMEND_SCRIPT"] = os.path.abspath(path)
@@ -198,6 +198,8 @@ def _surprises(text: str, options: argparse.Namespace, spec: dict[str, Any]) -> 
             yield f"as in Slurm, {name} is not set, since no option gives it"
     if len(listed := getattr(options, "required_nodes", None) or ()) > 1 and not options.nodes:
         yield f"as in Slurm, the job gets {spec['nodes']} of the {len(listed)} nodes in --nodelist; --nodes picks fewer"
+    if options.nodes and spec["nodes"] < options.nodes[0]:
+        yield f"as in Slurm, the job gets {spec['nodes']} nodes and not {options.nodes[0]}: it has no more tasks"
     if options.total_gpus and options.nodes and spec["gpus"] * spec["nodes"] != options.total_gpus[1]:
         yield f"every node of a job has as many GPUs, so this one gets {spec['gpus'] * spec['nodes']}"
     if "ALL" not in values.exports(variables.get("SLURM_EXPORT_ENV", "ALL").upper()) and "srun" in text:
@@ -238,6 +240,10 @@ def _read_directive(lines: SlurmOptions, line: str, where: str) -> None:
         words = list(itertools.islice(_words(line), MAX_WORDS + 1))
         if len(words) > MAX_WORDS:
             raise NodemendError(f"it has more than {MAX_WORDS} words; split the line")
+    if words and "#" not in words[-1] and f"{words[-1]}#" in line:
+        lines.notes.append(
+            f"{where}: as in Slurm, the # after {words[-1][:80]!r} starts a comment, unless it is quoted"
+        )
     if (rest := lines.read(words, where)) and rest[0].lower() in ("hetjob", "packjob"):
         raise NodemendError(f"{where}: there are no heterogeneous jobs; use srun --multi-prog")
     if rest or "wrap" in lines.options:
@@ -253,9 +259,7 @@ def _at(where: str) -> Iterator[None]:
 
 
 def _words(line: str) -> Iterator[str]:
-    """A directive's words. As in a shell, `#` starts a comment only where a word could start."""
-    rest = io.StringIO(line)
-    lexer = shlex.shlex(rest, posix=True)
-    lexer.whitespace_split, lexer.commenters = True, ""
-    while not line[rest.tell() :].lstrip().startswith("#") and (word := lexer.get_token()) is not None:
-        yield word
+    """A directive's words. As in Slurm, a `#` that is not quoted starts a comment, also within a word."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, "#"
+    return iter(lexer.get_token, None)

@@ -45,7 +45,8 @@ def test_times_mean_what_they_do_in_slurm(text, seconds):
         ("--nodes=2-4 --gpus=4", {"nodes": 2, "gpus": 2}),
         ("--array=1,5-9:2%2", {"array": [1, 5, 7, 9], "array_limit": 2}),
         ('--job-name="my run" # a comment', {"name": "my run"}),
-        ("-J run#2", {"name": "run#2"}),
+        ("-J run#2", {"name": "run"}),
+        ("-J 'run#2' --mem=10mb#c", {"name": "run#2", "memory": 10 << 20}),
         ("--signal=B:SIGUSR1@90", {"warning_signal": 10, "warning_time": 90, "warn_script_only": True}),
         ("--mail-type=END,FAIL --no-requeue", {"mail": ["end", "fail"], "requeue": False}),
         ("--export=A,C=3", {"environment": {"A": "1", "C": "3"}}),
@@ -187,3 +188,12 @@ def test_variables_of_sbatch_lie_between_the_lines_and_the_command_line_and_surp
     spec, _, notes = script_spec(script, "job.sh", parser.parse_args(["-t3"]), environment)
     assert (spec["name"], spec["queue"], spec["time_limit"]) == ("line", "variable", 180)
     assert notes == ["as in Slurm, SLURM_CPUS_PER_TASK is not set, since no option gives it"]
+
+
+@pytest.mark.parametrize(
+    ("line", "said"), [("-J a#b", "the # after 'a' starts a comment"), ("-N3 -n2", "2 nodes and not 3")]
+)
+def test_what_slurm_makes_less_of_is_named(line, said):
+    script = parse_script(f"#SBATCH {line}\ntrue".encode(), "job.sh")
+    (note,) = script_spec(script, "job.sh", SlurmOptions().options, {})[2]
+    assert said in note
