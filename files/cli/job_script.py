@@ -80,6 +80,9 @@ class SlurmOptions:
         options, text = self.options, value or ""
         if name in ("parsable", "quiet", "wait", "wrap", "get-user-env"):
             setattr(options, name.replace("-", "_"), text if name == "wrap" else True)
+        elif name == "kill-on-invalid-dep":
+            if text.lower() != "yes":
+                raise NodemendError(f"--{name}={text} is not supported: such a job is always cancelled")
         elif name == "propagate":
             options.propagate = values.limits(text or "ALL")
         elif name in ("distribution", "gpu-bind", "tres-bind"):
@@ -193,6 +196,10 @@ def script_spec(
 def _surprises(text: str, options: argparse.Namespace, spec: dict[str, Any]) -> Iterator[str]:
     """Where a line for Slurm means something else than the same option of `submit` does."""
     variables = spec["slurm_variables"]
+    if not text.startswith("#!"):
+        yield "the script has no #! line, which Slurm asks for, so /bin/sh runs it"
+    if options.array and re.search("scancel[^\n]{0,200}\\$(?!\\{?SLURM_)", text):
+        yield "an array's id is also its first task's; write scancel $SLURM_JOB_ID or scancel $SLURM_ARRAY_JOB_ID"
     for name in _CONDITIONAL:
         if name not in variables and re.search(rf"\$(\{{{name}\}}|{name}\b)", text):
             yield f"as in Slurm, {name} is not set, since no option gives it"

@@ -69,6 +69,7 @@ def test_the_command_line_wins_over_the_script():
     [
         ("--licenses=tool:1", "--licenses is not supported: the queue counts no licences"),
         ("\u2013time=5", r"\\u2013time"),
+        ("--kill-on-invalid-dep=no", "always cancelled"),
         ("-C a*2", "no counts"),
         ("-J 'open", "quotation"),
     ],
@@ -121,7 +122,9 @@ def test_the_same_options_on_the_command_line_keep_ours():
 
 
 @pytest.mark.parametrize(
-    "option", [option for option in SBATCH.values() if option.fate == "works"], ids=lambda o: o.name
+    "option",
+    [each for each in SBATCH.values() if each.fate == "works" and each.name != "kill-on-invalid-dep"],
+    ids=lambda o: o.name,
 )
 def test_every_option_that_works_is_taken(tmp_path, option):
     (nodes := tmp_path / "nodes").write_text("n1\n")
@@ -183,7 +186,9 @@ def test_a_call_that_will_fail_is_named_at_once(code, said):
 def test_variables_of_sbatch_lie_between_the_lines_and_the_command_line_and_surprises_are_named():
     parser = argparse.ArgumentParser()
     job_options.add_job_options(parser)
-    script = parse_script(b"#SBATCH -p line -t 1 -J line\necho $SLURM_CPUS_PER_TASK ${SLURM_NTASKS:-1}", "job.sh")
+    script = parse_script(
+        b"#!/bin/sh\n#SBATCH -p line -t 1 -J line\necho $SLURM_CPUS_PER_TASK ${SLURM_NTASKS:-1}", "job.sh"
+    )
     environment = {"SBATCH_PARTITION": "variable", "SBATCH_TIMELIMIT": "2"}
     spec, _, notes = script_spec(script, "job.sh", parser.parse_args(["-t3"]), environment)
     assert (spec["name"], spec["queue"], spec["time_limit"]) == ("line", "variable", 180)
@@ -194,6 +199,6 @@ def test_variables_of_sbatch_lie_between_the_lines_and_the_command_line_and_surp
     ("line", "said"), [("-J a#b", "the # after 'a' starts a comment"), ("-N3 -n2", "2 nodes and not 3")]
 )
 def test_what_slurm_makes_less_of_is_named(line, said):
-    script = parse_script(f"#SBATCH {line}\ntrue".encode(), "job.sh")
+    script = parse_script(f"#!/bin/sh\n#SBATCH {line}\ntrue".encode(), "job.sh")
     (note,) = script_spec(script, "job.sh", SlurmOptions().options, {})[2]
     assert said in note

@@ -64,7 +64,11 @@ SBATCH = _table(
     ),
     ("works", "a feature is a node's label; counts, as in a*2, are refused", "-C constraint= $SBATCH_CONSTRAINT"),
     ("works", "a job that can no longer end by then is cancelled", "deadline="),
-    ("works", "a delay, as in after:17+10, is refused, and so is aftercorr among alternatives", "-d dependency="),
+    (
+        "works",
+        "a delay, as in after:17+10, is refused, as is aftercorr among alternatives or on an array that lacks an index",
+        "-d dependency=",
+    ),
     ("works", "block, cyclic and plane; arbitrary is refused", "-m distribution= $SBATCH_DISTRIBUTION"),
     ("works", "also =user; =mcs and =topo are refused", "exclusive? $SBATCH_EXCLUSIVE"),
     (
@@ -74,6 +78,7 @@ SBATCH = _table(
         gres= $SBATCH_GRES, tres-per-task= $SBATCH_TRES_PER_TASK""",
     ),
     ("works", "as for srun, which inherits it", "gpu-bind= $SBATCH_GPU_BIND, tres-bind= $SBATCH_TRES_BIND"),
+    ("works", "yes is always so, and no is refused", "kill-on-invalid-dep="),
     ("works", "0 reserves nothing, and the job may use what is free", "mem= $SBATCH_MEM_PER_NODE"),
     ("works", "it orders your own jobs", "nice?, priority="),
     ("works", "a job with more nodes than it names is refused", "-w nodelist="),
@@ -106,7 +111,6 @@ SBATCH = _table(
         """delay-boot=, -s oversubscribe, prefer=, reservation= $SBATCH_RESERVATION, spread-job, time-min=,
         use-min-nodes""",
     ),
-    ("no effect", "a job whose dependency can never be met is cancelled", "kill-on-invalid-dep="),
     ("no effect", "a job starts when all its nodes are ready", "wait-all-nodes="),
     ("no effect", "it concerns Slurm's own programs", "ignore-pbs, stepmgr, -v verbose"),
     ("refused", "the script runs on the job's first node; ask for the feature with --constraint", "batch="),

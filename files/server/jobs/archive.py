@@ -111,6 +111,12 @@ class Archive:
         row = self.store.one("SELECT indexes FROM submissions WHERE id = ?", (array,))
         return {index: number for number, index in enumerate(json.loads(row[0]) if row else (), array)}
 
+    def highest_status(self, batch: Batch) -> int | None:
+        """The highest exit status among an array's tasks."""
+        sql = "SELECT max(json_extract(record, '$.exit_code')) FROM jobs WHERE id BETWEEN ? AND ?"
+        highest: int | None = self.store.query(sql, (batch.id, batch.id + batch.size - 1))[0][0]
+        return highest
+
     def keyed(self, user: str, prefix: str) -> dict[str, int]:
         """The user's submissions whose keys begin so."""
         sql = "SELECT key, id FROM submissions WHERE user = ? AND key BETWEEN ? AND ?"

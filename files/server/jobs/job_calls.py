@@ -11,9 +11,11 @@ from ..access.credentials import Caller
 from ..api import Call, route
 from .attempts import Attempts
 from .records import Ending, Job
-from .routes import JobRoutes, Wait, named_job
+from .routes import JobRoutes, Wait, is_array, named_job
 from .submissions import Submissions
 from .table import Jobs
+
+_CANCELS_ITSELF = re.compile("scancel.{0,200}SLURM_JOB_?ID")
 
 
 @dataclass
@@ -76,14 +78,21 @@ class JobCallRoutes:
     @route("POST", "/v1/agent/calls/end/{job}", "compute")
     async def end(self, call: Call, body: JobCall) -> dict[str, Any] | None:
         """Let a running job wait a little for the end of one of its user's."""
-        return await self.routes.end(self._as_owner(call, body)[1], Wait(5))
+        _, call = self._as_owner(call, body)
+        job, ended = named_job(self.jobs, call), await self.routes.end(call, Wait(5))
+        return (
+            ended | {"exit_code": self.jobs.archive.highest_status(job.batch)}
+            if ended and is_array(call, job)
+            else ended
+        )
 
     @route("POST", "/v1/agent/calls/cancel/{job}", "compute")
     async def cancel(self, call: Call, body: JobCall) -> dict[str, int]:
         """Let a running job cancel one of its user's."""
         caller, call = self._as_owner(call, body)
         # An array's id is also its first task's, so only the script can tell which of the two that task means.
-        if call["job"] == str(caller.id) and not re.search("scancel.{0,200}ARRAY_JOB_ID", caller.spec.script or ""):
+        script = caller.spec.script or ""
+        if call["job"] == str(caller.id) and ("ARRAY_JOB_ID" not in script or _CANCELS_ITSELF.search(script)):
             return {"cancelled": self.attempts.cancel(caller, "it cancelled itself")}
         return await self.routes.cancel(call)
 

@@ -171,7 +171,7 @@ def test_a_node_acts_only_for_the_user_of_a_job_that_it_runs_and_never_as_an_ope
 
 @pytest.mark.parametrize(("variable", "other"), [("JOB_ID", "running"), ("ARRAY_JOB_ID", "cancelled")])
 def test_the_first_task_of_an_array_cancels_what_its_script_names(cluster, variable, other):
-    array = cluster.submit(script=f"scancel $SLURM_{variable}", array=[1, 2])
+    array = cluster.submit(script=f"id=$SLURM_{variable}\nscancel $id", array=[1, 2])
     cluster.flow()
     call(cluster, array, "cancel/{}", array)
     assert states(cluster, array, array + 1) == f"cancelled {other}"
@@ -209,3 +209,11 @@ def test_mail_comes_once_as_the_limit_nears_and_for_each_task_if_that_is_asked(c
         *(f"Job {number} has used {percent}% of its time limit" for percent in (50, 80)),
         *(f"Job {task} ended: completed" for task in (array, array + 1)),
     ]
+
+
+def test_a_job_that_waits_for_an_array_gets_its_highest_status(cluster):
+    parent, array = cluster.submit(), cluster.submit(array=[1, 2, 3])
+    cluster.flow()
+    for place, code in enumerate((1, 3, 2)):
+        finish(cluster, array + place, code)
+    assert call(cluster, parent, "end/{}", array)["exit_code"] == 3
