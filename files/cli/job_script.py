@@ -27,7 +27,7 @@ _OWN = ("tasks", "cores-per-task", "memory", "scratch", "label", "queue", "retri
 """Our own names, which such a line may use too."""
 _COMMAND = re.compile(
     r"(?:^|[;&|(`{]|\b(?:then|do|else|time|exec|if|timeout \S+)\s)[ \t]*"
-    r"(srun|scontrol|squeue|sacct|sinfo|sstat|sbcast|salloc)(?=\s|$)(?=(.{0,4000}))",
+    r"(srun|scancel|scontrol|squeue|sacct|sinfo|sstat|sbcast|salloc)(?=\s|$)(?=(.{0,4000}))",
     re.MULTILINE,
 )
 _CONDITIONAL = ("SLURM_NTASKS", "SLURM_NTASKS_PER_NODE", "SLURM_CPUS_PER_TASK", "SLURM_MEM_PER_NODE")
@@ -185,6 +185,8 @@ def script_spec(
     spec = {"script": script.text, "name": printable(os.path.basename(path))[:256]}
     with _at(path):
         asked = job_options.to_spec(options, environment, for_slurm=script.for_slurm)
+    if options.deadline and "time-min" in options.echoed:
+        raise NodemendError(f"{path}: --time-min is not supported with --deadline: the queue shortens no time limit")
     notes = [*script.notes, *variables.notes, *(_surprises(script.text, options, asked) if script.for_slurm else ())]
     if script.for_slurm and os.path.isfile(path):
         asked["slurm_variables"]["NODEMEND_SCRIPT"] = os.path.abspath(path)
@@ -198,8 +200,9 @@ def _surprises(text: str, options: argparse.Namespace, spec: dict[str, Any]) -> 
     variables = spec["slurm_variables"]
     if not text.startswith("#!"):
         yield "the script has no #! line, which Slurm asks for, so /bin/sh runs it"
-    if options.array and re.search("scancel[^\n]{0,200}\\$(?!\\{?SLURM_)", text):
-        yield "an array's id is also its first task's; write scancel $SLURM_JOB_ID or scancel $SLURM_ARRAY_JOB_ID"
+    if options.array and "ARRAY_JOB_ID" in text and "scancel" in text:
+        meant = "that task" if re.search("scancel.{0,200}SLURM_JOB_?ID", text) else "the whole array"
+        yield f"the array's id is also its first task's; when that task gives it to scancel, it means {meant}"
     for name in _CONDITIONAL:
         if name not in variables and re.search(rf"\$(\{{{name}\}}|{name}\b)", text):
             yield f"as in Slurm, {name} is not set, since no option gives it"
@@ -220,6 +223,9 @@ def _doomed_calls(text: str, path: str) -> Iterator[str]:
         try:
             if call[1] == "srun":
                 _vet_srun(call[2])
+            elif call[1] == "scancel":
+                if re.match(r"[^;&|#]*?(\s(-[AnpqRtuw]|--(me|name|user|state|partition))|_\[|ID\}?\.\w)", call[2]):
+                    raise NodemendError("it takes only ids like 17 and 17_3")
             elif call[1] != "scontrol" or not re.match(r"\s+(-\S+\s+)*(show\s+(host|job)|requeue\s|\$)", call[2]):
                 more = " but for show hostnames, show hostlist, show job and requeue" * (call[1] == "scontrol")
                 raise NodemendError(f"jobs on this queue have no {call[1]}{more}")

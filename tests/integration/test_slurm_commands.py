@@ -53,6 +53,17 @@ def test_the_tasks_on_all_nodes_end_with_their_srun(loopback, signal):
     assert output(loopback, submit(loopback, "-N2", script)) == ["137"]
 
 
+def test_a_trap_can_submit_at_the_time_limit_and_tasks_keep_the_scripts_tmpdir(make_loopback):
+    cluster = make_loopback(agent={"kill_grace": 60})
+    script = """trap 'sbatch -Q --wrap true; echo $?; exit' TERM
+        TMPDIR=/var/tmp srun printenv TMPDIR; touch up; sleep 600 & wait"""
+    number = submit(cluster, "-N2 -t 10", script)
+    wait_for((cluster.work / "up").exists)
+    cluster.api.post(f"/v1/jobs/{number}/time-limit", {"seconds": 0.1})
+    assert [line for line in output(cluster, number, "timeout") if line != "Terminated"] == ["/var/tmp"] * 2 + ["0"]
+    cluster.wait_for_job(number + 1)
+
+
 def test_a_traced_script_shows_only_its_own_lines(loopback):
     (loopback.work / "traced.sh").write_text("#!/bin/bash -eux\n#SBATCH -n1\ntrue\n")
     assert output(loopback, int(loopback.nodemend("submit", "traced.sh").stdout)) == ["+ true"]

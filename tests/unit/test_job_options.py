@@ -172,6 +172,8 @@ def test_start_times_mean_what_they_do_in_slurm(monkeypatch, text, expected):
         ("if x; then time srun -n $N \\\n --bcast ./a; fi", "line 3: srun will fail: --bcast is not"),
         ("a=$(srun --gres=mps:1 ./a)", "the one generic resource"),
         ("srun --nonsense ./a", "there is no option '--nonsense'"),
+        ("scancel -u $USER", "scancel will fail"),
+        ("scancel -b -s USR1 $SLURM_JOB_ID 17_3", None),
         ("squeue -j 1", "line 3: squeue will fail"),
         ("scontrol update JobId=1", "scontrol will fail"),
         ("# srun --pty bash\necho use srun --pty\nsrun -l $MORE ./a --pty; srun -n$N -c $(nproc) ./a", None),

@@ -266,7 +266,8 @@ class _Supervisor:
     def _end_processes(self, grace: float) -> None:
         """Send TERM, then KILL. The loop goes on meanwhile, so that what the job says as it dies is kept."""
         context = self._context
-        for process in itertools.filterfalse(signals.starts_tasks, context.processes()):
+        # Listed first, so that what a trap starts is not sent TERM too.
+        for process in list(itertools.filterfalse(signals.starts_tasks, context.processes())):
             processes.send(process, signal.SIGTERM, signal.SIGCONT)
         give_up = time.monotonic() + grace
         while any(context.processes()) and time.monotonic() < give_up:

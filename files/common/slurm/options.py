@@ -107,7 +107,7 @@ SBATCH = _table(
     ("no effect", "there is one cluster", "cluster-constraint=, -M clusters="),
     (
         "no effect",
-        "it only lets Slurm choose other nodes or another time",
+        "it only lets Slurm choose other nodes or another time; --time-min is refused with --deadline",
         """delay-boot=, -s oversubscribe, prefer=, reservation= $SBATCH_RESERVATION, spread-job, time-min=,
         use-min-nodes""",
     ),

@@ -15,8 +15,6 @@ from .routes import JobRoutes, Wait, is_array, named_job
 from .submissions import Submissions
 from .table import Jobs
 
-_CANCELS_ITSELF = re.compile("scancel.{0,200}SLURM_JOB_?ID")
-
 
 @dataclass
 class JobCall(Message):
@@ -54,6 +52,10 @@ class JobCallRoutes:
         node, spec = call.caller.name, body.spec
         parent, call = self._as_owner(call, body)
         spec = replace(spec, slurm_job=None, upload=None, checkpoint=None, after_results=None)
+        for wanted in spec.dependencies:
+            own = (wanted.job, wanted.task) == (parent.id, None) and wanted.condition != "aftercorr"
+            if own and parent.id == parent.batch.id and _means_itself(parent, r"after\w*:\W{1,3}"):
+                wanted.task = parent.record.index
         turn = f"{parent.record.nodes.index(node)}.{body.turn}"
         if wish := parent.spec.checkpoint:
             if body.wait:
@@ -90,9 +92,7 @@ class JobCallRoutes:
     async def cancel(self, call: Call, body: JobCall) -> dict[str, int]:
         """Let a running job cancel one of its user's."""
         caller, call = self._as_owner(call, body)
-        # An array's id is also its first task's, so only the script can tell which of the two that task means.
-        script = caller.spec.script or ""
-        if call["job"] == str(caller.id) and ("ARRAY_JOB_ID" not in script or _CANCELS_ITSELF.search(script)):
+        if call["job"] == str(caller.id) and _means_itself(caller, "scancel.{0,200}"):
             return {"cancelled": self.attempts.cancel(caller, "it cancelled itself")}
         return await self.routes.cancel(call)
 
@@ -141,6 +141,12 @@ class JobCallRoutes:
         for job in replaced:
             self.attempts.cancel(job, f"job {parent.id} went back to a checkpoint, and submitted another in its place")
         return None
+
+
+def _means_itself(job: Job, use: str) -> bool:
+    """An array's id is also its first task's, so only the script can tell which of the two that task means."""
+    script = job.spec.script or ""
+    return "ARRAY_JOB_ID" not in script or bool(re.search(f"{use}SLURM_JOB_?ID", script))
 
 
 def _life(job: Job) -> str:

@@ -217,3 +217,12 @@ def test_a_job_that_waits_for_an_array_gets_its_highest_status(cluster):
     for place, code in enumerate((1, 3, 2)):
         finish(cluster, array + place, code)
     assert call(cluster, parent, "end/{}", array)["exit_code"] == 3
+
+
+@pytest.mark.parametrize(("variable", "state"), [("JOB_ID", "running"), ("ARRAY_JOB_ID", "pending")])
+def test_the_first_task_of_an_array_has_a_job_wait_for_what_its_script_names(cluster, variable, state):
+    array = cluster.submit(script=f"sbatch -d afterok:$SLURM_{variable}", array=[1, 2])
+    cluster.flow()
+    follower = sbatch(cluster, array, 0, "aa", dependencies=[{"condition": "afterok", "job": array}])
+    finish(cluster, array)
+    assert states(cluster, follower) == state

@@ -137,6 +137,9 @@ class Launch:
             name: environment.get(name)
             for name in (*_HOST_FILES, *_UNBOUND, *_IN_ORDER, "PWD", "LC_CTYPE", STEP_HELPER)
         }
+        if not environment.get("TMPDIR", "").startswith(environment.get("NODEMEND_SCRATCH", "/")):
+            # The script has chosen its own, which the other nodes would replace with the job's.
+            restored["TMPDIR"] = environment.get("TMPDIR")
         if environment.get("NODEMEND_GPUS") and not asked.handles_gpus and "NODEMEND_SCRIPT_PID" in environment:
             # They came with --exclusive, and Slurm names none to a step that has not asked.
             restored.update(CUDA_VISIBLE_DEVICES=None, ROCR_VISIBLE_DEVICES=None)
