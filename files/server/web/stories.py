@@ -21,7 +21,7 @@ class Entry:
     nodes: list[str] = field(default_factory=list)
 
 
-def node_story(faults: Iterable[Row], repairs: Iterable[Row], events: Iterable[Row]) -> list[Entry]:
+def node_story(faults: Sequence[Row], repairs: Iterable[Row], events: Iterable[Row]) -> list[Entry]:
     """Newest first."""
     entries = []
     for fault in faults:
@@ -31,7 +31,10 @@ def node_story(faults: Iterable[Row], repairs: Iterable[Row], events: Iterable[R
             entries.append(Entry(fault["ended"], "passed", f"{fault['name']}, after {lasted}"))
     for repair in repairs:
         text = f"{repair['playbook']} for {repair['fault']}"
-        entries.append(Entry(repair["ended"] or repair["started"], repair["outcome"], text, f"/repairs/{repair['id']}"))
+        # The check may pass before Ansible has wound up.
+        ends = [repair["ended"], *(each["ended"] for each in faults if each["name"] == repair["fault"])]
+        time = min((end for end in ends if end and end >= repair["started"]), default=repair["started"])
+        entries.append(Entry(time, repair["outcome"], text, f"/repairs/{repair['id']}"))
     state = ""
     for event in sorted(events, key=lambda event: event["id"]):
         # Nothing else tells of a node that comes back with the fault that it had.
