@@ -30,6 +30,8 @@ ENVIRONMENT = {"PATH": os.defpath, "LANG": "C.UTF-8"}
 # The mount ends with its namespace, and frees the loop device.
 PREPARE = """
 truncate --size=256M image; mkfs.btrfs image > /dev/null; mount -o loop image btrfs
+mount --mkdir -t tmpfs devices devices; mknod devices/loop-control c 10 237
+for n in $(seq 0 63); do mknod devices/loop$n b 7 $n; done
 echo 0 > "$0/cgroup.procs"
 exec "$@"
 """
@@ -69,6 +71,8 @@ def run_confined(module, cgroup, tmp_path):
     host = ["bwrap", "--die-with-parent", "--new-session", "--cap-add", "ALL", "--chdir", "/", "--clearenv"]
     host += [*(f"--unshare-{space}" for space in ("pid", "net", "ipc", "uts", "cgroup")), "--hostname", "n1"]
     host += ["--proc", "/proc", "--dev", "/dev", "--bind", "etc", "/etc", "--bind", "btrfs", "/srv"]
+    for name in ("-control", *range(64)):
+        host += ["--dev-bind", f"devices/loop{name}", f"/dev/loop{name}"]
     for path in ("/tmp", "/var/tmp", "/dev/shm", "/scratch"):
         host += ["--perms", "1777", "--size", str(100 << 20), "--tmpfs", path]
     for path in (*READ_ONLY.split(), sys.base_prefix, sys.prefix, CHECKOUT):

@@ -21,22 +21,26 @@ def nodemend(cluster, *arguments):
     return done.stdout + done.stderr
 
 
-def test_a_copy_that_can_never_fit_is_refused(cluster):
+def test_a_copy_that_was_asked_for_and_can_never_fit_is_refused(cluster):
     wait_for(lambda: "76.8 MiB" in nodemend(cluster, "usage"), "the quota to be shown")
     (cluster.work / "input").write_bytes(os.urandom(72 << 20))
-    assert "holds more than 69.1 MiB" in nodemend(cluster, "submit", "--checkpointable", "--", "true")
-    assert QUOTA in cluster.wait_for_job(cluster.submit("true", checkpoint=APP), "failed")["reason"]
+    assert "holds more than 69.1 MiB" in nodemend(cluster, "submit", "--checkpointable", "--input", ".", "--", "true")
+    named = APP | {"input": str(cluster.work)}
+    assert (
+        "holds more than 69.1 MiB" in cluster.wait_for_job(cluster.submit("true", checkpoint=named), "failed")["reason"]
+    )
+    cluster.wait_for_job(cluster.submit("test -s input", checkpoint=APP), "completed")
 
 
-def test_an_array_whose_copies_do_not_fit_together_completes(cluster):
+def test_jobs_whose_copies_do_not_fit_together_complete(cluster):
     os.truncate(cluster.work / "input", 25 << 20)
-    first = cluster.submit("wc -c < input > result-$NODEMEND_JOB_ID", checkpoint=APP, array=[1, 2, 3, 4, 5])
-    for number in range(first, first + 5):
+    numbers = [cluster.submit("wc -c < input > result-$NODEMEND_JOB_ID", checkpoint=APP) for _ in range(5)]
+    for number in numbers:
         assert cluster.wait_for_job(number)["attempts"] == 1
     assert [int(path.read_text()) for path in cluster.work.glob("result-*")] == [25 << 20] * 5
-    waits = [event["message"] for event in cluster.events(kind="job_requeued")]
+    waits = [event["message"] for event in cluster.events(kind="job_requeued") if event["job"] in numbers]
     assert waits
-    assert all("waiting for room for its copy of 25 MiB" in message for message in waits)
+    assert [message for message in waits if "waiting for room for its copy of 25 MiB" not in message] == []
 
 
 def test_at_the_quota_a_checkpoint_is_skipped_and_another_user_is_unharmed(cluster):
