@@ -51,9 +51,9 @@ lint: $(VENV)
 
 # The server has the oldest SQLite on loopback, and a recent one in the lab.
 # Where either cannot be had, its tests skip or fail with the reason.
-test: test-tools lint
+test: test-tools
+	tests/lab/lab build & $(MAKE) lint; linted=$$?; wait; exit $$linted
 	LD_LIBRARY_PATH=$$(python -m tests.oldest || true) pytest -n 4 -m "not lab and not slow"
-	tests/lab/lab build || true
 	pytest -m "lab and not slow"
 
 test-slow: test-tools
