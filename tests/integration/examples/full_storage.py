@@ -34,7 +34,9 @@ def test_a_copy_that_was_asked_for_and_can_never_fit_is_refused(cluster):
 
 def test_jobs_whose_copies_do_not_fit_together_complete(cluster):
     os.truncate(cluster.work / "input", 25 << 20)
+    cluster.nodemend("drain", "n[1-2]", "--reason", "so that all start together")
     numbers = [cluster.submit("wc -c < input > result-$NODEMEND_JOB_ID", checkpoint=APP) for _ in range(5)]
+    cluster.nodemend("resume", "n[1-2]")
     for number in numbers:
         assert cluster.wait_for_job(number)["attempts"] == 1
     assert [int(path.read_text()) for path in cluster.work.glob("result-*")] == [25 << 20] * 5
