@@ -69,12 +69,13 @@ def test_one_user_holds_only_so_many_requests(make_loopback):
 
     def refusal():
         try:
-            cluster.api.get("/v1/nodes")
+            cluster.api.post("/v1/tokens", {})
         except Refused as error:
             return str(error)
 
     assert "1,000 requests of one user at once" in wait_for(refusal, "the refusal")
-    assert cluster.as_user("other", 4242).get("/v1/nodes")
+    assert cluster.as_user("other", 4242).post("/v1/tokens", {})
+    assert cluster.api.get("/v1/nodes"), "queries are counted apart"
     for connection in held:
         connection.close()
     wait_for(lambda: not refusal(), "the requests to be forgotten")
