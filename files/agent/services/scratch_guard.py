@@ -84,9 +84,13 @@ class _Guard:
             time.sleep(pause) if given else self.wake.wait()
 
     def recent_shortage(self) -> str | None:
-        """What may have made another job fail a moment ago."""
-        recent = time.monotonic() - self._ran_out < BLAME_FOR
-        return f"another job had filled {self._agent.places.scratch_dir}" if recent else None
+        """What may have made another job fail a moment ago. That job's own files are gone by now."""
+        place = self._agent.places.scratch_dir
+        # One allocation can fill the disk, and fail a neighbour, between two looks.
+        disk = os.statvfs(place)
+        full = disk.f_bavail * disk.f_frsize < NEARLY_FULL.of(disk.f_blocks * disk.f_frsize)
+        recent = (full and self._agent.attempts.live()) or time.monotonic() - self._ran_out < BLAME_FOR
+        return f"another job had filled {place}" if recent else None
 
     def _look(self, jobs: list[Attempt]) -> float:
         """Returns the seconds until the next look."""
