@@ -181,7 +181,7 @@ class Script:
         """The job of its latest `nodemend run`."""
         cluster = Cluster(self.lab, self.slurm.login)
         jobs = cluster.query("jobs", "--all", user="alice")
-        return cluster.query("job", max(job["id"] for job in jobs if job["submit_directory"] == self.directory))
+        return cluster.query("job", max(job["id"] for job in jobs if job.get("submit_directory") == self.directory))
 
     def checkpoint(self):
         Cluster(self.lab, self.slurm.login).nodemend("checkpoint", self.inner()["id"], user="alice")
