@@ -8,6 +8,8 @@ from tests.lab.repair_site import wait_for_repair
 from tests.redfish_bmc import RedfishBmc
 from tests.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", autouse=True)
 def bmc(lab, tmp_path_factory):
