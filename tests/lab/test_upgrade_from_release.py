@@ -9,6 +9,7 @@ from tests.lab.harness.cluster import Cluster
 from tests.lab.repair_site import wait_for_repair
 from tests.released import released
 
+pytestmark = pytest.mark.slow
 DAEMONS = [("head", "server"), ("head", "runner"), *((host, "agent") for host in ("head", "n1", "n2", "n3"))]
 WAIT = "echo began; echo $$ >> starts; until [ -e GATES/open ]; do sleep 0.1; done; echo ended"
 
