@@ -80,6 +80,13 @@ class CarelessUser:
         self.ids, self.refusals, self.submissions = {}, set(), 0
         (cluster.home("alice") / "long.sh").write_text("#!/bin/sh\n" + "true\n" * 500_000)
 
+    @contextlib.contextmanager
+    def keeping_every_slot_busy(self):
+        spec = {"directory": "/", "command": ["sh", "-c", JOBS["every slot"][1]], "array": list(range(1500))}
+        first = self._client.post("/v1/jobs", {"spec": spec})["id"]
+        yield
+        self._client.post(f"/v1/jobs/{first}/cancel")
+
     def begin(self):
         """All her jobs have the highest priority, and the last array takes whatever slots are left."""
         cluster = self._cluster

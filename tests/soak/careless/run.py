@@ -1,4 +1,4 @@
-"""One run: Bob alone, then Bob beside Alice, then the verdict."""
+"""One run: Bob on a full cluster, then Bob beside Alice, then the verdict."""
 
 import json
 import statistics
@@ -17,7 +17,7 @@ from .small_cluster import NODES, SmallCluster
 from .steady_user import SCRIPTS, SteadyUser
 
 SHORT_WAIT = 0.5
-"""A shorter wait on the idle cluster counts as this long: in a full one, some task must end first."""
+"""A shorter wait counts as this long, since all hosts share the same few CPUs."""
 READY_WITHIN = 60
 DRAINED_FOR = 4
 PATIENCE = 120
@@ -31,9 +31,11 @@ class Run:
         self.violations, self.figures = [], {}
 
     def alone(self, seconds):
-        until = time.monotonic() + seconds
-        jobs = self.bob.submit_until(lambda: time.monotonic() > until)
-        wait_for(self.bob.is_done, "bob's jobs to end on the idle cluster", PATIENCE)
+        """The cluster is as full as it will be later, but of jobs that behave."""
+        with self.alice.keeping_every_slot_busy():
+            until = time.monotonic() + seconds
+            jobs = self.bob.submit_until(lambda: time.monotonic() > until)
+        wait_for(self.bob.is_done, "bob's first jobs to end", PATIENCE)
         return jobs
 
     def beside_alice(self, seconds):
@@ -72,11 +74,11 @@ class Run:
             f"{host.name} restarted" for host in (cluster.server, *cluster.hosts.values()) if host.deaths
         ]
         before, after = (statistics.median(job.wait for job in jobs) for jobs in (alone, beside))
-        self.figures["median wait for a slot, alone and beside alice"] = [before, after]
+        self.figures["median wait for a slot, before and beside alice"] = [before, after]
         if not after <= 2 * max(before, SHORT_WAIT):
             self.violations.append(f"bob's median wait for a slot went from {before:.2f} to {after:.2f} s")
         for kind in SCRIPTS:
-            self.figures[f"median time to a {kind} job's first command, alone and beside alice"] = [
+            self.figures[f"median time to a {kind} job's first command, before and beside alice"] = [
                 statistics.median(job.start for job in jobs if job.kind == kind) for jobs in (alone, beside)
             ]
         counts, bobs = Counter(event["kind"] for event in events), {job.id for job in beside}
