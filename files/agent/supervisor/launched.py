@@ -77,8 +77,8 @@ class LaunchingWorkload(Workload):
             self.launch(self.command(place), environment, context.spec.directory)
 
     def ending(self, end: End) -> None:
-        """End the launcher's processes, which are not something that the job left behind."""
-        if self.listener:
+        """End the launcher's processes, so that they are not taken for something that the command left behind."""
+        if self.listener and end.outcome == "exited":
             programs = [os.fsencode(f"\0{self._place}/{name}\0") for name in ("daemon", "remote")]
 
             def ours() -> Iterator[processes.Process]:

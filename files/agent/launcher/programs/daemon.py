@@ -1,6 +1,7 @@
 """daemon DESCRIPTOR [COMMAND...]: starts processes for whoever has the job's key.
 
 DESCRIPTOR is a listening socket, or `-` for none. With a command, the daemon runs it and ends with its status.
+With none, it ends after TERM as soon as all that it started has ended, for their connections run through it.
 It adopts orphans, so that everything of the job on this node stays one tree, which is what CRIU saves.
 """
 
@@ -42,13 +43,14 @@ class Daemon:
         self._woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         self._selector.register(self._woken, selectors.EVENT_READ)
+        self._terminated = False
         if listener:
             hosts, rank, key = read_allocation()
             self._entrance = wire.Entrance(self._selector, listener, key, hosts[rank].name, self._hand_over)
 
     def run(self, command: list[str]) -> NoReturn:
         # Signals meant for the job reach this process too. A handler, unlike SIG_IGN, is not inherited.
-        for number in (signal.SIGCHLD, *_JOB_SIGNALS, *([signal.SIGTERM] if command else [])):
+        for number in (signal.SIGCHLD, signal.SIGTERM, *_JOB_SIGNALS):
             signal.signal(number, lambda *_: None)
         job = _start(command) if command else None
         while True:
@@ -56,8 +58,9 @@ class Daemon:
                 if key.data:
                     key.data()
                 else:
-                    os.read(self._woken, 4096)
-                    _reap(job)
+                    self._terminated |= signal.SIGTERM in os.read(self._woken, 4096)
+                    if not _reap(job) and self._terminated:
+                        os._exit(0)
 
     def _hand_over(self, connection: socket.socket) -> None:
         with connection:
@@ -84,11 +87,15 @@ def _start(command: list[str]) -> subprocess.Popen[bytes]:
         sys.exit(127 if isinstance(error, FileNotFoundError) else 126)
 
 
-def _reap(job: subprocess.Popen[bytes] | None) -> None:
-    with contextlib.suppress(ChildProcessError):
+def _reap(job: subprocess.Popen[bytes] | None) -> bool:
+    """Collect the children that have ended, and say whether any is left."""
+    try:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if job and ended[0] == job.pid:
                 os._exit(wire.shell_status(os.waitstatus_to_exitcode(ended[1])))
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _serve(channel: wire.Channel) -> None:

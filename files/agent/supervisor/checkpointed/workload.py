@@ -291,7 +291,8 @@ class CheckpointedWorkload(LaunchingWorkload):
         if time.monotonic() - saver.interrupted_at < SHAKEN_FOR:
             self._progress.setback = "interrupted"
         saver.stop()
-        cut_short = self._progress.at_limit or self._requeued
+        # Only the first node knows why the job ends.
+        cut_short = self._progress.at_limit or self._requeued or not self._first
         grace = 0 if saver.frozen else self.context.config.kill_grace if cut_short else LEFTOVER_GRACE
         self._stop_helpers()
 
