@@ -1,4 +1,4 @@
-"""In the lab: the pause for a checkpoint beside a bare `criu dump`, the time to recover, and the enclosure's cost."""
+"""In the lab: a checkpoint's pause beside `criu dump`, what it stores, the time to recover, the enclosure's cost."""
 
 import argparse
 import re
@@ -73,6 +73,34 @@ def pauses(lab, cluster, mib):
             lab.on("n1", "umount", "--lazy", "/srv/nodemend")
 
 
+def increments(cluster, mib):
+    def report(what, job, taken):
+        shares = ", ".join(f"{each['stored'] / each['size']:.1%}" for each in taken)
+        print(f"stored by each checkpoint of {what}, {taken[-1]['size'] >> 20} MiB: {shares}")
+        job.nodemend("cancel")
+        job.wait_for_end("cancelled")
+        job.nodemend("purge", "--force")
+
+    def steps(job):
+        return max(map(int, re.findall(r"^ *([0-9]+) +[0-9.]+ +-", job.output(), re.MULTILINE)), default=0)
+
+    job, taken = Job(cluster, "--checkpointable", "--", "python3", "measure.py", "churn", mib, "GATES"), []
+    for turn in range(6):
+        job.open_gates(turn - 1 if turn else "start")
+        job.wait_for_output(f"turn {turn}:")
+        taken.append(job.checkpoint())
+    report("a job that changes 2% (target 5% from the third on)", job, taken)
+
+    larger = "sed -i 's/0 8/0 40/g; s/^include.*/thermo 10\\nrun 100000/' melt.in"
+    job, taken = Job(cluster, "--checkpointable", "--", "lmp", "-in", "melt.in", "-nonbuf", before=larger), []
+    for _ in range(4):
+        # It makes new lists of neighbours every ten steps or so.
+        wanted = steps(job) + 20
+        job.wait_for(lambda _, wanted=wanted: steps(job) >= wanted, "twenty more steps")
+        taken.append(job.checkpoint())
+    report("LAMMPS with 256,000 atoms", job, taken)
+
+
 def recovery(lab, cluster):
     job = Job(cluster, *TWO_NODES, "--checkpoint-every", "1h", "--", "mpirun", "python3", "measure.py", "tick")
     job.wait_for_output("computing")
@@ -110,14 +138,18 @@ def enclosure(lab, cluster):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mib", type=int, default=1024, help="the memory of the job that is paused")
-    parser.add_argument("--pauses", action="store_true", help="measure only the pauses")
+    parser.add_argument("--only", choices=("enclosure", "recovery", "increments", "pauses"), nargs="+")
     args, was_up = parser.parse_args(), bool(Lab().hosts)
     try:
         cluster = provisioned_cluster()
-        if not args.pauses:
-            enclosure(cluster.machine, cluster)
-            recovery(cluster.machine, cluster)
-        pauses(cluster.machine, cluster, args.mib)
+        parts = {
+            "enclosure": lambda: enclosure(cluster.machine, cluster),
+            "recovery": lambda: recovery(cluster.machine, cluster),
+            "increments": lambda: increments(cluster, args.mib),
+            "pauses": lambda: pauses(cluster.machine, cluster, args.mib),
+        }
+        for name in args.only or parts:
+            parts[name]()
     finally:
         if not was_up:
             Lab().down()

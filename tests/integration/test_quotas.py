@@ -7,6 +7,7 @@ import shutil
 import subprocess
 
 import pytest
+from ansible_collections.nodemend.hpc.files.agent.checkpoints import images
 from ansible_collections.nodemend.hpc.files.agent.checkpoints.quotas import Quotas
 from ansible_collections.nodemend.hpc.files.agent.checkpoints.volumes import Volumes
 from ansible_collections.nodemend.hpc.files.agent.services.storage import Settings
@@ -57,6 +58,10 @@ class Job:
     def checkpoint(self, number):
         assert self.ask("reserve", target=f"checkpoint-{number}") == ""
         assert self.ask("snapshot", target=f"checkpoint-{number}", source=f"{self.name}/attempt-1") == ""
+
+    def store(self, number, dump, base=None):
+        self.checkpoint(number)
+        return images.pack(str(dump), self.volumes.root, f"{self.name}/checkpoint-{number}/0.image", base=base)
 
     def write(self, name, mebibytes):
         """Returns how many went in before the quota refused."""
@@ -137,6 +142,60 @@ def test_images_stop_short_of_the_quota_so_that_the_job_can_still_write(root):
     assert jobs[1].ask("reserve", target="checkpoint-2", size=5 * MIB) == ""
 
 
+@pytest.fixture
+def dump(tmp_path):
+    """Ten files of 1 MiB."""
+    (tmp_path / "dump").mkdir()
+    for name in range(10):
+        (tmp_path / f"dump/{name}").write_bytes(os.urandom(MIB))
+    return tmp_path / "dump"
+
+
+def test_what_images_share_counts_once_and_goes_with_the_last_that_has_it(root, dump, tmp_path):
+    volumes = storage(root, "30M")
+    job, taken = Job(volumes, ALICE), [None, None]
+    for number in range(1, 7):
+        (dump / "0").write_bytes(os.urandom(MIB))
+        taken.append(job.store(number, dump, taken[-2]))
+        assert job.ask("remove", names=[f"checkpoint-{number - 2}"] if number > 2 else []) == ""
+        assert shown(root, ALICE), "the kernel has lost count"
+    assert [image.stored // MIB for image in taken[2:]] == [10, 10, 1, 1, 1, 1]
+    wait_for(lambda: used(volumes, ALICE) // MIB == 22, "the room to come back")
+    assert job.ask("remove", names=["checkpoint-5"]) == ""
+    wait_for(lambda: used(volumes, ALICE) // MIB == 11, "the room to come back")
+    (tmp_path / "back").mkdir()
+    images.unpack(str(root), taken[-1], str(tmp_path / "back"))
+    subprocess.run(["diff", "-r", dump, tmp_path / "back"], check=True)
+
+
+def test_packs_stop_short_of_the_quota_also_in_a_job_that_is_older_than_it(root, dump):
+    job = Job(storage(root, "none"), ALICE)
+    job.store(1, dump)
+    job.volumes = volumes = storage(root, "28M")
+    job.store(2, dump)
+    wait_for(lambda: used(volumes, ALICE) // MIB == 20, "the kernel to count")
+    with pytest.raises(OSError, match=FULL):
+        job.store(3, dump)
+    assert job.write("attempt-1/work/result", 1) == 1
+
+
+def test_a_removal_that_was_cut_short_is_finished_by_its_repetition(root, dump):
+    job = Job(storage(root), ALICE)
+    job.store(1, dump)
+    btrfs.delete(f"{job.directory}/checkpoint-1", recursive=True)
+    assert job.ask("remove", names=["checkpoint-1", "attempt-1"]) == ""
+    assert os.listdir(root) == []
+
+
+def test_a_checkpoint_whose_packs_are_gone_is_missing(root, dump):
+    job = Job(storage(root), ALICE)
+    job.store(1, dump)
+    shutil.rmtree(f"{job.directory}/images/checkpoint-1")
+    assert job.volumes.do(
+        StorageRequest("create", job.name, ALICE, "attempt-2", f"{job.name}/checkpoint-1")
+    ).source_missing
+
+
 def test_a_copy_s_fit_is_judged_by_figures_that_include_the_last_copy(root):
     volumes = storage(root)
     jobs = [Job(volumes, ALICE) for _ in range(3)]
@@ -161,7 +220,7 @@ def test_all_is_removed_far_past_the_quota_and_the_room_comes_back(root):
     job = Job(storage(root), ALICE)
     job.write("attempt-1/work/data", 20)
     job.checkpoint(1)
-    job.write("checkpoint-1/image", 100)
+    job.write("checkpoint-1/packs/image", 100)
     job.write("attempt-1/output", 100)
     job.volumes = volumes = storage(root, "5M")
     assert job.ask("remove", names=["checkpoint-1", "attempt-1"]) == ""

@@ -107,12 +107,41 @@ def test_a_damaged_image_gives_way_to_the_one_before(lab, cluster):
     job.wait_for_output("at 650")
     last = job.checkpoint()
     assert [each["number"] for each in job.show()["checkpoints"]] == [2, 3]
-    lab.sh("head", f"printf spoilt | dd of={last['path']}/0.image bs=1 seek=99999 conv=notrunc")
+    assert last["stored"] < job.show()["checkpoints"][0]["stored"]
+    newest = f"ls -t {last['path']}/packs/* | head -1"
+    lab.sh("head", f"printf spoilt | dd of=$({newest}) bs=1 seek=999 conv=notrunc")
     interrupt(lab, job)
     job.wait_for_restore()
     assert "checkpoint 3 cannot be used" in job.events("checkpoint_unusable")[0]
     assert "from checkpoint 2" in job.events("job_restored")[0]
     expect_unbroken_count(job)
+
+
+def test_later_checkpoints_store_what_has_changed_and_outlive_those_that_they_share_with(lab, cluster):
+    job = Job(cluster, "--checkpointable", "--", "python3", "measure.py", "churn", 128, "GATES")
+    taken = []
+    for turn in range(5):
+        job.wait_for_output(f"turn {turn}:")
+        taken.append(job.checkpoint())
+        job.open_gates(turn)
+    shares = [each["stored"] / each["size"] for each in taken]
+    assert (min(shares[:2]) > 0.9, max(shares[2:]) < 0.1) == (True, True), shares
+    wait_for(lambda: lab.sh("head", f"ls /srv/nodemend/{job.id}-*/images | wc -l") == "2", "the older ones to go")
+    packs = lab.sh("head", f"stat -c '%h %s' /srv/nodemend/{job.id}-*/images/*/*").split()
+    (usage,) = (row for row in cluster.query("usage", user="alice") if row["job"] == int(job.id))
+    assert set(packs[::2]) == {"1"}
+    assert usage["images"] == pytest.approx(sum(map(int, packs[1::2])), rel=0.01)
+    interrupt(lab, job)
+    job.wait_for_restore()
+    assert "from checkpoint 5" in job.events("job_restored")[0]
+    job.wait_for_output("turn 5:")
+    after = job.checkpoint()
+    assert after["stored"] < 0.1 * after["size"]
+    interrupt(lab, job)
+    job.wait_for_restore(2)
+    job.open_gates(5)
+    job.wait_for_end()
+    assert job.output().strip() == job.sh(f"python3 measure.py churn 128 {job.gates}")
 
 
 def test_a_job_waits_for_a_node_with_its_libraries(lab, cluster):

@@ -180,8 +180,14 @@ class EnclosedJob:
     def thaw(self) -> None:
         self.engine.thaw()
 
-    def store(self, place: str, directory: str, on_progress: Callable[[int], object] = lambda _: None) -> Image:
-        """`on_progress` hears how many bytes have been read, also in a forked process."""
+    def store(
+        self,
+        place: str,
+        directory: str,
+        on_progress: Callable[[int], object] = lambda _: None,
+        base: Image | None = None,
+    ) -> Image:
+        """`on_progress` hears how many bytes have been read, also in a forked process. `base` is for `images.pack`."""
         sealed = memoryview(mmap.mmap(-1, 8)).cast("Q")
 
         def sealing(size: int) -> None:
@@ -190,7 +196,8 @@ class EnclosedJob:
 
         self.engine.seal(place, sealing)
         path = os.path.join(directory, f"{self.plan.rank}.image")
-        image = images.pack(place, self.plan.storage, path, lambda size: on_progress(sealed[0] + size))
+        runs = self.engine.runs(place)
+        image = images.pack(place, self.plan.storage, path, lambda size: on_progress(sealed[0] + size), base, runs)
         return replace(image, layers=bool(self.layers))
 
     def discard(self, place: str) -> None:

@@ -95,6 +95,13 @@ class Quotas:
             raise OSError(errno.EDQUOT, os.strerror(errno.EDQUOT))
         return [qgroups.number(_IMAGES, uid), _ALL_IMAGES] if known else []
 
+    def include(self, path: str, groups: list[int]) -> None:
+        """Have a subvolume join those of the groups that it is not in."""
+        with self._lock:
+            member = btrfs.describe(path).number
+            for group in groups:
+                qgroups.assign(self._root, member, group)
+
     def release(self, path: str) -> None:
         """Call it before a removal. A checkpoint leaves its groups, for in a full one its snapshot cannot go."""
         with self._lock:

@@ -1,7 +1,10 @@
 """The job storage, as the file server changes it.
 
 ROOT/JOB-TIME/attempt-N          a subvolume: what that attempt reads and writes
-ROOT/JOB-TIME/checkpoint-N       a subvolume, root's alone: `files`, a read-only snapshot, and each node's image
+ROOT/JOB-TIME/checkpoint-N       a subvolume, root's alone: `files`, a read-only snapshot, each node's image, and the
+                                 link `packs`
+ROOT/JOB-TIME/images             a subvolume, root's alone, with a directory of packs for each checkpoint; hard links
+                                 could not join those in subvolumes of their own
 ROOT/JOB-TIME/journal            the user's: what deliveries of the job's results have done
 ROOT/JOB-TIME/claims             the user's: which real files follow the job's output
 ROOT/array-JOB-TIME              the user's: which files the tasks of an array have begun
@@ -17,7 +20,7 @@ import time
 
 from ....plugins.module_utils import btrfs
 from ....plugins.module_utils.errors import NodemendError
-from ....plugins.module_utils.messages.checkpoints import SNAPSHOT, StorageRequest, StorageResult
+from ....plugins.module_utils.messages.checkpoints import PACKS, SNAPSHOT, StorageRequest, StorageResult
 from ....plugins.module_utils.recovery.remove import remove_tree
 from ...common import job_files
 from .quotas import Quotas
@@ -25,6 +28,7 @@ from .task import as_error
 
 _JOB = r"\d+-\d{8}T\d{6}"
 _PART = r"(attempt|checkpoint)-\d+"
+_IMAGES = "images"
 _REMEMBERED = 100
 
 
@@ -61,9 +65,11 @@ class Volumes:
         os.chmod(directory, 0o711)
         if not os.path.exists(volume):
             if request.source:
-                source = os.path.join(self._path(request.source), SNAPSHOT)
+                source, packs = (os.path.join(self._path(request.source), name) for name in (SNAPSHOT, PACKS))
                 if not os.path.lexists(source):
                     return StorageResult(f"the snapshot {source} is missing", source_missing=True)
+                if os.path.islink(packs) and not os.path.exists(packs):
+                    return StorageResult(f"{os.path.realpath(packs)} is missing", source_missing=True)
                 btrfs.snapshot(source, volume, read_only=False, groups=self.quotas.for_files(request.uid))
             elif request.array:
                 while not self._share_copy(request, volume):
@@ -104,10 +110,20 @@ class Volumes:
         return f"{volume}.unready"
 
     def _reserve(self, request: StorageRequest) -> None:
-        path = self._path(request.directory, request.target)
-        if not os.path.exists(path):
-            btrfs.create(path, self.quotas.for_images(request.uid, request.size))
-        os.chmod(path, 0o700)
+        path, images = self._path(request.directory, request.target), self._images(request)
+        groups = self.quotas.for_images(request.uid, request.size)
+        for each in (path, images):
+            if not os.path.exists(each):
+                btrfs.create(each, groups)
+            os.chmod(each, 0o700)
+        # It may be older than the quotas.
+        self.quotas.include(images, groups)
+        os.makedirs(os.path.join(images, request.target), 0o700, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            os.symlink(os.path.join("..", _IMAGES, request.target), os.path.join(path, PACKS))
+
+    def _images(self, request: StorageRequest) -> str:
+        return os.path.join(self._path(request.directory), _IMAGES)
 
     def _snapshot(self, request: StorageRequest) -> None:
         target = os.path.join(self._path(request.directory, request.target), SNAPSHOT)
@@ -117,14 +133,18 @@ class Volumes:
             self.quotas.look()
 
     def _remove(self, request: StorageRequest) -> None:
+        images = self._images(request)
         for name in request.names:
             path = self._path(request.directory, name)
             self.quotas.release(path)
             remove_tree(self._unready(path))
             # A checkpoint from before there were quotas is a plain directory.
             btrfs.delete(path if btrfs.is_subvolume(path) else os.path.join(path, SNAPSHOT), recursive=True)
-            if errors := remove_tree(path).errors:
-                raise NodemendError(f"cannot remove {path}: {errors[0]}")
+            for each in (path, os.path.join(images, name)):
+                if errors := remove_tree(each).errors:
+                    raise NodemendError(f"cannot remove {each}: {errors[0]}")
+        if os.path.exists(images) and not os.listdir(images):
+            btrfs.delete(images)
         job_files.remove_journals(self._path(request.directory))
 
     def _measure(self, request: StorageRequest) -> StorageResult:

@@ -63,7 +63,7 @@ def start(agent: Agent) -> None:
 
     def publish() -> None:
         rdma = bool(glob.glob("/sys/class/infiniband/*"))
-        abilities = Abilities(dict(engines), os.uname().machine, cpu, _libraries(), rdma, layers=True)
+        abilities = Abilities(dict(engines), os.uname().machine, cpu, _libraries(), rdma, layers=True, indexed=True)
         agent.set_extra("checkpoints", abilities)
 
     def keep_proving() -> None:

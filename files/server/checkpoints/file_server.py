@@ -23,7 +23,9 @@ def requests(ledger: Ledger) -> dict[str, StorageRequest]:
     if ledger.asking and not ledger.granted:
         owed.append(StorageRequest("measure", directory, ledger.uid, name(ledger.volume), size=ledger.needs))
     if now and (not now.reserved or (now.step == "dump" and not now.snapshotted)):
-        last = sum(image.stored for each in ledger.checkpoints[-1:] for image in each.images)
+        # The third may add far less than the second did, which only a try will show.
+        untried = len(ledger.checkpoints) > 1 and not ledger.failure
+        last = sum(image.stored for each in ledger.checkpoints[-1:] for image in each.images if not untried)
         action: Literal["snapshot", "reserve"] = "snapshot" if now.reserved else "reserve"
         owed.append(StorageRequest(action, directory, ledger.uid, name(now.name), ledger.volume, size=last))
     if ledger.unwanted and not ledger.removal_paused_until:

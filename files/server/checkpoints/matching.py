@@ -18,7 +18,8 @@ def objection(node: Abilities | None, engine: str, checkpoint: Checkpoint | None
         return "it has no job storage"
     if problem := node.engines.get(engine, "it is not set up here"):
         return f"the engine {engine} does not work: {problem}"
-    if checkpoint and any(image.layers for image in checkpoint.images) and not node.layers:
+    images = checkpoint.images if checkpoint else []
+    if any(image.layers > node.layers or image.indexed > node.indexed for image in images):
         return "its agent is too old for this checkpoint"
     if checkpoint and engine != "app":
         if node.machine != checkpoint.machine:

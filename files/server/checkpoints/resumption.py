@@ -63,6 +63,9 @@ class Resumption:
         limit = self.file_server.largest_copy(ledger.uid, self.settings.max_copy)
         image = ledger.restoring.images[job.record.nodes.index(node)] if ledger.restoring else None
         order, gently = ledger.round.order if ledger.round else None, bool(job.record.cancelled)
+        if order and len(ledger.checkpoints) > 1:
+            # That one shares nothing with the last, so neither will the new one: no damage can cost both.
+            order.base = ledger.checkpoints[-2].images[job.record.nodes.index(node)]
         if finished := None if ledger.delivering else ledger.finished:
             # A supervisor that does not know `finished` must not copy inputs over the results.
             limit = -1

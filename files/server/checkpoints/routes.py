@@ -145,7 +145,7 @@ class CheckpointRoutes:
                 "directory": os.path.join(self.file_server.root, ledger.directory),
                 "files": sizes.get(ledger.results) if ledger.results else 0,
                 "checkpoints": len(own := [each for each in ledger.checkpoints if each.path in ledger.paths]),
-                "images": sum(image.stored for each in own for image in each.images),
+                "images": sum(image.stored + image.shared for each in own for image in each.images),
                 "returned": ledger.returned,
                 "expires": ledger.expires and self.clock.date(ledger.expires),
             }

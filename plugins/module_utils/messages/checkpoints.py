@@ -11,7 +11,7 @@ from .space import Space
 EngineName = Literal["criu", "app", "blcr"]
 MIN_INTERVAL = 1.0
 DEFAULT_PORT = 7412
-SNAPSHOT = "files"
+SNAPSHOT, PACKS = "files", "packs"
 UNTESTED = "its self-test has not ended"
 _BYTES = {"ge": 0, "lt": 2**50}
 
@@ -59,6 +59,8 @@ class Abilities:
     rdma: bool = False
     layers: bool = False
     """Its agent knows private layers, and copies that the tasks of an array share."""
+    indexed: bool = False
+    """It can read images that are `indexed`."""
 
 
 Stage = Literal["wait", "set_up", "connect", "run", "wind_up", "deliver"]
@@ -74,15 +76,20 @@ interrupted: a dump, or another step, was killed halfway."""
 
 @dataclass
 class Image:
-    """One node's processes, in one file of the job storage."""
+    """One node's processes, in the job storage."""
 
     path: str
     sha256: str
     size: int = field(metadata=_BYTES)
     """Unpacked."""
     stored: int = field(metadata=_BYTES)
+    """What it added to the storage."""
     layers: bool = False
     """It holds the job's private writes too."""
+    indexed: bool = False
+    """The file at `path` lists pieces and their checksums. Else it holds all the data itself."""
+    shared: int = field(default=0, metadata=_BYTES)
+    """What it holds on to of earlier images."""
 
 
 @dataclass
@@ -97,6 +104,8 @@ class RoundOrder:
     """Stay frozen, for the attempt ends with this checkpoint."""
     beat: int = 0
     """Goes up while the server is there. A node that sees it stand still thaws."""
+    base: Optional[Image] = None
+    """This node's image in the checkpoint before the last, with which the new one may share bytes."""
 
 
 @dataclass

@@ -7,7 +7,7 @@ from ansible_collections.nodemend.hpc.files.server.checkpoints import matching, 
 from ansible_collections.nodemend.hpc.files.server.checkpoints.ledger import KEPT, NO_ATTEMPT, Checkpoint, Ledger
 from ansible_collections.nodemend.hpc.files.server.checkpoints.protocol import Round
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
-from ansible_collections.nodemend.hpc.plugins.module_utils.messages.checkpoints import Abilities, CheckpointSpec
+from ansible_collections.nodemend.hpc.plugins.module_utils.messages.checkpoints import Abilities, CheckpointSpec, Image
 from ansible_collections.nodemend.hpc.plugins.module_utils.messages.jobs import JobSpec
 
 ABLE = Abilities({"criu": "", "app": ""}, "x86_64", ["avx", "avx2"])
@@ -59,6 +59,12 @@ def test_processes_move_only_to_a_processor_with_their_instructions():
     assert "lacks avx512f" in matching.objection(ABLE, "criu", checkpoint)
     assert "it is aarch64" in matching.objection(Abilities(ABLE.engines, "aarch64"), "criu", checkpoint)
     assert matching.objection(ABLE, "app", checkpoint) is None
+
+
+def test_an_image_with_an_index_goes_to_no_agent_that_would_take_it_for_damaged():
+    checkpoint = replace(ledger_with(1).restoring, images=[Image("image", "sum", 1, 1, indexed=True)])
+    assert "too old" in matching.objection(ABLE, "app", checkpoint)
+    assert matching.objection(replace(ABLE, indexed=True), "app", checkpoint) is None
 
 
 def test_two_checkpoints_and_the_latest_results_are_kept():

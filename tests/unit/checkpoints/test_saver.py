@@ -40,7 +40,7 @@ class JobDouble:
     def thaw(self):
         self.frozen = False
 
-    def store(self, place, directory, copied):
+    def store(self, place, directory, copied, base):
         assert place == directory, "the images of another round"
         assert place in self.dumped
         return Image(directory, "sum", 1, 1)

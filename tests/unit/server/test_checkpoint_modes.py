@@ -49,6 +49,31 @@ def reach_limit(cluster, job, **answer):
     checkpoint(cluster, job, **answer)
 
 
+def test_a_checkpoint_builds_on_the_one_before_the_last_and_never_on_one_that_was_given_up(cluster):
+    def base(**answer):
+        """The checkpoint that the next is told to build on."""
+        part, told = part_of(cluster, job), set()
+        cluster.server.call(ALICE, "POST", "/v1/jobs/{}/checkpoint", job)
+
+        def listen():
+            if order := part.order["checkpoint"]["round"]:
+                told.add(order["base"] and int(order["base"]["path"].rpartition("-")[2]))
+                part.say(round=(part.status["progress"].get("round") or {"name": ""}) | answer)
+
+        cluster.on_talk = listen
+        cluster.wait(1)
+        del cluster.on_talk
+        (only,) = told
+        return only
+
+    job = start(cluster, checkpoint={})
+    assert [base(), base(), base(), base(error="it broke"), base()] == [None, None, 1, 2, 2]
+    cluster.hosts["filer"].paths -= {path for path in cluster.hosts["filer"].paths if path.endswith("checkpoint-5")}
+    part_of(cluster, job).end(cluster.now, "lost")
+    cluster.wait(10)
+    assert [base(), base()] == [None, 3]
+
+
 def test_a_job_goes_on_at_its_limit_under_its_id_and_its_dependents_wait(cluster):
     job = start(cluster, **CONTINUING, nodes=2)
     after = cluster.submit(dependencies=[{"condition": "afterany", "job": job}])

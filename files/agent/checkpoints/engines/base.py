@@ -11,6 +11,7 @@ from .....plugins.module_utils.errors import NodemendError
 from .....plugins.module_utils.messages.checkpoints import CheckpointSpec
 from .. import freezer
 from ..enclosure import Enclosure
+from ..images import Runs
 from ..layers import Layers
 from ..network import Network
 from ..view import KIT
@@ -83,6 +84,10 @@ class Engine:
 
     def seal(self, images: str, on_progress: Callable[[int], object]) -> None:
         """Complete the images while the job runs again."""
+
+    def runs(self, images: str) -> Runs:
+        """Where the bytes of the images lay in memory, by which the next checkpoints find what has not changed."""
+        return {}
 
     def restore(self, images: str) -> None:
         """The images are verified, and are removed afterwards."""

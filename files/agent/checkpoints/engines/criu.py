@@ -24,9 +24,10 @@ from .....plugins.module_utils.processes import SYSTEM_PATH
 from ... import kernel
 from .. import freezer, outside_files, resets
 from ..enclosure import ROOT_PID
+from ..images import Runs
 from ..task import Setback, Task
 from ..view import KIT, TEMPORARY, VAULT, within
-from . import criu_links, criu_sizes
+from . import criu_images, criu_links
 from .base import Engine
 
 _OPTIONS = (
@@ -169,6 +170,9 @@ class Criu(Engine):
         state_file.save(self._digests, known)
         state_file.save(os.path.join(images, _FACTS), facts)
 
+    def runs(self, images: str) -> Runs:
+        return criu_images.page_runs(images)
+
     def restore(self, images: str) -> None:
         assert self.network
         facts = _read(os.path.join(images, _FACTS))
@@ -176,7 +180,7 @@ class Criu(Engine):
         files, writable = facts["files"], self.enclosure.view.writable
         state_file.save(self._digests, self.enclosure.call_as_user(lambda: outside_files.verify(files, writable)))
         if growing := outside_files.growing(files, writable):
-            criu_sizes.forget_sizes(images, growing)
+            criu_images.forget_sizes(images, growing)
         self._probe_kernel()
         self.network.close()
         with open(os.path.join(images, _TEMPORARY_FILES), "rb") as archive:

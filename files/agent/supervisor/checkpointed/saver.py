@@ -122,7 +122,7 @@ class Saver:
         self._done("prepare", size=size)
 
     def _store(self, place: str, order: RoundOrder) -> Image:
-        image = self._job.store(place, order.directory, lambda size: self._copied.__setitem__(0, size))
+        image = self._job.store(place, order.directory, lambda size: self._copied.__setitem__(0, size), order.base)
         self._job.discard(place)
         return image
 

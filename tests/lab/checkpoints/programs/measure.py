@@ -1,5 +1,9 @@
-"""measure.py WHAT [MIB]: the jobs of the benchmark, which report what they feel themselves."""
+"""measure.py WHAT [MIB [GATES]]: the jobs of the benchmark, which report what they feel themselves."""
 
+import hashlib
+import mmap
+import os
+import random
 import sys
 import time
 
@@ -16,6 +20,25 @@ def hold():
         if (now := time.time()) - before > 0.015:
             print("paused", now - before, flush=True)
         before = now
+
+
+def churn():
+    """In each of six turns, rewrites another 2% of so many MiB, prints their checksum, and waits at a gate.
+
+    It also begins to use a page ahead of the others, which moves them all in the image.
+    """
+    size, ahead, numbers = int(sys.argv[2]) << 20, 6 * mmap.PAGESIZE, random.Random(0)
+    memory = mmap.mmap(-1, ahead + size, mmap.MAP_PRIVATE)
+    memory.seek(ahead)
+    for _ in range(size >> 20):
+        memory.write(numbers.randbytes(1 << 20))
+    for turn in range(6):
+        memory[turn * mmap.PAGESIZE] = 1
+        memory.seek(ahead + turn * (size // 6))
+        memory.write(numbers.randbytes(size // 50))
+        print(f"turn {turn}:", hashlib.sha256(memoryview(memory)[ahead:]).hexdigest(), flush=True)
+        while not os.path.exists(f"{sys.argv[3]}/{turn}"):
+            time.sleep(0.05)
 
 
 def tick():
@@ -48,4 +71,4 @@ def exchange():
             print(best)
 
 
-{"hold": hold, "tick": tick, "exchange": exchange}[sys.argv[1]]()
+{"hold": hold, "churn": churn, "tick": tick, "exchange": exchange}[sys.argv[1]]()
