@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import json
-import logging
 import os
 from typing import TypeVar
 
@@ -13,7 +12,6 @@ from .errors import NodemendError
 from .records import build, check_limits, to_json
 
 T = TypeVar("T")
-_warn_once = functools.lru_cache(logging.getLogger(__name__).warning)
 
 
 def save(path: str, value: object, *, durable: bool = False) -> None:
@@ -37,5 +35,12 @@ def load(kind: type[T], path: str) -> T | None:
         return value
     except (OSError, NodemendError, ValueError, OverflowError, RecursionError) as error:
         if not isinstance(error, (FileNotFoundError, PermissionError)):
-            _warn_once("ignoring the damaged file %s: %.200s", path, str(error))
+            _warn_once(path, str(error))
         return None
+
+
+@functools.lru_cache
+def _warn_once(path: str, problem: str) -> None:
+    import logging
+
+    logging.getLogger(__name__).warning("ignoring the damaged file %s: %.200s", path, problem)

@@ -12,6 +12,7 @@ and 3 if a check does not know or the config is wrong.
 from __future__ import annotations
 
 import argparse
+import gc
 from collections import Counter
 
 from ....plugins.module_utils.errors import NodemendError
@@ -31,6 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    # Most of the command's time goes into loading code, in which the collector would find nothing.
+    gc.disable()
     from ....plugins.module_utils.checks.catalog import select
     from ....plugins.module_utils.checks.standalone import sweep_once, worst
     from ..check_config import read_checks
@@ -41,6 +44,8 @@ def run(args: argparse.Namespace) -> int:
     except NodemendError as error:
         show.note(str(error))
         return STATUS["unknown"][0]
+    # It would also run at the exit.
+    gc.freeze()
     status = worst(health)
     code, word = STATUS[status]
     if args.json:

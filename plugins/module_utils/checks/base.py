@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, Optional
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Optional
 
 from ..errors import NodemendError
 from ..messages.health import Status
-from ..messages.jobs import JobSpec
 from ..units import Duration
 from .host import Host
 from .patterns import Pattern
+
+if TYPE_CHECKING:
+    from ..messages.jobs import JobSpec
 
 MAX_PERIOD = 30 * 86400
 

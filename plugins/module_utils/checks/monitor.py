@@ -9,9 +9,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from ..messages.health import CheckResult, Fault, Health
-from ..messages.jobs import JobSpec
 from ..text import printable
 from ..units import format_duration
 from .base import Check, Outcome
@@ -19,6 +19,9 @@ from .gate import Gate, on_clear, on_fail, on_pass
 from .gate_file import GateFile
 from .host import Host, JobView
 from .slot import Slot, aside
+
+if TYPE_CHECKING:
+    from ..messages.jobs import JobSpec
 
 HAND_OVER = 0.02
 """Checks share one thread, which is cheapest, until one of them takes this long; the rest then get another."""

@@ -6,9 +6,8 @@ import math
 import os
 import time
 from dataclasses import dataclass, field, replace
-from typing import Literal, Optional
+from typing import TYPE_CHECKING, Literal, Optional
 
-from ...messages.jobs import JobSpec
 from ...recovery import leftovers
 from ...text import some
 from ...units import Size, format_size
@@ -17,6 +16,9 @@ from ..host import Host
 from ..mount_table import holder
 from ..settings import Amount, Count, Path, Space
 from ..space_use import Unit, Use, culprits, use_by_owner, use_of_attempt
+
+if TYPE_CHECKING:
+    from ...messages.jobs import JobSpec
 
 # Shares alone would call a large disk full with 100 GiB left, and sizes alone a small one when it is empty.
 NEARLY_FULL = Amount(1 << 30, 0.02)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import Optional
+from typing import TYPE_CHECKING, Optional
 
 from ... import processes
-from ...messages.jobs import JobSpec
 from ...processes import Process
 from ...units import Size, format_size
 from ..base import Check, Outcome
 from ..host import Host, read_optional
 from ..settings import Amount, Space
+
+if TYPE_CHECKING:
+    from ...messages.jobs import JobSpec
 
 SHORT = Amount(1 << 30, 0.03)
 SYSTEM_SHARE = 0.1
