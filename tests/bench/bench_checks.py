@@ -19,6 +19,7 @@ from ansible_collections.nodemend.hpc.plugins.module_utils.checks.catalog import
 
 from tests.faulty_storage import fill, tmpfs
 from tests.integration.loopback import BIN, Loopback
+from tests.released import released
 from tests.waiting import wait_for
 
 TWENTY = """
@@ -126,6 +127,25 @@ def time_to_gate(rounds=2):
                 show(f"{name} gates the node in at most {max(times):.1f} s; target 5 s")
 
 
+def one_shot(runs=15):
+    """The command with the 20 checks, in turn with the last release's. Both have their bytecode, as on a host."""
+    programs, times = (BIN / "nodemend", released().bin / "nodemend"), ([], [])
+    with tempfile.TemporaryDirectory() as place:
+        config, environment = Path(place, "checks.yml"), {"PATH": os.environ["PATH"], "PYTHONPYCACHEPREFIX": place}
+        nhc = TWENTY.format(cpus=os.cpu_count()).encode()
+        config.write_bytes(subprocess.check_output([programs[0], "import-nhc", "/dev/stdin"], input=nhc))
+        for _ in range(runs):
+            for program, own in zip(programs, times, strict=True):
+                started = time.monotonic()
+                done = subprocess.run(
+                    [program, "check", "--config", config], env=environment, capture_output=True, check=False
+                )
+                own.append(time.monotonic() - started)
+                assert b"cmd_status" in done.stdout, done
+    ours, old = (statistics.median(own) * 1000 for own in times)
+    show(f"nodemend check, 20 checks: {ours:.0f} ms; 0.1.0 {old:.0f} ms; ratio {ours / old:.2f} (target 0.5)")
+
+
 def commands():
     def timed(*arguments, input=b"", runs=5):
         def once():
@@ -146,6 +166,6 @@ def commands():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sweep_cost, time_to_gate, commands, idle_cost)}
+    parts = {part.__name__: part for part in (sweep_cost, time_to_gate, one_shot, commands, idle_cost)}
     for part in sys.argv[1:] or parts:
         parts[part]()
