@@ -13,6 +13,11 @@ def sync(path: str | os.PathLike[str]) -> None:
         os.fsync(descriptor)
 
 
+def begin(descriptor: int, offset: int, length: int) -> None:
+    """Have the kernel begin to write that part of a file out, so that a later sync has less to wait for."""
+    os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_DONTNEED)
+
+
 def sync_file_system(path: str) -> None:
     """All of the file system that holds the path, as far as this host has changed it."""
     import ctypes

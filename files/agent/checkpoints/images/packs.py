@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterable, Mapping
 from operator import attrgetter
 
+from .....plugins.module_utils import durable
 from .....plugins.module_utils.errors import NodemendError
 from .....plugins.module_utils.messages.checkpoints import Image
 from . import index, reading
@@ -101,8 +102,7 @@ class Packs:
         write(self._descriptor, data, offset)
         self._size, self.written = offset + len(data), self.written + len(data)
         if offset // BATCH != self._size // BATCH:
-            # This has the kernel begin to write them out, so that the storage works while we do.
-            os.posix_fadvise(self._descriptor, (offset // BATCH) * BATCH, BATCH, os.POSIX_FADV_DONTNEED)
+            durable.begin(self._descriptor, offset - offset % BATCH, BATCH)
         self._seconds += time.monotonic() - began
         if self.written - self._synced >= min(max(self._synced, _FIRST_SYNC), _SYNC_EVERY):
             self._sync(self._descriptor)
