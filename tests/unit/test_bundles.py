@@ -30,7 +30,7 @@ def test_a_wheelhouse_gives_each_host_what_its_own_python_can_run(tmp_path):
         with tarfile.open(path) as archive:
             return archive.extractfile("pyghmi.py").read()
 
-    for name in ("PyYAML", "ClusterShell", "psutil", "requests"):
+    for name in ("PyYAML", "ClusterShell", "psutil", "blake3", "requests"):
         write_wheel(tmp_path, name, 90)
     write_wheel(tmp_path, "pyghmi", 91, f">={NEWER}")
     assert bundled(NEWER) == b"VERSION = 91"
