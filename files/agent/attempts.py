@@ -207,7 +207,7 @@ class Attempts:
         return attempt
 
     def _start(self, attempt: Attempt) -> None:
-        assert attempt.order
+        assert attempt.order and attempt.assignment
         if self._spawner is None:
             self._end(attempt, "declined", "this host is not a compute node")
             return
@@ -217,7 +217,7 @@ class Attempts:
             with socket.socket(socket.AF_UNIX) as listener:
                 at_path(listener.bind, os.path.join(attempt.directory, SOCKET))
                 listener.listen()
-                self._spawner.spawn(attempt.directory, listener)
+                self._spawner.spawn(attempt.directory, listener, attempt.assignment)
         except OSError as error:
             self._end(attempt, "declined", f"cannot start a supervisor: {error}")
             return

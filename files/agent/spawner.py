@@ -10,11 +10,13 @@ import socket
 import threading
 
 from ...plugins.module_utils import processes
+from ..common.messages.agent import Assignment
 from . import cgroups, machine
 from .config import Config
 from .supervisor.context import NodeInfo
 from .supervisor.identity import load_pam_modules
-from .supervisor.life import supervise, warm_up
+from .supervisor.life import warm_up
+from .supervisor.spares import Spares, receive, send
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +47,12 @@ class Spawner:
         """A descriptor that is readable once the spawner has died."""
         return self._channel.fileno()
 
-    def spawn(self, directory: str, listener: socket.socket) -> None:
+    def spawn(self, directory: str, listener: socket.socket, assignment: Assignment) -> None:
         """Start a supervisor, which takes its orders from whoever connects to `listener`."""
+        spec = assignment.spec
+        plain = not (spec.prepares_first or spec.slurm_job)
         with self._lock:
-            socket.send_fds(self._channel, [os.fsencode(directory)], [listener.fileno()])
+            send(self._channel, str(assignment.uid) if plain else "", directory, listener)
 
 
 def _serve(channel: socket.socket, site: NodeInfo) -> None:
@@ -60,12 +64,12 @@ def _serve(channel: socket.socket, site: NodeInfo) -> None:
         load_pam_modules(site.config.pam_service)
     if site.cgroup:
         cgroups.write(f"{site.cgroup}/{cgroups.SUPERVISORS}", "cgroup.procs", 0)
-    while True:
-        directory, descriptors, _, _ = socket.recv_fds(channel, 4096, 1)
-        if not directory:
-            return
-        with socket.socket(fileno=descriptors[0]) as listener:
-            listener.set_inheritable(False)
+    spares = Spares()
+    while order := receive(channel):
+        user, directory, listener = order
+        with listener:
+            if spares.hand_over(user, directory, listener):
+                continue
             try:
                 child = os.fork()
             except OSError as error:
@@ -73,5 +77,6 @@ def _serve(channel: socket.socket, site: NodeInfo) -> None:
                 continue
             if not child:
                 channel.close()
-                supervise(site, os.fsdecode(directory), listener)
+                os.setsid()
+                spares.serve(site, user, directory, listener)
                 return

@@ -106,7 +106,11 @@ def _convert(kind: Any, data: Any, where: str, strict: bool) -> Any:
     if not isinstance(data, dict):
         raise _refuse(where, f"expected keys and values, got {data!r}")
     if origin is dict:
-        return {str(key): _convert(arguments[1], item, _inside(where, key), strict) for key, item in data.items()}
+        wanted = arguments[1]
+        return {
+            str(key): item if type(item) is wanted else _convert(wanted, item, _inside(where, key), strict)
+            for key, item in data.items()
+        }
     return _record(kind, data, where, strict)
 
 

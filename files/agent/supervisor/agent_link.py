@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
+import weakref
 from typing import Callable
 
 from ...common.messages.agent import AttemptOrder
@@ -23,7 +24,7 @@ class AgentLink:
         self.on_order: Callable[[], None] = lambda: None
         self.on_abort: Callable[[str], None] = lambda reason: None
         self.released = False
-        os.register_at_fork(after_in_child=self._close)
+        _LINKS.add(self)
 
     def first_order(self) -> AttemptOrder | None:
         """Wait for the order that carries the assignment. There is none if the agent died before sending it."""
@@ -67,8 +68,8 @@ class AgentLink:
             else:
                 self.released = True
 
-    def _close(self) -> None:
-        """Close the sockets in a child. The agent learns of a supervisor's death from their closing."""
+    def close(self) -> None:
+        """Close the sockets, as every child does at once: the agent learns of a supervisor's death by that."""
         self._hang_up()
         self._listener.close()
 
@@ -77,3 +78,7 @@ class AgentLink:
             self._loop.unwatch(self._link.channel.fileno())
             self._link.channel.close()
             self._link = None
+
+
+_LINKS: weakref.WeakSet[AgentLink] = weakref.WeakSet()
+os.register_at_fork(after_in_child=lambda: [link.close() for link in _LINKS])

@@ -52,7 +52,6 @@ def warm_up() -> None:
 
 def supervise(site: NodeInfo, directory: str, listener: socket.socket) -> None:
     """Supervise one attempt, from its first order until its release."""
-    os.setsid()
     loop = Loop()
     agent = AgentLink(loop, listener)
     first = agent.first_order()

@@ -65,13 +65,17 @@ class Meter:
         else:
             running, memory = _of_processes([each.pid for each in context.processes()] if live else [])
             cpu += running
-            # A child starts out as large as its supervisor, and a checkpointed job's supervisor has helpers.
-            floor = max(self._largest_before, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10)
-            if largest > 1.25 * floor and not context.spec.checkpoint:
+            # A checkpointed job's supervisor has helpers.
+            if largest > 1.25 * self._largest_before and reaped_a_large_child() and not context.spec.checkpoint:
                 memory = max(memory, largest)
         if context.cgroup:
             cpu = cgroups.counters(context.cgroup, "cpu.stat").get("usage_usec", 0) / 1e6
         self._cpu, self._memory = max(self._cpu, cpu), max(self._memory, memory)
+
+
+def reaped_a_large_child() -> bool:
+    """Whether one grew past the supervisor's size, at which each starts out. The kernel remembers only the largest."""
+    return _reaped()[1] > 1.25 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10)
 
 
 def _reaped() -> tuple[float, int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import signal
 
 from ....plugins.module_utils import processes
@@ -128,7 +129,8 @@ def _enter(directory: str) -> None:
 
 def _execute(argv: list[str], environment: dict[str, str]) -> int:
     try:
-        os.execvpe(argv[0], argv, environment)
+        # Left to search for itself, it would encode the environment anew for each directory.
+        os.execvpe(shutil.which(argv[0], path=environment["PATH"]) or argv[0], argv, environment)
     except (OSError, ValueError) as error:
         os.write(2, os.fsencode(f"nodemend: cannot run {argv[0]}: {getattr(error, 'strerror', error)}\n"))
         return 127 if isinstance(error, FileNotFoundError) else 126
