@@ -46,7 +46,7 @@ def main():
     if args.faults:
         clean &= record(random_faults.run_apart, args.seed, args.faults)
     for _ in range(args.careless):
-        clean &= record(careless.run_apart, args.seed, 120)
+        clean &= record(careless.run_apart, args.seed, careless.FULL_RUN)
     if args.careless and not args.no_vm:
         clean &= record(run_in_vm, args.seed)
     if args.mishaps or args.cycles or args.rollbacks:

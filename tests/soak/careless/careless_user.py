@@ -5,6 +5,7 @@ What she writes and opens is bounded, at more than the small file systems hold.
 
 import base64
 import contextlib
+import os
 import secrets
 import subprocess
 import sys
@@ -65,6 +66,8 @@ JOBS = {
     "\x1b[2J\n<script>{{ 7 * 7 }}'; --%n": ("", "true"),
     "every slot": ("--array 1-3000", "sleep 1.$(($$ % 10))"),
 }
+HARMLESS = [("--array 1-3", "sleep 3600"), ("--array 1-1000%10", "sleep 5.$(($$ % 10))"), JOBS["every slot"]]
+"""They hold as many slots as those do, for about as long. A slot comes free sooner among short jobs alone."""
 TOO_MUCH = {
     "priority": "--priority 101 -- true",
     "name": f"--job-name {'n' * 257} -- true",
@@ -82,10 +85,13 @@ class CarelessUser:
 
     @contextlib.contextmanager
     def keeping_every_slot_busy(self):
-        spec = {"directory": "/", "command": ["sh", "-c", JOBS["every slot"][1]], "array": list(range(1500))}
-        first = self._client.post("/v1/jobs", {"spec": spec})["id"]
+        arrays = [
+            self._type("submit", *options.split(), "--output", os.devnull, "--", "sh", "-c", script)[1].split()[-1]
+            for options, script in HARMLESS
+        ]
         yield
-        self._client.post(f"/v1/jobs/{first}/cancel")
+        for first in reversed(arrays):
+            self._client.post(f"/v1/jobs/{int(first)}/cancel")
 
     def begin(self):
         """All her jobs have the highest priority, and the last array takes whatever slots are left."""

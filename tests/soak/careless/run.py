@@ -16,8 +16,8 @@ from .careless_user import MOVED_FROM, TMP_FILLED, CarelessUser
 from .small_cluster import NODES, SmallCluster
 from .steady_user import SCRIPTS, SteadyUser
 
-SHORT_WAIT = 0.5
-"""A shorter wait counts as this long, since all hosts share the same few CPUs."""
+FULL_RUN, SHORT_WAIT = 120, 0.5
+"""A run of fewer seconds has too few jobs to compare small medians, so there a shorter wait counts as this long."""
 READY_WITHIN = 60
 DRAINED_FOR = 4
 PATIENCE = 120
@@ -65,7 +65,7 @@ class Run:
         self.figures["time until every node was ready"] = [time.monotonic() - ended]
         self._expect(self.bob.is_done, "bob's jobs to end")
 
-    def judge(self, alone, beside):
+    def judge(self, alone, beside, shortest_wait):
         cluster, events = self.cluster, newest(self.cluster.api, "/v1/events", None)
         (cluster.root / "events.json").write_text(json.dumps(events, indent=1))
         (cluster.root / "jobs.json").write_text(json.dumps(newest(cluster.api, "/v1/jobs", None, all=True), indent=1))
@@ -75,8 +75,8 @@ class Run:
         ]
         before, after = (statistics.median(job.wait for job in jobs) for jobs in (alone, beside))
         self.figures["median wait for a slot, before and beside alice"] = [before, after]
-        if not after <= 2 * max(before, SHORT_WAIT):
-            self.violations.append(f"bob's median wait for a slot went from {before:.2f} to {after:.2f} s")
+        if not after <= 2 * max(before, shortest_wait):
+            self.violations.append(f"bob's median wait for a slot went from {before:.3f} to {after:.3f} s")
         for kind in SCRIPTS:
             self.figures[f"median time to a {kind} job's first command, before and beside alice"] = [
                 statistics.median(job.start for job in jobs if job.kind == kind) for jobs in (alone, beside)
@@ -154,10 +154,10 @@ def run_apart(root, seed, seconds):
 def _run_inside(root, cgroup, seconds):
     with SmallCluster(root, cgroup) as cluster:
         run = Run(cluster)
-        alone = run.alone(seconds / 3)
+        alone = run.alone(seconds / (2 if seconds >= FULL_RUN else 3))
         beside = run.beside_alice(seconds)
         run.recover()
-        counts = run.judge(alone, beside)
+        counts = run.judge(alone, beside, 0 if seconds >= FULL_RUN else SHORT_WAIT)
     return {"counts": counts, "figures": run.figures, "violations": run.violations, "failures": run.bob.restarts}
 
 
