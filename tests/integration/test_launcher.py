@@ -53,7 +53,8 @@ def test_a_remote_command_gets_input_directory_and_environment_and_gives_its_sta
     assert words == ["9000000", "red", "sub", "@second", "9"]
 
 
-def test_a_cancelled_job_keeps_its_connections_while_it_answers_term(loopback):
+def test_a_cancelled_job_keeps_its_connections_while_it_answers_term(make_loopback):
+    loopback = make_loopback(agent={"kill_grace": 10})
     task = 'trap "sleep 1; echo saved; exit" TERM; touch trapped; sleep 60 & wait'
     number = loopback.submit(f"trap '' TERM; $NODEMEND_RSH ${{NODEMEND_NODES#*,}} '{task}'; echo status $?", nodes=2)
     wait_for((loopback.work / "trapped").exists)

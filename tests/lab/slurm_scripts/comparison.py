@@ -49,6 +49,7 @@ NOT_CHECKPOINTED = {
     "submit-dir-with-chdir": "it starts in a directory that it cannot write",
     "scancel-itself": "a cancelled job's files stay away until they are fetched",
     "tasks-get-term-at-cancel": "the same",
+    "tasks-outlive-a-cancelled-script": "the same",
 }
 UNCROWDED = {name for name in SCRIPTS if re.search("resubmits|sbatch-waits|killed-by-pid|under-timeout", name)}
 """They count on a free slot, or on tasks that start within seconds."""
