@@ -52,6 +52,13 @@ class Transfers:
     keep: Duration = 86400
 
 
+class _RecordReader(ssl.SSLObject):
+    """Reads no more than a record can hold. uvloop asks for 256 KiB each time, which costs a mapping of its own."""
+
+    def read(self, len: int = 1024, buffer: Any = None) -> bytes:
+        return super().read(min(len, 16 << 10), buffer)
+
+
 @dataclass
 class Config:
     """The whole file."""
@@ -90,6 +97,7 @@ class Config:
             raise NodemendError(f"cannot load {self.certificate} with {self.private_key}: {error.strerror}") from None
         # No client resumes a session.
         context.num_tickets = 0
+        context.sslobject_class = _RecordReader
         return context
 
 

@@ -1,7 +1,7 @@
 """The records of users' tokens. A signed-in browser is one too, so it is listed and revoked like one."""
 
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ....plugins.module_utils.errors import Refused
@@ -16,8 +16,11 @@ MAX_PER_USER = 1000
 class Tokens:
     store: Store
     clock: Clock
+    _used: dict[str, sqlite3.Row] = field(default_factory=dict)
+    """The valid tokens that requests have shown since the last was added or revoked."""
 
     def add(self, sha256: str, label: str, owner: Caller, operator: bool, seconds: float) -> int:
+        self._used.clear()
         self.store.execute("DELETE FROM tokens WHERE user = ? AND expires < ?", (owner.name, self.clock.now()))
         if self.store.query("SELECT count(*) FROM tokens WHERE user = ?", (owner.name,))[0][0] >= MAX_PER_USER:
             raise Refused(409, f"you have {MAX_PER_USER:,} tokens, which is the limit; revoke one, or use one again")
@@ -31,11 +34,15 @@ class Tokens:
 
     def find(self, sha256: str) -> sqlite3.Row | None:
         """A valid token. A browser's ends with the token that let it in."""
-        return self.store.one(
-            "SELECT * FROM tokens LEFT JOIN browsers ON token = id WHERE sha256 = ?1 AND expires > ?2"
-            " AND (parent IS NULL OR (SELECT expires FROM tokens WHERE id = parent) > ?2)",
-            (sha256, self.clock.now()),
+        row = self._used.pop(sha256, None) or self.store.one(
+            "SELECT *, (SELECT expires FROM tokens WHERE id = parent) AS parent_expires"
+            " FROM tokens LEFT JOIN browsers ON token = id WHERE sha256 = ?",
+            (sha256,),
         )
+        now = self.clock.now()
+        if row and row["expires"] > now and (row["parent"] is None or (row["parent_expires"] or 0) > now):
+            self._used[sha256] = row
+        return self._used.get(sha256)
 
     def listing(self, caller: Caller) -> list[dict[str, Any]]:
         sql = "SELECT id, label, user, operator, created, expires FROM tokens WHERE expires > ? AND (? OR user = ?)"
@@ -45,5 +52,6 @@ class Tokens:
         ]
 
     def revoke(self, number: int, caller: Caller) -> bool:
+        self._used.clear()
         sql = "UPDATE tokens SET expires = 0 WHERE id = ? AND (? OR user = ?)"
         return self.store.execute(sql, (number, caller.operator, caller.name)).rowcount > 0

@@ -18,15 +18,16 @@ from .resources import Host, Need, Pool
 
 MAX_STRING, MAX_STRINGS = 128 << 10, 6 << 20
 """What Linux passes to a program: in one argument or variable, and in all."""
+_NO_QUEUE = Queue()
 _shared_need = functools.lru_cache(32)(Need)
 """Jobs that need the same get one object, which is quick to compare and knows its shape."""
 
 
 def text_size(spec: JobSpec) -> int:
-    """About how many bytes a spec takes."""
+    """About how many bytes a spec takes, without its array and dependencies, which no node is sent."""
     texts = [spec.script or "", spec.nodelist, spec.exclude, *spec.command, *spec.labels, *spec.limits]
     texts += [word for words in (*spec.slurm_variables.items(), *spec.label_choices) for word in words]
-    return len("".join((*texts, *spec.environment, *spec.environment.values()))) + 40 * len(spec.dependencies)
+    return len("".join((*texts, *spec.environment, *spec.environment.values())))
 
 
 def vet(spec: JobSpec, caller: Caller, config: Config) -> None:
@@ -68,7 +69,7 @@ def _choose_queues(spec: JobSpec, caller: Caller, config: Config) -> None:
         if name not in config.queues and (name or spec.queues):
             hint = suggest(name, config.queues) if config.queues else "this cluster has no named queues"
             raise Refused(400, f"there is no queue {name[:80]!r}; {hint}")
-        queue = config.queues.get(name, Queue())
+        queue = config.queues.get(name, _NO_QUEUE)
         if queue.users and caller.name not in queue.users and not caller.operator:
             refusals.append(Refused(403, f"queue {name} is not open to {caller.name}"))
         elif queue.max_time and (spec.time_limit or 0) > queue.max_time:
@@ -120,7 +121,7 @@ def shape(spec: JobSpec, config: Config, hosts: Collection[Host]) -> Need:
 
 def need_of(spec: JobSpec, config: Config) -> Need:
     """What the spec asks of each node."""
-    queue = config.queues.get(spec.queue or "", Queue())
+    queue = config.queues.get(spec.queue or "", _NO_QUEUE)
     lists = [frozenset(expand(pattern)) for pattern in (spec.nodelist, queue.nodes) if pattern]
     return _shared_need(
         nodes=spec.nodes,
@@ -141,7 +142,7 @@ def need_of(spec: JobSpec, config: Config) -> Need:
 
 def _pools(spec: JobSpec, config: Config) -> Iterator[Pool]:
     for name in spec.queues or [""]:
-        queue = config.queues.get(name, Queue())
+        queue = config.queues.get(name, _NO_QUEUE)
         only = frozenset(expand(queue.nodes)) if queue.nodes else None
         for labels in (spec.same_choice and spec.label_choices) or [[]]:
             yield Pool(name or None, frozenset(labels + queue.labels), only, queue.max_time)

@@ -7,11 +7,11 @@ from ....plugins.module_utils.units import format_size
 from ..config import Config
 from ..store.room import Room
 from ..store.store import Store
-from .admission import text_size
 from .records import Job
 
 JOB_BYTES = 600
 """For its row, an attempt and an event."""
+DEPENDENCY_BYTES = 40
 HEAD = 16 << 10
 """Of each attempt's output, this much is kept for longer than the rest."""
 LARGE = 32 << 10
@@ -68,7 +68,7 @@ class Budgets:
     def follow(self, job: Job) -> None:
         """A large submission does not wait for `lighten`."""
         ended = not job.batch.jobs and job.id == job.batch.id
-        if ended and not job.spec.checkpoint and text_size(job.spec) > LARGE:
+        if ended and not job.spec.checkpoint and job.batch.text_size > LARGE:
             self._drop_bulk(job.id)
 
     def _drop_bulk(self, number: int) -> None:

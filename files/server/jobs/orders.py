@@ -1,20 +1,17 @@
 """What each node is told about attempts: its own, and those that it knows but the server does not count."""
 
-import functools
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from ....plugins.module_utils.messages.jobs import JobSpec
 from ...common.messages.agent import Assignment, AttemptOrder, AttemptStatus
 from ..checkpoints.resumption import Resumption
 from ..events.log import Events
 from ..nodes.records import Node
 from ..nodes.table import Nodes
 from ..store.store import amended
-from .admission import text_size
 from .attempts import Attempts
-from .records import Batch, Job
+from .records import Job
 from .restoration import Restoration
 from .scheduler import Scheduler
 from .table import Jobs
@@ -48,7 +45,7 @@ class AttemptOrders:
                     self.attempts.offers[job] = 0
                     continue
                 order.assignment = _assignment(job, node.name)
-                self._sent[job.user] += _task_spec(job.batch)[1]
+                self._sent[job.user] += job.batch.text_size
             if want == "run" and job.spec.prepares_first:
                 order.contacts = [part.status.contact if part.status else {} for part in attempt.parts.values()]
             if job.spec.checkpoint:
@@ -116,17 +113,11 @@ def _parse(name: str) -> tuple[int, int]:
     return (int(number), int(serial)) if len(name) < 19 and number.isdecimal() and serial.isdecimal() else (0, 0)
 
 
-@functools.lru_cache(16)
-def _task_spec(batch: Batch) -> tuple[JobSpec, int]:
-    """What a node needs of a submission, and its size."""
-    spec = amended(batch.spec, array=[], dependencies=[])
-    return spec, text_size(spec)
-
-
 def _assignment(job: Job, node: str) -> Assignment:
     attempt, index = job.attempt, job.record.index
     names, part = list(attempt.parts), attempt.parts[node]
-    spec = job.with_output_named(_task_spec(job.batch)[0]) if job.record.began_on else _task_spec(job.batch)[0]
+    spec = amended(job.spec, array=[], dependencies=[])
+    spec = job.with_output_named(spec) if job.record.began_on else spec
     spec = amended(spec, queue=job.record.queue, time_limit=job.record.time_limit) if job.record.queue else spec
     return Assignment(
         *(job.id, attempt.number, job.user, job.batch.uid, spec, names, names.index(node)),

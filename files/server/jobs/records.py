@@ -26,6 +26,8 @@ class Batch:
     time: float
     spec: JobSpec
     need: Need = field(default_factory=Need)
+    text_size: int = 0
+    """About how many bytes its spec takes."""
     jobs: dict[int, Job] = field(default_factory=dict)
     """Those that have not ended."""
     phases: Counter[str] = field(default_factory=Counter)

@@ -13,7 +13,7 @@ from ..nodes.table import Nodes
 from ..notify.job_mail import JobMail
 from ..results.staging import Staging
 from . import admission
-from .budgets import JOB_BYTES, Budgets
+from .budgets import DEPENDENCY_BYTES, JOB_BYTES, Budgets
 from .ids import JobIds
 from .records import Batch
 from .scheduler import Scheduler
@@ -47,7 +47,8 @@ class Submissions:
         need = admission.shape(spec, self.config, hosts.values())
         for pattern in filter(None, (spec.nodelist, spec.exclude)):
             self.nodes.named(pattern)
-        self._resolve_dependencies(spec, caller)
+        if spec.dependencies:
+            self._resolve_dependencies(spec, caller)
         if not spec.slurm_job and not admission.is_possible(need, spec.scratch, hosts.values()):
             unreported = (node for node in self.nodes if node.name not in hosts)
             count = sum(need.only is None or node.name in need.only for node in unreported)
@@ -55,9 +56,11 @@ class Submissions:
         size = len(spec.array) or 1
         if jobs.per_user[caller.name] + size > MAX_LIVE_JOBS_PER_USER:
             raise Refused(400, f"a user can have at most {MAX_LIVE_JOBS_PER_USER} jobs that have not ended")
-        self.budgets.vet(caller.name, admission.text_size(spec) + size * JOB_BYTES)
+        text = admission.text_size(spec)
+        self.budgets.vet(caller.name, text + size * JOB_BYTES + len(spec.dependencies) * DEPENDENCY_BYTES)
         notes = self.checkpoints.accept(spec, need)
-        first = jobs.add(Batch(self.ids.take(size), size, caller.name, caller.uid, self.clock.date(), spec, need), key)
+        batch = Batch(self.ids.take(size), size, caller.name, caller.uid, self.clock.date(), spec, need, text)
+        first = jobs.add(batch, key)
         self.budgets.count_submission(first.id)
         self.checkpoints.inherit(first)
         self.staging.hold_inputs(first)

@@ -32,6 +32,7 @@ class Jobs:
         for job in sorted(archive.live(), key=lambda job: job.record.current is None):
             if job.batch.id not in self.batches:
                 job.batch.need, job.batch.phases = admission.need_of(job.spec, config), archive.end_states(job.batch.id)
+                job.batch.text_size = admission.text_size(job.spec)
             self._enter(job)
 
     def add(self, batch: Batch, key: str | None) -> Job:

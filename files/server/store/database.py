@@ -29,6 +29,8 @@ def connect(state_dir: str, schema: Path = SCHEMA) -> sqlite3.Connection:
         db.row_factory = sqlite3.Row
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
+        # The pages that every commit changes are then copied from the log a quarter as often.
+        db.execute("PRAGMA wal_autocheckpoint = 4000")
         # Debian's default would write all that is deleted again, as zeros, which a full disk has no room for.
         db.execute("PRAGMA secure_delete = FAST")
         _migrate(db, schema)
