@@ -53,14 +53,18 @@ def test_a_remote_command_gets_input_directory_and_environment_and_gives_its_sta
     assert words == ["9000000", "red", "sub", "@second", "9"]
 
 
+def test_a_remote_command_gets_variables_that_no_shell_could_name(loopback):
+    assert run(loopback, "env odd.name=kept $NODEMEND_RSH ${NODEMEND_NODES#*,} printenv odd.name") == ["kept"]
+
+
 def test_a_cancelled_job_keeps_its_connections_while_it_answers_term(make_loopback):
     loopback = make_loopback(agent={"kill_grace": 10})
-    task = 'trap "sleep 1; echo saved; exit" TERM; touch trapped; sleep 60 & wait'
+    task = 'trap "sleep 1; echo saved; exit 3" TERM; touch trapped; sleep 60 & wait'
     number = loopback.submit(f"trap '' TERM; $NODEMEND_RSH ${{NODEMEND_NODES#*,}} '{task}'; echo status $?", nodes=2)
     wait_for((loopback.work / "trapped").exists)
     loopback.nodemend("cancel", number)
     loopback.wait_for_job(number, "cancelled")
-    assert loopback.output(number).split() == ["saved", "status", "143"]
+    assert loopback.output(number).split() == ["saved", "status", "3"]
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_a_job_has_its_own_tmp_which_goes_with_it_unless_the_site_says_no(lab, c
 def test_short_jobs_that_share_a_supervisor_meet_nothing_of_each_other(lab, cluster):
     look = "echo $PPID; ls -A /tmp /dev/shm; ipcs -m | grep -c alice; wc -l < /proc/self/mounts; ipcs -lm"
     litter = "touch /tmp/left /dev/shm/left; ipcmk -M 1 > /dev/null"
-    first = cluster.submit("--wait", "--nodelist=n1", "--array=1-12%1", "--", "sh", "-c", f"{look}; {litter}")
+    first = cluster.submit("--wait", "--nodelist=n3", "--array=1-12%1", "--", "sh", "-c", f"{look}; {litter}")
     seen = [cluster.nodemend("logs", int(first) + n).stdout.partition("\n") for n in range(12)]
     assert len({supervisor for supervisor, _, _ in seen}) < 12
     assert {rest for _, _, rest in seen} == {seen[0][2]}

@@ -6,12 +6,10 @@ import contextlib
 import json
 import os
 import socket
-from collections.abc import Iterator
 
 from ....plugins.module_utils import processes
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.records import build
-from ....plugins.module_utils.recovery.kill import end_processes
 from ...common.messages.agent import AttemptOrder, Contact
 from ...common.slurm.kit_files import FAILURE
 from ..launcher import kit
@@ -19,7 +17,7 @@ from ..launcher.programs import ports
 from ..launcher.programs.allocation import Allocation, Host
 from ..launcher.programs.start import Settings
 from .calls import JobCalls
-from .context import Context, End
+from .context import Context
 from .environment import tasks_by_node
 from .workload import Workload
 
@@ -76,17 +74,8 @@ class LaunchingWorkload(Workload):
         if assignment.rank == 0:
             self.launch(self.command(place), environment, context.spec.directory)
 
-    def ending(self, end: End) -> None:
-        """End the launcher's processes, so that they are not taken for something that the command left behind."""
-        if self.listener and end.outcome == "exited":
-            programs = [os.fsencode(f"\0{self._place}/{name}\0") for name in ("daemon", "remote")]
-
-            def ours() -> Iterator[processes.Process]:
-                for process in self.context.processes():
-                    if any(program in processes.content(process.pid, "cmdline") for program in programs):
-                        yield process
-
-            end_processes(ours, 0)
+    def owns(self, process: processes.Process) -> bool:
+        return os.fsencode(f"\0{self._place}/daemon\0") in processes.content(process.pid, "cmdline")
 
     def failed_on(self) -> str:
         """The job wrote the file, so it counts only for two numbers that fit."""

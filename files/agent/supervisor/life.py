@@ -236,8 +236,11 @@ class _Supervisor:
             self._state.status.failed_on = self._workload.failed_on()
             self._workload.ending(end)
         left = list(context.processes()) if self._prepared else []
-        names = ", ".join(sorted({process.name for process in left})[:5])
-        leaked = f"{len(left)} process{'es' * (len(left) > 1)} ({names})" if left and end.outcome == "exited" else ""
+        strays = [each for each in left if not (self._workload and self._workload.owns(each))]
+        names = ", ".join(sorted({process.name for process in strays})[:5])
+        leaked = (
+            f"{len(strays)} process{'es' * (len(strays) > 1)} ({names})" if strays and end.outcome == "exited" else ""
+        )
         spared = bool(leaked) and context.config.observe
         if left and not spared:
             self._end_processes(LEFTOVER_GRACE if end.outcome == "exited" else context.config.kill_grace)

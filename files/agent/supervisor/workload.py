@@ -61,6 +61,10 @@ class Workload:
     def ending(self, end: End) -> None:
         """Get ready for the supervisor to end whatever is left of the job."""
 
+    def owns(self, process: processes.Process) -> bool:
+        """Whether the process is ours, and so nothing that the job has left behind."""
+        return False
+
     def failed_on(self) -> str:
         """The node from which the command has its status, if that is known."""
         return ""

@@ -49,9 +49,10 @@ def main() -> None:
     host = next((host for host in hosts if words[0] in (host.name, host.name.partition(".")[0])), None)
     if not host:
         sys.exit(_fail(f"{words[0]} is not one of this job's nodes ({', '.join(host.name for host in hosts)})"))
-    # `mpirun` writes the command for the user's kind of shell.
+    # `mpirun` writes the command for the user's kind of shell. Unlike dash, `bash -p` passes every variable on,
+    # exported functions too, and reads no file.
     shell = os.environ.get("SHELL", "")
-    command = [shell, "-fc"] if shell.endswith("csh") else ["/bin/sh", "-c"]
+    command = [shell, "-fc"] if shell.endswith("csh") else ["/bin/bash", "-pc"]
     if status := run_on(host, key, [*command, " ".join(words[1:])], os.environ):
         note_failure(status, hosts.index(host))
     sys.exit(status)
