@@ -80,5 +80,10 @@ class AgentLink:
             self._link = None
 
 
+def _close_all() -> None:
+    for link in _LINKS:
+        link.close()
+
+
 _LINKS: weakref.WeakSet[AgentLink] = weakref.WeakSet()
-os.register_at_fork(after_in_child=lambda: [link.close() for link in _LINKS])
+os.register_at_fork(after_in_child=_close_all)
