@@ -100,8 +100,7 @@ class Holds:
         return "back" if not ledger or ledger.returned else "lost" if ledger.purged else "away"
 
     def _corresponding(self, job: Job) -> list[int]:
-        arrays = (each.job for each in job.spec.dependencies if each.condition == "aftercorr")
-        return [self._tasks(array).get(job.record.index, array) for array in arrays]
+        return [self._tasks(array).get(job.record.index, array) for array in job.batch.corresponding]
 
     def _first(self, name: tuple[str, str]) -> Job | None:
         return next((job for batch in self._named[name].values() for job in batch.jobs.values()), None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, OrderedDict
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Final, Literal
 
 from ....plugins.module_utils.messages.checkpoints import CheckpointSpec, Progress
@@ -34,6 +35,11 @@ class Batch:
     """How many of all its jobs are in each `Record.phase`."""
     throttled: OrderedDict[int, None] = field(default_factory=OrderedDict)
     """The live jobs after the first `array_limit`."""
+
+    @cached_property
+    def corresponding(self) -> list[int]:
+        """The arrays of which each task waits for the task of its own index."""
+        return [each.job for each in self.spec.dependencies if each.condition == "aftercorr"]
 
 
 @dataclass(frozen=True)
