@@ -5,9 +5,11 @@ import itertools
 import os
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
-from ansible_collections.nodemend.hpc.files.agent.checkpoints import images
+from ansible_collections.nodemend.hpc.files.agent.checkpoints import images, site_directory
 from ansible_collections.nodemend.hpc.files.agent.checkpoints.quotas import Quotas
 from ansible_collections.nodemend.hpc.files.agent.checkpoints.volumes import Volumes
 from ansible_collections.nodemend.hpc.files.agent.services.storage import Settings
@@ -38,8 +40,8 @@ def root(tmp_path):
     image.unlink()
 
 
-def storage(root, quota="40M", by_user=None):
-    volumes = Volumes(str(root), Quotas(str(root), quota, by_user or {}))
+def storage(root, quota="40M", by_user=None, site=""):
+    volumes = Volumes(str(root), Quotas(str(root), quota, by_user or {}), str(site))
     volumes.quotas.look()
     return volumes
 
@@ -194,6 +196,53 @@ def test_a_checkpoint_whose_packs_are_gone_is_missing(root, dump):
     assert job.volumes.do(
         StorageRequest("create", job.name, ALICE, "attempt-2", f"{job.name}/checkpoint-1")
     ).source_missing
+
+
+@pytest.fixture
+def site(root):
+    """A directory for images on another file system, as the storage role leaves it."""
+    with tempfile.TemporaryDirectory() as top:
+        (site := Path(top, "images")).mkdir(0o700)
+        (site / site_directory.MARKER).touch()
+        yield site
+
+
+def test_a_job_s_images_move_to_the_site_s_directory_and_back_and_all_are_removed(root, dump, site, tmp_path):
+    job, taken = Job(storage(root), ALICE), [None, None]
+    for number, place in enumerate(["", site, site, site, site, ""], 1):
+        job.volumes = storage(root, site=place)
+        taken.append(job.store(number, dump, taken[-2]))
+    assert [image.stored // MIB for image in taken[2:]] == [10, 10, 10, 0, 0, 10]
+    assert job.ask("remove", names=[f"checkpoint-{number}" for number in (1, 2, 3, 4)]) == ""
+    assert os.listdir(site / job.name) == ["checkpoint-5"]
+    wait_for(lambda: used(job.volumes, ALICE) // MIB == 10, "the room to come back")
+    (tmp_path / "back").mkdir()
+    images.unpack(str(root), taken[-2], str(tmp_path / "back"))
+    subprocess.run(["diff", "-r", dump, tmp_path / "back"], check=True)
+    assert job.ask("remove", names=["checkpoint-5", "checkpoint-6", "attempt-1"]) == ""
+    assert (os.listdir(root), os.listdir(site)) == ([], [site_directory.MARKER])
+
+
+def test_while_the_site_s_file_system_is_away_no_checkpoint_is_begun_given_up_or_forgotten(root, dump, site):
+    job = Job(storage(root, site=site), ALICE)
+    job.store(1, dump)
+    site.rename(away := site.with_name("away"))
+    site.mkdir(0o700)
+    assert "mount its file system" in job.ask("reserve", target="checkpoint-2")
+    assert "mount its file system" in job.ask("remove", names=["checkpoint-1"])
+    assert job.ask("create", target="attempt-2", source=f"{job.name}/checkpoint-1") == ""
+    assert os.listdir(site) == []
+    away.replace(site)
+    shutil.rmtree(site / job.name)
+    assert "is missing" in job.ask("create", target="attempt-3", source=f"{job.name}/checkpoint-1")
+    assert job.ask("remove", names=["checkpoint-1", "checkpoint-2"]) == ""
+
+
+@pytest.mark.parametrize("change", ["chmod 750 images", "chown 1001 images", "chmod 777 .", "chown 1001 ."])
+def test_a_directory_for_images_that_others_could_read_or_replace_is_refused(root, site, change):
+    job = Job(storage(root, site=site), ALICE)
+    subprocess.run(change.split(), cwd=site.parent, check=True)
+    assert "others than root" in job.ask("reserve", target="checkpoint-1")
 
 
 def test_a_copy_s_fit_is_judged_by_figures_that_include_the_last_copy(root):

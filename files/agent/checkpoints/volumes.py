@@ -23,6 +23,7 @@ from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.checkpoints import PACKS, SNAPSHOT, StorageRequest, StorageResult
 from ....plugins.module_utils.recovery.remove import remove_tree
 from ...common import job_files
+from . import site_directory
 from .quotas import Quotas
 from .task import as_error
 
@@ -33,8 +34,9 @@ _REMEMBERED = 100
 
 
 class Volumes:
-    def __init__(self, root: str, quotas: Quotas) -> None:
-        self.root, self.quotas = root, quotas
+    def __init__(self, root: str, quotas: Quotas, site: str = "") -> None:
+        """`site` is the directory for new checkpoints' packs, if they are not to lie in the job storage."""
+        self.root, self.quotas, self._site = root, quotas, site
         self._arrays: dict[tuple[int, int], list[str]] = {}
         """The subvolumes of each array's tasks, oldest first."""
         self._arrays_lock = threading.Lock()
@@ -68,7 +70,8 @@ class Volumes:
                 source, packs = (os.path.join(self._path(request.source), name) for name in (SNAPSHOT, PACKS))
                 if not os.path.lexists(source):
                     return StorageResult(f"the snapshot {source} is missing", source_missing=True)
-                if os.path.islink(packs) and not os.path.exists(packs):
+                site = site_directory.of(packs, request.source)
+                if os.path.islink(packs) and not os.path.exists(packs) and (not site or site_directory.is_there(site)):
                     return StorageResult(f"{os.path.realpath(packs)} is missing", source_missing=True)
                 btrfs.snapshot(source, volume, read_only=False, groups=self.quotas.for_files(request.uid))
             elif request.array:
@@ -111,16 +114,23 @@ class Volumes:
 
     def _reserve(self, request: StorageRequest) -> None:
         path, images = self._path(request.directory, request.target), self._images(request)
-        groups = self.quotas.for_images(request.uid, request.size)
-        for each in (path, images):
+        name, link = f"{request.directory}/{request.target}", os.path.join(path, PACKS)
+        if self._site:
+            site_directory.vet(self._site)
+        groups = self.quotas.for_images(request.uid, 0 if self._site else request.size)
+        for each in (path,) if self._site else (path, images):
             if not os.path.exists(each):
                 btrfs.create(each, groups)
             os.chmod(each, 0o700)
-        # It may be older than the quotas.
-        self.quotas.include(images, groups)
-        os.makedirs(os.path.join(images, request.target), 0o700, exist_ok=True)
+        # The link comes first, since a removal goes by it.
         with contextlib.suppress(FileExistsError):
-            os.symlink(os.path.join("..", _IMAGES, request.target), os.path.join(path, PACKS))
+            os.symlink(os.path.join(self._site, name) if self._site else f"../{_IMAGES}/{request.target}", link)
+        if self._site:
+            site_directory.make(self._site, name)
+        else:
+            # It may be older than the quotas.
+            self.quotas.include(images, groups)
+            os.makedirs(os.path.join(images, request.target), 0o700, exist_ok=True)
 
     def _images(self, request: StorageRequest) -> str:
         return os.path.join(self._path(request.directory), _IMAGES)
@@ -136,6 +146,8 @@ class Volumes:
         images = self._images(request)
         for name in request.names:
             path = self._path(request.directory, name)
+            if site := site_directory.of(os.path.join(path, PACKS), f"{request.directory}/{name}"):
+                site_directory.remove(site, f"{request.directory}/{name}")
             self.quotas.release(path)
             remove_tree(self._unready(path))
             # A checkpoint from before there were quotas is a plain directory.

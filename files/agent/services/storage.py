@@ -27,10 +27,13 @@ class Settings:
     """What each user's jobs may hold there: a size, a share of the storage, or `none`."""
     user_quotas: dict[str, Any] = field(default_factory=dict)
     """The exceptions, by name or user id."""
+    checkpoint_dir: str = ""
+    """Where the packs of new images go, if not to the job storage."""
 
     def __post_init__(self) -> None:
-        if self.root and not os.path.isabs(self.root):
-            raise NodemendError(f"root: {self.root!r} is not an absolute path")
+        for key, path in (("root", self.root), ("checkpoint_dir", self.checkpoint_dir)):
+            if path and not os.path.isabs(path):
+                raise NodemendError(f"{key}: {path!r} is not an absolute path")
         for quota in (self.quota, *self.user_quotas.values()):
             parse_quota(quota, 0)
 
@@ -54,7 +57,7 @@ class _Service:
         from ..checkpoints.volumes import Volumes
 
         self._quotas = Quotas(settings.root, settings.quota, settings.user_quotas)
-        self._agent, self._volumes = agent, Volumes(settings.root, self._quotas)
+        self._agent, self._volumes = agent, Volumes(settings.root, self._quotas, settings.checkpoint_dir)
         self._lock = threading.Lock()
         self._results: dict[str, StorageResult | None] = {}
         self._queues: dict[str, collections.deque[tuple[str, StorageRequest]]] = {}

@@ -6,6 +6,7 @@ storage_image: /var/lib/nodemend-storage.img
 storage_image_size: 20G
 storage_quota: 30%
 storage_user_quotas: {}
+storage_checkpoint_dir: ""
 storage_share: nfs
 storage_compute_clients: []
 storage_mount_options: []

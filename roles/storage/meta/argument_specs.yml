@@ -33,6 +33,10 @@ argument_specs:
         description: The quotas of single users, by name or user id.
         type: dict
         default: {}
+      storage_checkpoint_dir:
+        description: A directory of root's on a shared file system, to which each node writes its images in place of the job storage.
+        type: str
+        default: ""
       storage_share:
         description: V(existing) exports and mounts nothing, and only checks that each host sees the storage.
         type: str

@@ -20,3 +20,7 @@
 - name: Prove it
   ansible.builtin.include_tasks: prove.yml
   when: not __storage_proven and not ansible_check_mode
+
+- name: Prove the site's directory for images
+  ansible.builtin.include_tasks: checkpoint_dir.yml
+  when: storage_checkpoint_dir | length > 0 and (__storage_is_server or 'nodemend_compute' in group_names)

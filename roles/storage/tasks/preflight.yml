@@ -10,5 +10,6 @@
       - "{{ 'nodemend_storage has several hosts; a cluster has one file server' if groups.nodemend_storage | default([]) | length > 1 else '' }}"
       - "{{ '' if storage_root is match(__storage_path) else 'storage_root is %r; write a plain path like /srv/nodemend' % storage_root }}"
       - "{{ '' if storage_image is match(__storage_path) else 'storage_image is %r; write a plain absolute path' % storage_image }}"
+      - "{{ '' if storage_checkpoint_dir is match('$|' ~ __storage_path) else 'storage_checkpoint_dir is %r; write a plain path' % storage_checkpoint_dir }}"
       - "{{ '' if storage_device is match('(/.+)?$') else 'storage_device is %r; write a path like /dev/sdb' % storage_device }}"
       - "{{ '' if __storage_size is match('[0-9]+[MGT]$') else 'storage_image_size is %s; write it like 500G' % storage_image_size }}"

@@ -1,5 +1,6 @@
 ---
 __storage_marker: .nodemend-storage
+__storage_images_marker: .nodemend-checkpoints
 __storage_label: nodemend
 __storage_is_server: "{{ inventory_hostname == storage_server }}"
 __storage: "{{ __storage_seen.stdout | from_json }}"
