@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import mmap
 import os
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.nodemend.hpc.files.agent.checkpoints import images, site_directory
 from ansible_collections.nodemend.hpc.files.agent.checkpoints.quotas import Quotas
+from ansible_collections.nodemend.hpc.files.agent.checkpoints.task import Setback
 from ansible_collections.nodemend.hpc.files.agent.checkpoints.volumes import Volumes
 from ansible_collections.nodemend.hpc.files.agent.services.storage import Settings
 from ansible_collections.nodemend.hpc.files.common import job_inputs
@@ -187,6 +189,21 @@ def test_a_removal_that_was_cut_short_is_finished_by_its_repetition(root, dump):
     btrfs.delete(f"{job.directory}/checkpoint-1", recursive=True)
     assert job.ask("remove", names=["checkpoint-1", "attempt-1"]) == ""
     assert os.listdir(root) == []
+
+
+@pytest.mark.parametrize("victim", ["packs/*", "0.image"])
+def test_a_block_that_has_gone_bad_on_the_disk_counts_against_its_checkpoint(root, dump, tmp_path, victim):
+    job = Job(storage(root), ALICE)
+    image = job.store(1, dump)
+    content = next(Path(job.directory, "checkpoint-1").glob(victim)).read_bytes()
+    subprocess.run(["umount", root], check=True)
+    with open(tmp_path / "image", "r+b") as disk, mmap.mmap(disk.fileno(), 0) as blocks:
+        blocks[blocks.find(content[:4096]) + 100] ^= 1
+    subprocess.run(["mount", "-o", "loop", tmp_path / "image", root], check=True)
+    (tmp_path / "back").mkdir()
+    with pytest.raises(Setback, match="Input/output error") as caught:
+        images.unpack(str(root), image, str(tmp_path / "back"))
+    assert caught.value.kind == "unrestorable"
 
 
 def test_a_checkpoint_whose_packs_are_gone_is_missing(root, dump):

@@ -157,15 +157,6 @@ def test_storage_that_is_not_mounted_is_no_damage(storage):
             images.unpack(str(root), image, str(storage.top))
 
 
-def test_a_block_that_the_storage_cannot_read_counts_against_the_checkpoint(storage, monkeypatch):
-    def bad_block(*_):
-        raise OSError(errno.EIO, os.strerror(errno.EIO))
-
-    image = storage.checkpoint({"a": b"a"})
-    monkeypatch.setattr(os, "preadv", bad_block)
-    assert storage.setback(image) == "unrestorable"
-
-
 def test_what_has_moved_in_the_file_but_not_in_memory_is_not_stored_again(storage):
     heap, array = os.urandom(10 * PAGE), os.urandom(8 * MIB)
     for pages in range(1, 7):

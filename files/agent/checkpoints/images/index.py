@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import hashlib
 import itertools
 import json
 import os
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, NamedTuple
 
@@ -47,7 +50,7 @@ class Index:
 
 def load(root: str, image: Image) -> Index:
     """Nothing of it is parsed until its checksum has matched."""
-    with opened(os.path.join(root, image.path), image) as file:
+    with opened(os.path.join(root, image.path), image) as file, bad_blocks(image):
         content = file.read(min(os.fstat(file.fileno()).st_size, image.stored + 1))
     if hashlib.sha256(content).hexdigest() != image.sha256:
         raise damaged(image)
@@ -74,6 +77,17 @@ def opened(path: str, image: Image) -> IO[bytes]:
         if not os.path.isdir(os.path.dirname(path)):
             raise
         raise Setback("damaged", f"{os.path.basename(path)} of the image {image.path} is missing") from None
+
+
+@contextlib.contextmanager
+def bad_blocks(image: Image) -> Iterator[None]:
+    """Around a read. An I/O error is how BTRFS tells of a block that has gone bad, but it may also pass."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno != errno.EIO:
+            raise
+        raise Setback("unrestorable", f"cannot read the image {image.path}: {error.strerror}") from None
 
 
 def damaged(image: Image) -> Setback:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import os
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +11,6 @@ from operator import attrgetter
 from blake3 import blake3
 
 from .....plugins.module_utils.messages.checkpoints import Image
-from ..task import Setback
 from . import index, stream
 from .batches import Crew, batches, fill, write
 from .index import Piece
@@ -30,14 +28,9 @@ def unpack(root: str, image: Image, directory: str) -> None:
 
         def copy(task: tuple[str, int, list[Piece]], buffer: memoryview) -> None:
             name, offset, pieces = task
-            try:
+            with index.bad_blocks(image):
                 if not (data := read(pieces, packs, buffer)):
                     raise index.damaged(image)
-            except OSError as error:
-                if error.errno != errno.EIO:
-                    raise
-                # It is how BTRFS tells of a block that has gone bad, but it may pass.
-                raise Setback("unrestorable", f"cannot read the image {image.path}: {error.strerror}") from None
             with open(os.path.join(directory, name), "r+b", buffering=0) as target:
                 write(target.fileno(), data, offset)
 

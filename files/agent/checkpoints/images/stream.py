@@ -8,7 +8,7 @@ import struct
 import zlib
 
 from .....plugins.module_utils.messages.checkpoints import Image
-from .index import damaged, is_plain_name, opened
+from .index import bad_blocks, damaged, is_plain_name, opened
 
 _CHUNK = 4 << 20
 _NAME, _PLAIN, _DEFLATED = range(3)
@@ -19,9 +19,10 @@ def unpack(root: str, image: Image, directory: str) -> None:
     digest, target = hashlib.sha256(), None
     try:
         with opened(os.path.join(root, image.path), image) as file:
-            while header := file.read(_HEADER.size):
+            read = bad_blocks(image)(file.read)
+            while header := read(_HEADER.size):
                 kind, length = _HEADER.unpack(header)
-                data = file.read(min(length, _CHUNK))
+                data = read(min(length, _CHUNK))
                 digest.update(header)
                 digest.update(data)
                 if kind == _NAME and is_plain_name(os.fsdecode(data)):
