@@ -8,6 +8,7 @@ import os
 import shutil
 import struct
 import subprocess
+from collections.abc import Iterator
 
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.processes import SYSTEM_PATH
@@ -18,7 +19,7 @@ OPTIONS = "nobarrier,discard,noinit_itable,errors=remount-ro"
 # Only features that every supported kernel has, so that any node can mount what another has made.
 _FEATURES = "none,extent,dir_index,dir_nlink,filetype,ext_attr,extra_isize,large_file,huge_file,flex_bg,uninit_bg"
 _GET_FREE, _CONFIGURE, _AUTOCLEAR = 0x4C82, 0x4C0A, 4
-_EXTENT = struct.Struct("!QQ")
+_EXTENT, _NOWHERE = struct.Struct("!QQ"), 1 << 62
 
 
 def make(image: int, size: int) -> None:
@@ -54,6 +55,15 @@ def save(image: int, path: str) -> None:
         for start, end in content.extents(image, os.fstat(image).st_size):
             file.write(_EXTENT.pack(start, end - start))
             file.writelines(content.blocks(image, start, end))
+
+
+def runs(path: str) -> Iterator[tuple[int, int]]:
+    """Where each part of a saved image belongs, and its length. A header belongs nowhere."""
+    with open(path, "rb") as file:
+        while header := file.read(_EXTENT.size):
+            start, length = _EXTENT.unpack(header)
+            yield from ((_NOWHERE, len(header)), (start, length))
+            file.seek(length, os.SEEK_CUR)
 
 
 def load(image: int, path: str) -> None:

@@ -196,7 +196,7 @@ class EnclosedJob:
 
         self.engine.seal(place, sealing)
         path = os.path.join(directory, f"{self.plan.rank}.image")
-        runs = self.engine.runs(place)
+        runs = {**self.engine.runs(place), **(self.layers.runs(place) if self.layers else {})}
         image = images.pack(place, self.plan.storage, path, lambda size: on_progress(sealed[0] + size), base, runs)
         return replace(image, layers=bool(self.layers))
 

@@ -30,6 +30,7 @@ from .. import kernel
 from ..launcher.kit import own_directory
 from . import disk_image
 from .enclosure import Enclosure
+from .images import Runs
 from .outside_files import DELETED
 from .task import Setback, Task, as_error
 from .view import TEMPORARY, VAULT, within
@@ -129,6 +130,10 @@ class Layers:
         with self.locked():
             self.flush()
             disk_image.save(self._image, os.path.join(images, _SAVED))
+
+    def runs(self, images: str) -> Runs:
+        """Where the bytes that `save` wrote lie on the disk."""
+        return {_SAVED: disk_image.runs(os.path.join(images, _SAVED))}
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -123,11 +123,11 @@ class Attempt:
         time.sleep(0.005)
         Task(lambda: Watch(self.job.layers, self.node.account).once()).result()
 
-    def checkpoint(self):
+    def checkpoint(self, base=None):
         def save():
             place, _ = self.job.prepare("")
             self.job.dump(place)
-            return self.job.store(place, os.path.relpath(directory, self.node.storage))
+            return self.job.store(place, os.path.relpath(directory, self.node.storage), base=base and base.image)
 
         directory = Path(tempfile.mkdtemp(dir=self.volume.parent))
         subprocess.run(["cp", "-a", self.volume, directory / "files"], check=True)

@@ -151,6 +151,15 @@ def test_a_job_goes_on_after_its_results_came_back(node):
     assert texts(node.outside) == expected
 
 
+def test_private_writes_that_have_not_changed_are_not_stored_again(node):
+    attempt = node.start("cd ../outside; for name in ahead large; do head -c 8M /dev/urandom > $name; sync $name; done")
+    first = attempt.checkpoint()
+    before = attempt.sh("cd ../outside; truncate --size=-12K ahead; sha256sum large")
+    later = attempt.checkpoint(first)
+    assert later.image.stored < first.image.stored / 8
+    assert attempt.restored(later).sh("cd ../outside; sha256sum large") == before
+
+
 def test_a_restored_file_keeps_its_inode_number(node):
     attempt = node.start("cd ../outside; touch a b c; rm a b")
     before = attempt.sh("stat -c %i ../outside/c")
