@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from ....plugins.module_utils.recovery.remove import remove_tree
-from . import content, copying, names
+from . import content, copying, databases, names
 from .joining import Joining
 from .journal import Journal
 from .plan import Adjust, Plan, Put, Write
@@ -218,6 +218,8 @@ class Applier:
         assert draft.there
         tree, old = self._tree, names.temporary(self._results.mark, draft.target, "old")
         self._expect(draft.target, draft.there)
+        if databases.is_database(tree, draft.target, draft.there) and databases.is_in_use(tree, draft.target):
+            raise _changed()
         tree.rename(draft.name, old)
         if not tree.exchange(old, draft.target):
             tree.rename(old, draft.name)

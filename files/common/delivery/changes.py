@@ -11,7 +11,7 @@ import os
 import stat
 from typing import Literal, NamedTuple
 
-from . import content, copying, names
+from . import content, copying, databases, names
 from .attributes import NFS4_ACL, Attributes, merge
 from .record import Record
 from .tree import KINDS, Tree
@@ -98,6 +98,11 @@ class _Comparison:
         for name in sorted(with_parents(present)):
             status = present.get(name) or view.present(name)
             self._directory(name, status) if stat.S_ISDIR(status.st_mode) else self._file(name, status)
+        # A database goes with the rows that the job has added to its log.
+        logs = {name for name, ours in results.files.items() if ours.size}
+        for name in [name for name in present if name not in results.files and databases.has_log(name, logs)]:
+            if databases.is_database(view, name, view.version(name, present[name])):
+                self._file(name, present[name], even_unchanged=True)
         linked: dict[int, list[str]] = {}
         for name in results.origins:
             linked.setdefault(results.files[name].inode, []).append(name)
@@ -161,24 +166,21 @@ class _Comparison:
             ours = ours._replace(attributes=_carry_over(before, ours.attributes, base.attributes))
         results.files[name] = ours
 
-    def _file(self, name: str, status: os.stat_result) -> None:
+    def _file(self, name: str, status: os.stat_result, *, even_unchanged: bool = False) -> None:
         results, ours = self._results, self._view.version(name, status)
+        droppable = ours.links == 1 and not even_unchanged
         entry, there = self._entries.get(name, Entry("file")), self._real.status(name)
         seen = entry.seen and entry.seen.real
         if there and stat.S_IFMT(there.st_mode) in KINDS and name in self._entries and self._saw(name, there):
             results.inputs[name] = _version(self._real, name, there, digest=True)
         elif entry.copied and entry.seen and seen and seen.kind == ours.kind == stat.S_IFREG:
-            if ours.links == 1 and ours[1:3] == seen[1:3] and alike(ours.attributes, seen.attributes):
+            if droppable and ours[1:3] == seen[1:3] and alike(ours.attributes, seen.attributes):
                 return
             if there and stat.S_ISREG(there.st_mode):
                 self._find_shared_start(name, ours, there, entry.seen)
         if entry.copied and (base := results.inputs.get(name)) and base.kind == ours.kind:
             ours = ours._replace(attributes=_carry_over((seen or base).attributes, ours.attributes, base.attributes))
-            if (
-                ours.links == 1
-                and ours[:3] == base[:3]
-                and self._view.version(name, status, [ours.size]).same_content(base)
-            ):
+            if droppable and ours[:3] == base[:3] and self._view.version(name, status, [ours.size]).same_content(base):
                 # It was only opened for writing, as SQLite does to read.
                 return
             results.origins[name] = [name]

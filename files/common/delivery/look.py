@@ -8,7 +8,7 @@ import os
 import stat
 from collections.abc import Iterator
 
-from . import attributes, content, names
+from . import attributes, content, databases, names
 from .joining import Joining
 from .journal import Journal
 from .plan import Scene
@@ -38,6 +38,7 @@ class Look:
         for name in results.gone:
             if name in self.scene.files and self.scene.files[name].is_directory:
                 self._list(name)
+        self._at_databases()
         if not self.leftovers:
             self.scene.torn = set(self._torn(journal))
             self.scene.growth = joining.growth(self.scene) if results.joins else {}
@@ -59,6 +60,16 @@ class Look:
                 for other in (*others, *(there for _, there in rivals), *results.made.get(name, ()))
             ):
                 results.files[name] = ours._replace(digest=self._digest(name, ours))
+
+    def _at_databases(self) -> None:
+        results, scene, tree = self._results, self.scene, self._destination
+        for name in sorted(set(map(databases.without_suffix, scene.files.keys() & {*results.files, *results.gone}))):
+            if (there := self._see(name)) and databases.is_database(tree, name, there):
+                scene.databases[name] = databases.is_in_use(tree, name)
+                beside = itertools.takewhile(scene.files.__contains__, names.beside(name, f"job-{results.job}"))
+                for each in itertools.chain.from_iterable(map(databases.with_logs, (name, *beside))):
+                    if split(each)[1] in self._list(split(name)[0]):
+                        self._see(each)
 
     def _rivals(self, target: str, ours: Version) -> Iterator[tuple[str, Version]]:
         """What has the result's name, and what has the names beside it."""

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import stat
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from . import names
+from . import databases, names
 from .attributes import Attributes, inherit, merge
 from .versions import Prefix, Results, Version, join, split, with_parents
 
@@ -40,6 +41,8 @@ class Scene:
     torn: set[str] = field(default_factory=set)
     """Files that a killed delivery was overwriting, and that nobody has touched since."""
     growth: dict[str, Growth] = field(default_factory=dict)
+    databases: dict[str, bool] = field(default_factory=dict)
+    """Those that the job has changed, and whether each is in use."""
     spare: str = ""
 
     def writable_above(self, name: str) -> str:
@@ -118,14 +121,18 @@ class _Planner:
 
     def make(self) -> Plan:
         files = self._results.files
-        self._remove()
+        disputed = list(filter(self._is_disputed, self._scene.databases))
+        apart = {each for name in disputed for each in (*databases.with_logs(name), name + databases.INDEX)}
+        self._remove(apart)
         wanted = with_parents(name for name in files if self._is_wanted(name))
         linked: dict[object, list[str]] = {}
         for name, ours in files.items():
-            if not ours.is_directory:
+            if not (ours.is_directory or name in apart):
                 linked.setdefault(ours.inode if ours.links > 1 else name, []).append(name)
-            elif name in wanted:
+            elif ours.is_directory and name in wanted:
                 self._directory(name, ours)
+        for name in (name for name in disputed if name not in self._results.cached):
+            self._put_database_beside(name)
         # An input has the first claim to the file that it was copied from.
         for group in sorted(linked.values(), key=lambda group: group[0] not in self._results.origins):
             if chosen := [name for name in group if name in wanted]:
@@ -142,7 +149,31 @@ class _Planner:
             return True
         return name in results.made and (not there or results.may_replace(name, there))
 
-    def _remove(self) -> None:
+    def _is_disputed(self, database: str) -> bool:
+        """Whether another writer has changed it or a log of it, or may at any moment."""
+        found = ((name, self._there[name]) for name in databases.with_logs(database) if name in self._there)
+        return self._scene.databases[database] or any(
+            there.size and not (self._results.may_replace(name, there) or self._has_arrived(name))
+            for name, there in found
+        )
+
+    def _has_arrived(self, name: str) -> bool:
+        return name in self._results.files and name in self._there and self._agrees(name, self._there[name])
+
+    def _put_database_beside(self, database: str) -> None:
+        """If it holds anything new. Its logs get the names by which SQLite finds them there."""
+        files = self._results.files
+        held = [name for name in databases.with_logs(database) if name in files and not files[name].is_directory]
+        held = [name for name in held if files[name].size or name == database]
+        if database in self._results.gone:
+            self._plan.kept.append(database)
+        elif database in held and any(self._is_wanted(name) and not self._has_arrived(name) for name in held):
+            free = self._beside(self._target(database), files[database])
+            for name in held:
+                if (target := free + name[len(database) :]) not in self._there:
+                    self._plan.additions.append(Put(name, {target: None}, self._private(name, self._there[database])))
+
+    def _remove(self, spared: Collection[str]) -> None:
         """What the job deleted, and what has to make way for something of another kind."""
         results, emptied = self._results, Counter[str]()
         changed_kind = [
@@ -152,7 +183,7 @@ class _Planner:
         ]
         for name in sorted((*results.gone, *changed_kind), reverse=True):
             there = self._there.get(name)
-            if not there or (there.is_directory and emptied[name] < self._scene.entries.get(name, 0)):
+            if not there or name in spared or (there.is_directory and emptied[name] < self._scene.entries.get(name, 0)):
                 continue
             if results.may_replace(name, there):
                 self._plan.removals[name] = there
@@ -217,7 +248,7 @@ class _Planner:
         same_file = name in origins and set(origins) <= set(group)
         growth = scene.growth.get(name)
         alone = not origins and len(group) == results.inputs.get(name, ours).links == 1
-        if not (same_file or alone):
+        if not (same_file or alone) or (growth and growth.start < ours.size and results.adds_only):
             growth = None
         if not growth:
             if not same_file or there.same_content(ours) or there.inode != results.inputs[name].inode:
@@ -263,13 +294,13 @@ class _Planner:
         """Whether what is there can stand for the result. An earlier delivery's has its time, if only in seconds."""
         results, ours = self._results, self._results.files[name]
         harmless = not (results.strict and ours.size and ours.kind == stat.S_IFREG)
-        own = there.mtime in (ours.mtime, ours.mtime - ours.mtime % 10**9) or results.may_replace(name, there)
+        own = there.mtime in (ours.mtime, ours.mtime - ours.mtime % 10**9) or results.is_own(name, there)
         return there.same_content(ours) and (harmless or own)
 
     def _adjust(self, source: str, target: str) -> None:
         ours, there = self._results.files[source], self._there[target]
         attributes, mtime = self._attributes(source, there), ours.mtime if there.size == ours.size else there.mtime
-        if (attributes, mtime) != (there.attributes, there.mtime):
+        if (attributes, mtime) != (there.attributes, there.mtime) and not self._results.adds_only:
             self._plan.adjustments.append(Adjust(target, there, attributes, mtime))
 
     def _attributes(self, name: str, there: Version | None) -> Attributes:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from . import databases
 from .attributes import Attributes, inherit, merge
 from .tree import Tree
 from .versions import Results, Version, split, with_parents
@@ -51,11 +52,11 @@ class Record:
         by_inode: dict[int, list[str]] = {}
         for name, (_, copy) in self.inputs.items():
             by_inode.setdefault(copy.inode, []).append(name)
-        results, present, as_found = Results(job, {}, copy=self.copy), set[str](), dict[str, Attributes]()
+        results, present, as_found = Results(job, {}, copy=self.copy), dict(work.walk(on_shut)), dict[str, Attributes]()
         results.inputs = {name: each.original for name, each in self.inputs.items()}
-        for name, status in work.walk(on_shut):
-            present.add(name)
-            if name in self.inputs and self.inputs[name].copy.untouched(status) and name not in self.made:
+        for name, status in present.items():
+            untouched = name in self.inputs and self.inputs[name].copy.untouched(status)
+            if untouched and name not in self.made and not databases.has_log(name, present):
                 continue
             try:
                 ours = work.version(name, status)
@@ -87,7 +88,7 @@ class Record:
         )
         results.files = {name: ours for name, ours in results.files.items() if name in needed}
         results.origins = {name: origins for name, origins in results.origins.items() if name in needed}
-        results.gone = sorted((self.inputs.keys() | self.made.keys()) - present)
+        results.gone = sorted((self.inputs.keys() | self.made.keys()) - present.keys())
         return results
 
     def save(self, path: str) -> None:

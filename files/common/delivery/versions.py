@@ -92,6 +92,8 @@ class Results:
     """What another writer left is a conflict even if it equals the job's: two jobs that add 1 to a counter agree."""
     cached: set[str] = field(default_factory=set)
     """Names within caches. In a conflict the version that is there stays alone, and nobody is told."""
+    adds_only: bool = False
+    """Nothing that is there is changed or deleted, not even a version that the job saw."""
     spare: str = ""
     """The directory for the drafts and the lock of a file above which the user can write nowhere."""
 
@@ -100,8 +102,11 @@ class Results:
         seen = [self.inputs[name]] if self.saw_destination and name in self.inputs else []
         return seen + self.made.get(name, [])
 
-    def may_replace(self, name: str, there: Version) -> bool:
+    def is_own(self, name: str, there: Version) -> bool:
         return any(version.is_still(there) for version in self.own_versions(name))
+
+    def may_replace(self, name: str, there: Version) -> bool:
+        return not self.adds_only and self.is_own(name, there)
 
 
 def split(name: str) -> tuple[str, str]:
