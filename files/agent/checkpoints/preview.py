@@ -35,6 +35,8 @@ class Preview:
         self._files = Tree(enclosure.path("/"))
         self._shown: dict[str, tuple[object, object]] = {}
         """The stamps of the job's file and of its copy, by the job's path."""
+        self._spoiled: set[str] = set()
+        """Those whose copies could not be written or removed. Whatever these hold, it is not the user's."""
         self._work = os.path.join(self._view.volume, job_files.WORK)
 
     def for_ever(self) -> NoReturn:
@@ -48,7 +50,7 @@ class Preview:
             paths = [path for path, entry in self._layers.entries().items() if entry.kind == "file"]
             with self._view.account.acting():
                 put = [path for path, stamp in self._in_directory() if stamp != self._shown.get(path, _UNSEEN)[1]]
-            for path in put:
+            for path in (path for path in put if path not in self._spoiled):
                 with self._layers.locked(), self._view.account.acting(), contextlib.suppress(OSError):
                     self._hand_over(path)
             with self._view.account.acting():
@@ -92,31 +94,44 @@ class Preview:
                     found[path] = status
         small = (path for path, status in found.items() if status.st_size <= LARGEST)
         wanted = {*sorted(small, key=lambda path: found[path].st_mtime_ns)[-MOST:], *(found.keys() & self._outputs)}
-        for path in self._shown.keys() - wanted:
-            with contextlib.suppress(OSError):
-                if _stamp(os.lstat(self._copy_of(path))) == self._shown.pop(path)[1]:
+        for path in {*self._shown, *self._spoiled} - wanted:
+            with self._changing(path) as free, contextlib.suppress(FileNotFoundError):
+                self._shown.pop(path, None)
+                if free:
                     os.unlink(self._copy_of(path))
         for path in wanted:
-            if _stamp(found[path]) != self._shown.get(path, _UNSEEN)[0]:
-                with contextlib.suppress(OSError):
-                    self._update(path, found[path])
+            if _stamp(found[path]) != self._shown.get(path, _UNSEEN)[0] or path in self._spoiled:
+                with self._changing(path) as free:
+                    if free:
+                        self._update(path, found[path])
+        # So `fetch` can tell that there were private writes, also if none is small enough to be shown.
+        for path in [path for path in paths if not self._copy_of(path).startswith(self._work)][:1]:
+            with contextlib.suppress(OSError):
+                os.makedirs(os.path.dirname(self._copy_of(path)), 0o700, exist_ok=True)
         self._files.forget()
 
+    @contextlib.contextmanager
+    def _changing(self, path: str) -> Iterator[bool]:
+        """Yields whether its copy may be changed. One that the user has just changed is theirs to hand over."""
+        free, copy = True, self._copy_of(path)
+        if copy.startswith(self._work) and path not in self._spoiled:
+            with contextlib.suppress(OSError):
+                free = _stamp(os.lstat(copy)) == self._shown.get(path, _UNSEEN)[1]
+        self._spoiled.add(path)
+        with contextlib.suppress(OSError):
+            yield free
+            self._spoiled.remove(path)
+
     def _update(self, path: str, status: os.stat_result) -> None:
-        """In place, so that `tail -f` follows it. One that the user has just changed is theirs to hand over."""
+        """In place, so that `tail -f` follows it."""
         os.makedirs(os.path.dirname(copy := self._copy_of(path)), 0o700, exist_ok=True)
-        put = copy.startswith(self._work) and os.path.exists(copy)
-        if put and _stamp(os.lstat(copy)) != self._shown.get(path, _UNSEEN)[1]:
-            return
         with self._files.open(path[1:]) as source, open(os.open(copy, os.O_RDWR | os.O_CREAT, 0o600), "r+b", 0) as file:
-            try:
-                start = max(min(status.st_size, os.fstat(file.fileno()).st_size) - LARGEST, 0)
-                file.truncate(file.seek(content.shared_length(source, file.fileno(), status.st_size, start)))
-                for block in content.blocks(source, file.tell(), status.st_size):
-                    content.write(file.fileno(), block)
-                os.fsync(file.fileno())
-            finally:
-                self._shown[path] = _stamp(status), _stamp(os.fstat(file.fileno()))
+            start = max(min(status.st_size, os.fstat(file.fileno()).st_size) - LARGEST, 0)
+            file.truncate(file.seek(content.shared_length(source, file.fileno(), status.st_size, start)))
+            for block in content.blocks(source, file.tell(), status.st_size):
+                content.write(file.fileno(), block)
+            os.fsync(file.fileno())
+            self._shown[path] = _stamp(status), _stamp(os.fstat(file.fileno()))
 
 
 def _stamp(status: os.stat_result) -> object:

@@ -1,5 +1,7 @@
 """While a checkpointed job runs, its user follows its output, reads its files and hands it one."""
 
+import errno
+import os
 import time
 
 import pytest
@@ -95,3 +97,31 @@ def test_private_files_are_shown_in_the_job_storage_and_one_put_there_reaches_th
     wait_for(lambda: texts(directory) == {"STOP": "stop\n", "d/own": "edited\n"}, "the deleted file to go")
     assert texts(node.home) == {"input": "input\n"}
     assert "did not come back" in attempt.deliver().failure()
+
+
+@pytest.mark.parametrize("call", ["fsync", "unlink"])
+def test_a_copy_that_the_job_storage_has_spoiled_is_not_taken_for_the_users(node, call):
+    """The double for a full quota over NFS: what a write seemed to store is gone later, and nothing can be deleted."""
+    sh(node.home, "echo input > input")
+    attempt = node.start("echo job > own", settings=LARGE)
+    shown, tries = attempt.volume / "work/own", node.user / "tries"
+
+    def refusing_double(*_):
+        tries.touch()
+        raise OSError(errno.EDQUOT, os.strerror(errno.EDQUOT))
+
+    def preview():
+        setattr(os, call, refusing_double)
+        Preview(attempt.job.enclosure, attempt.job.layers).for_ever()
+
+    attempt.beside(preview)
+    wait_for(lambda: shown.exists() and shown.stat().st_size, "the copy")
+    size = {"fsync": 4, "unlink": 17 << 20}[call]
+    attempt.sh(f"truncate --size={size} own")
+    wait_for(tries.exists, "the refusal")
+    time.sleep(0.1)
+    if call == "fsync":
+        os.truncate(shown, 0)
+    sh(shown.parent, "touch STOP")
+    wait_for(lambda: not attempt.sh("cat STOP", check=False), "the user's file to be handed over")
+    assert attempt.sh("stat -c %s own") == f"{size}\n"
