@@ -177,12 +177,21 @@ def deliver(
 
     Or copy them to another directory, where nothing is replaced. `layers` says where to read those parts that are
     still on this node, and they go first.
+
+    A part that has come back before only gets what it lacks. So do all while one is stranded, since the job may have
+    moved files there.
     """
     done, layers, places = delivery.Delivery(), layers or {}, parts(volume, home)
     with journal.opened(_journal(volume)) as notes:
-        for name, path in ((name, places[name]) for name in {**layers, **places}):
+        back = {name for _, label, name in notes.entries("delivered") if label == _label(volume)}
+        missing = [name for name in places if name not in layers and _is_unexported(volume, name)]
+        done.stranded = [
+            os.path.join(volume, name, WORK) for name in missing if name not in back and _was_used(volume, name)
+        ]
+        for name, path in ((name, places[name]) for name in {**layers, **places} if name not in missing):
             elsewhere = f"{destination}/{OUTSIDE}.job-{job}{path}" if destination and name else destination
-            done.add(_deliver_part(volume, name, path, job, elsewhere, notes.within(name), layers.get(name)))
+            adds_only = name in back or bool(done.stranded)
+            done.add(_deliver_part(volume, name, path, job, elsewhere, notes, layers.get(name), adds_only))
     return done
 
 
@@ -190,21 +199,39 @@ def claims(volume: str) -> live_output.Claims:
     return live_output.Claims(os.path.join(os.path.dirname(volume), CLAIMS))
 
 
+def _is_unexported(volume: str, name: str) -> bool:
+    """Whether the part stands for a layer that was never brought here."""
+    layered = name == OUTSIDE or (not name and layout(volume).in_place and load_record(volume).began)
+    return bool(layered) and not os.path.exists(changes_of(volume, name))
+
+
+def _was_used(volume: str, name: str) -> bool:
+    """Whether the job may have written to that layer."""
+    shown = os.listdir(os.path.join(volume, name, WORK))
+    return bool(not name or shown or os.path.exists(changes_of(volume, name, copied=False)))
+
+
 def _deliver_part(
-    volume: str, name: str, home: str, job: int, elsewhere: str | None, notes: journal.Journal, layer: str | None
+    volume: str,
+    name: str,
+    home: str,
+    job: int,
+    elsewhere: str | None,
+    whole: journal.Journal,
+    layer: str | None,
+    adds_only: bool,
 ) -> delivery.Delivery:
-    part, destination = os.path.join(volume, name), elsewhere or home
+    part, destination, notes = os.path.join(volume, name), elsewhere or home, whole.within(name)
     record, caches = load_record(part), load_record(os.path.join(volume, OUTSIDE)).caches
     found = changes_of(volume, name, copied=False)
     with Tree(layer or os.path.join(part, WORK), notes) as work:
-        if not (results := changes.load(found, job) if layer else _results(volume, name, record, work, job)):
-            written = work.listing("") or os.path.exists(found) or not name
-            return delivery.Delivery(stranded=[work.path] if written else [])
+        results = changes.load(found, job) if layer else _results(volume, name, record, work, job)
+        assert results
         if name and len(results.files) < 2 and not (results.gone or record.made):
             return delivery.Delivery()
         mode = record.inputs[""].original.attributes.mode if "" in record.inputs else 0o777
         os.makedirs(destination, mode & 0o777 | 0o700, exist_ok=True)
-        results.mark = str(record.job or job) + os.path.basename(name)
+        results.mark, results.adds_only = str(record.job or job) + os.path.basename(name), adds_only
         with Tree(destination, notes) as tree:
             if tree.place in record.home if record.home else tree.place == tree.place_as(os.path.realpath(home)):
                 results.saw_destination, results.made, results.joins = record.mirror, record.made, True
@@ -217,6 +244,8 @@ def _deliver_part(
                 os.makedirs(os.path.join(destination, results.spare), 0o700, exist_ok=True)
             array = os.path.join(os.path.dirname(os.path.dirname(volume)), record.array)
             done = delivery.deliver(results, work, tree, notes, array=array if os.path.isfile(array) else None)
+    if results.joins:
+        whole.add([("delivered", _label(volume), name)])
     lingering = (os.path.join(home, each) for each in record.lingering)
     done.lingering = [path for path in lingering if not names.in_cache(path, caches)]
     return done

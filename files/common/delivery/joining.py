@@ -111,7 +111,10 @@ class Joining:
     def finish(self, directory: str) -> None:
         """Under the lock: add all lines that this user's jobs have promised here."""
         tree, promises, self._promised = self._destination, self._promised, {}
-        for last in tree.listing(directory):
+        listed = []
+        with contextlib.suppress(PermissionError):
+            listed = tree.listing(directory)
+        for last in listed:
             found = last.startswith(names.PREFIX) and names.TEMPORARY.fullmatch(last)
             status = found and found["offset"] and tree.status(join(directory, last))
             if found and status and status.st_uid == os.geteuid() and stat.S_ISREG(status.st_mode):

@@ -289,7 +289,8 @@ class Tree:
         """
         committed: set[int] = set()
         for name in files:
-            with unless_absent():
+            # A directory that takes files may still refuse to be opened.
+            with unless_absent(), contextlib.suppress(PermissionError):
                 if len(files) > _FEW:
                     directory = self.at(name)[0]
                     if (device := os.fstat(directory).st_dev) not in committed:

@@ -235,3 +235,27 @@ def test_a_file_system_that_hangs_keeps_no_job_from_starting_or_ending(node, mon
         attempt = node.start("echo job > ../outside/file")
         late.stop()
         assert (attempt.end().notes(), (node.outside / "file").read_text()) == ([], "job\n")
+
+
+def test_an_input_stays_if_the_place_that_the_job_moved_it_to_never_comes_back(node):
+    sh(node.home, "head -c 3M /dev/urandom > moved; echo old > rotated")
+    before = texts(node.home)
+    attempt = node.start("mv moved rotated ../outside; echo new > rotated")
+    assert attempt.export() == ["outside"]
+    assert "did not come back" in attempt.deliver().failure()
+    assert texts(node.home) == {**before, f"rotated.job-{attempt.id}": "new\n"}
+
+
+def test_a_fetch_after_a_delivery_from_the_node_misses_nothing(node):
+    attempt = node.start("head -c 3M /dev/urandom > ../outside/large")
+    staying = attempt.export()
+    assert Task(lambda: attempt.files.deliver(attempt.job, staying)).result() == [[], ""]
+    assert attempt.deliver().notes() == []
+
+
+def test_a_job_drops_a_file_into_a_directory_that_its_user_cannot_list(node):
+    (box := node.top / "box").mkdir()
+    box.chmod(0o1733)
+    sh(box, "echo head > log")
+    attempt = node.start("echo job | tee -a ../box/new ../box/log")
+    assert (attempt.end().notes(), texts(box)) == ([], {"new": "job\n", "log": "head\njob\n"})

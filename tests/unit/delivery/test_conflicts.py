@@ -188,3 +188,13 @@ def test_a_pipe_takes_the_name_of_a_directory(site):
     job = site.checkpointed("rm -r p; mkfifo p")
     assert as_user(job_files.deliver, job.volume, str(site.home), job.id).notes() == []
     assert (site.home / "p").is_fifo()
+
+
+def test_a_second_fetch_undoes_nothing_that_the_user_has_undone(site):
+    sh(site.home, "echo head > log")
+    job = site.checkpointed("echo job | tee a new; rm b; echo job >> log; chmod 600 d/f")
+    job.deliver()
+    sh(site.home, "echo a > a; echo b > b; echo head > log; chmod 644 d/f; rm new")
+    assert job.deliver().kept == [f"{site.home}/b"]
+    ours = {"a.job-7": "job\n", "log.job-7": "head\njob\n", "new": "job\n"}
+    assert (texts(site.home), sh(site.home, "stat -c %a d/f")) == ({**BEFORE, "log": "head\n", **ours}, "644\n")
