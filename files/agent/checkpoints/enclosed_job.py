@@ -25,7 +25,7 @@ from ...common.slurm.hostlist import fold
 from ..launcher import kit
 from ..launcher.programs.allocation import Allocation, Host
 from ..launcher.programs.system import open_output
-from . import images, network
+from . import images, network, temporary_databases
 from .enclosure import Enclosure
 from .engines import engine_named
 from .host_pids import HostPidEnclosure
@@ -172,6 +172,8 @@ class EnclosedJob:
     def dump(self, place: str) -> int:
         """Returns the size of the images."""
         if self.layers:
+            if self.engine.restores_processes:
+                temporary_databases.refuse(self.enclosure)
             self.layers.save(place)
             state_file.save(os.path.join(place, _REFUSED), self._refused_writes())
         self.engine.dump(place)

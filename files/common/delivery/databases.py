@@ -34,10 +34,18 @@ def has_log(name: str, names: Container[str]) -> bool:
     return any(name + suffix in names for suffix in LOGS)
 
 
+def has_header(file: int) -> bool:
+    return os.pread(file, len(_MAGIC), 0) == _MAGIC
+
+
+def writes_ahead(file: int) -> bool:
+    return os.pread(file, 1, 18) == _WRITE_AHEAD
+
+
 def is_database(tree: Tree, name: str, version: Version) -> bool:
     if version.kind == stat.S_IFREG and version.size and not version.size % _LEAST_PAGE:
         with unless_absent(), contextlib.suppress(PermissionError), tree.open(name) as file:
-            return os.pread(file, len(_MAGIC), 0) == _MAGIC
+            return has_header(file)
     return False
 
 
@@ -47,6 +55,6 @@ def is_in_use(tree: Tree, name: str) -> bool:
     That is one in a transaction, or in write-ahead mode any that has it open. All others notice the change.
     """
     with contextlib.suppress(OSError), tree.open(name) as file:
-        kind = fcntl.F_WRLCK if os.pread(file, 1, 18) == _WRITE_AHEAD else fcntl.F_RDLCK
+        kind = fcntl.F_WRLCK if writes_ahead(file) else fcntl.F_RDLCK
         return bool(_LOCK.unpack(fcntl.fcntl(file, fcntl.F_GETLK, _LOCK.pack(kind, 0, 0, 0, 0)))[0] != fcntl.F_UNLCK)
     return False

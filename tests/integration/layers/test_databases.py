@@ -6,8 +6,11 @@ import sqlite3
 import subprocess
 
 import pytest
+from ansible_collections.nodemend.hpc.files.agent.checkpoints import temporary_databases
+from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 
 from tests.unit.delivery.rig import USER, as_user, sh, snapshot
+from tests.waiting import wait_for
 
 PROGRAM = """
 import os, sqlite3, sys
@@ -106,3 +109,24 @@ def test_jobs_that_take_turns_all_add_their_rows(node, place):
     for word, end in (("a", "vanish"), ("b", "vanish"), ("c", "")):
         assert shared.job(f"{insert(word)} {end}").end().notes() == []
     assert (os.listdir(shared.top), shared.rows()) == (["db"], ["old", "a", "b", "c"])
+
+
+@pytest.mark.parametrize(
+    ("place", "mode", "statement", "refused"),
+    [
+        ("/tmp", "DELETE", "INSERT INTO t VALUES (1)", True),
+        ("/dev/shm", "WAL", "SELECT n FROM t", True),
+        ("/tmp", "DELETE", "SELECT n FROM t", False),
+        ("../user", "WAL", "INSERT INTO t VALUES (1)", False),
+    ],
+)
+def test_a_job_is_not_saved_while_it_writes_to_a_database_in_a_temporary_directory(
+    node, place, mode, statement, refused
+):
+    shared = Shared(node, "layer", mode)
+    attempt = node.start(f"cp ../outside/db {place}")
+    program = shared.sql.replace(str(shared.top), place)
+    attempt.sh(f"exec > answer 2>&1; {{ sleep 0.1; echo '{statement}'; sleep 99; }} | {program} &")
+    wait_for(lambda: attempt.sh("cat answer || true").startswith("["), "the answer")
+    with pytest.raises(NodemendError, match=f"the database {place}/db") if refused else contextlib.nullcontext():
+        temporary_databases.refuse(attempt.job.enclosure)
