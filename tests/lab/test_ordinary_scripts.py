@@ -3,9 +3,10 @@
 import pytest
 
 from tests.lab.checkpoints.licences import set_licence_servers, start_licence_server
-from tests.lab.checkpoints.three_ways import Script, expect_alike, run_three_ways
+from tests.lab.checkpoints.three_ways import PROJECT_FILES, Script, expect_alike, run_three_ways
 
 SCRIPTS = [
+    PROJECT_FILES,
     Script("licensed.py"),
     Script("three-limits.sh", options=("--time=5s", "--continue-at-limit")),
 ]
@@ -21,6 +22,11 @@ def outcomes(lab, cluster):
 @pytest.mark.parametrize("name", [script.name for script in SCRIPTS])
 def test_the_three_ways_are_alike(outcomes, name):
     expect_alike(outcomes[name])
+
+
+def test_the_script_that_moves_project_files_got_to_its_end(outcomes):
+    plain = outcomes["project-files.sh"]["plain"]
+    assert (plain.status, plain.files["/shared/RUN/runs.log"][1]) == (("completed", 0), "earlier\nsaved\nlost\nended\n")
 
 
 def test_the_licensed_program_got_its_licence(outcomes):

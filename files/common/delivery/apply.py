@@ -6,6 +6,7 @@ import contextlib
 import errno
 import os
 import stat
+import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
@@ -19,6 +20,8 @@ from .versions import Results, Version, split
 
 T = TypeVar("T")
 _BATCH_FILES, _BATCH_BYTES = 2000, 64 << 20
+_HELD_PATIENCE = 5
+"""How long a directory waits for NFS to let go of the files that were deleted in it."""
 _OVERTAKEN = (*ABSENT, errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR, errno.EACCES)
 """What a step meets when someone else has changed the destination since the look."""
 
@@ -309,9 +312,12 @@ class Applier:
                         left.remove(name)
                         self._let_go(old, name, removals[name])
             self.undeletable += sorted(left) if not self.overtaken else ()
+        patience = time.monotonic() + _HELD_PATIENCE
         for name in (name for name, there in removals.items() if there.is_directory):
             # If something new is in it, it stays.
             with contextlib.suppress(OSError):
+                while any(map(names.is_nfs_placeholder, tree.listing(name))) and time.monotonic() < patience:
+                    time.sleep(0.05)
                 parent, last = tree.at(name, writing=True)
                 os.rmdir(last, dir_fd=parent)
                 self._touched.add(split(name)[0])

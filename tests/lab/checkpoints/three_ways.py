@@ -13,7 +13,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tests.lab.checkpoints.jobs import YIELDING, Job
+from tests.lab.checkpoints.jobs import LARGE, YIELDING, Job
 from tests.waiting import wait_for
 
 SCRIPTS = Path(__file__).with_name("scripts")
@@ -53,6 +53,13 @@ class Script:
     """Run before the submission, in the job's directory and with OUTSIDE set."""
 
 
+PROJECT_FILES = Script(
+    "project-files.sh",
+    ignored=("large",),
+    before=f"{LARGE}; echo earlier | tee own.log $OUTSIDE/runs.log input-{{saved,lost,ended}}",
+)
+
+
 @dataclass
 class Outcome:
     """What a user has once the job has ended. The part of a path that differs between runs reads RUN."""
@@ -81,7 +88,11 @@ class Run(Job):
             self.open_gates("saved", "lost")
         options = {"plain": (), "checkpointed": ("--checkpoint-every=2s",), "killed": ("--checkpointable",)}[way]
         options += tuple(each.replace("OUTSIDE", self.outside) for each in script.options if options)
-        self.id = cluster.submit(
+        self.id = self.submit(way, options)
+
+    def submit(self, way, options):
+        script = self.script
+        return self.cluster.submit(
             *(f"--nodes={script.nodes}", f"--tasks-per-node={script.slots}", *options),
             *(() if way == "killed" else (f"--exclude={VICTIM}",)),
             f"--export=ALL,{YIELDING},OUTSIDE={self.outside},GATE={self.gates}/gate",
@@ -100,19 +111,25 @@ class Run(Job):
         lasts = not seen["time_limit"] or time.time() < seen["history"][-1]["started"] + seen["time_limit"] - 2
         return seen["state"] == "running" and VICTIM in seen["nodes"] and lasts
 
+    def files(self):
+        asked = json.dumps([self.token, [self.directory, self.outside], self.script.ignored])
+        return json.loads(self.machine.on(self.login, "python3", "-c", SURVEY, input=asked, user="alice").stdout)
+
     def outcome(self):
         seen = self.cluster.wait_for_job(self.id, "completed", "failed", "timeout", timeout=240)
-        asked = json.dumps([self.token, [self.directory, self.outside], self.script.ignored])
-        files = json.loads(self.machine.on(self.login, "python3", "-c", SURVEY, input=asked, user="alice").stdout)
         status, output = (seen["state"], seen["exit_code"]), self.output().replace(self.token, "RUN")
-        return Outcome(status, output, files, seen, self.events("job_restored"))
+        return Outcome(status, output, self.files(), seen, self.events("job_restored"))
+
+
+def install_scripts(lab):
+    for path in filter(Path.is_file, SCRIPTS.iterdir()):
+        lab.write("head", f"/shared/scripts/{path.name}", path.read_text(), mode="755", user="alice")
 
 
 def run_three_ways(cluster, scripts):
     """Each script's outcomes, by its name and then by way. As many as fit on one node share its death."""
     lab, outcomes = cluster.machine, {}
-    for path in filter(Path.is_file, SCRIPTS.iterdir()):
-        lab.write("head", f"/shared/scripts/{path.name}", path.read_text(), mode="755", user="alice")
+    install_scripts(lab)
     for group in _groups(scripts):
         lab.start(VICTIM)
         cluster.wait_for_node(VICTIM, "ready")

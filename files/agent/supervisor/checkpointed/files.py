@@ -6,6 +6,7 @@ import contextlib
 import errno
 import os
 import re
+import select
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -23,8 +24,8 @@ from ...checkpoints.account import Account
 from ...checkpoints.enclosed_job import EnclosedJob
 from ...checkpoints.engines import engine_named
 from ...checkpoints.layers import Privacy
-from ...checkpoints.sightings import Watch
-from ...checkpoints.task import Setback, as_error
+from ...checkpoints.sightings import REFRESH_EVERY, Watch
+from ...checkpoints.task import Setback, Task, as_error
 from ..context import Context
 
 _STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.ESTALE, errno.EIO, errno.EROFS)
@@ -132,6 +133,13 @@ class JobFiles:
 
     def deliver(self, job: EnclosedJob | None, staying: list[str]) -> tuple[list[str], str]:
         """What the user has to be told, and why the job has failed, if it has."""
+        task = Task(lambda: self._deliver(job, staying))
+        # An overlay holds on to the real files that were read through it, and NFS cannot delete what is held.
+        while job and job.layers and not select.select([task], [], [], REFRESH_EVERY)[0]:
+            job.layers.refresh()
+        return task.result()
+
+    def _deliver(self, job: EnclosedJob | None, staying: list[str]) -> tuple[list[str], str]:
         tops = self._become_user_beside(job)
         layers = {name: tops[name][1] for name in staying}
         done = job_files.deliver(self._volume, self._context.spec.directory, self._context.assignment.job, None, layers)
