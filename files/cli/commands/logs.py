@@ -22,6 +22,7 @@ from typing import Callable
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.text import printable
 from ....plugins.module_utils.units import format_size
+from ...common.opening import open_warily
 from .. import show
 from ..server import WHILE_WAITING, connect, job_id
 
@@ -72,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
 def _copy(path: str, offset: int, write: Callable[[bytes], None], must_exist: bool) -> int:
     """Print what is new in the job's own output file. A device or a pipe is left alone."""
     try:
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        with open(open_warily(path, os.O_RDONLY), "rb") as file:
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 return offset
             file.seek(offset)

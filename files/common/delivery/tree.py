@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from ....plugins.module_utils import durable
+from ..opening import open_warily
 from . import attributes, content, journal, names
 from .journal import Journal
 from .versions import Version, join, split
@@ -22,7 +23,6 @@ UNLINKABLE = (errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOTSUP, errno.ENOSY
 """What a hard link gives that cannot be had."""
 KINDS = (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK, stat.S_IFIFO)
 _DIRECTORY = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
-_WARILY = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _FEW = 20
 _LOCK_TRIES = 20
 _EXCHANGE = 2
@@ -138,15 +138,15 @@ class Tree:
     def open(self, name: str, flags: int = os.O_RDONLY) -> Descriptor:
         """A file or a directory that exists. A pipe does not make it wait."""
         directory, last = self.at(name)
-        flags |= _WARILY
+        flags |= os.O_NOFOLLOW
         try:
-            return Descriptor(os.open(last, flags, dir_fd=directory))
+            return Descriptor(open_warily(last, flags, dir_fd=directory))
         except PermissionError as error:
             error.filename = os.path.join(self.path, name)
             if not self.loosen(name):
                 raise
         try:
-            return Descriptor(os.open(last, flags, dir_fd=self.at(name)[0]))
+            return Descriptor(open_warily(last, flags, dir_fd=self.at(name)[0]))
         finally:
             self.restore(name)
 
@@ -237,7 +237,9 @@ class Tree:
             directory, last = self.at(path, writing=True)
             try:
                 with without_umask():
-                    return Descriptor(os.open(last, os.O_RDWR | os.O_CREAT | _WARILY, 0o666, dir_fd=directory))
+                    return Descriptor(
+                        open_warily(last, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666, dir_fd=directory)
+                    )
             except OSError as error:
                 if error.errno not in (errno.EACCES, errno.ESTALE):
                     raise

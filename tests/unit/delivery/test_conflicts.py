@@ -1,8 +1,10 @@
 """A delivery replaces or deletes only what the job saw or made, and says what it left."""
 
 import contextlib
+import fcntl
 import itertools
 import os
+import signal
 
 import pytest
 from ansible_collections.nodemend.hpc.files.common import job_files, job_inputs
@@ -198,3 +200,15 @@ def test_a_second_fetch_undoes_nothing_that_the_user_has_undone(site):
     assert job.deliver().kept == [f"{site.home}/b"]
     ours = {"a.job-7": "job\n", "log.job-7": "head\njob\n", "new": "job\n"}
     assert (texts(site.home), sh(site.home, "stat -c %a d/f")) == ({**BEFORE, "log": "head\n", **ours}, "644\n")
+
+
+def test_on_the_file_server_it_waits_for_a_client_to_give_up_its_lease(site):
+    job = site.checkpointed("echo job > a")
+    with (site.home / "a").open("r+b") as held:
+        before = signal.signal(signal.SIGIO, lambda *_: fcntl.fcntl(held, fcntl.F_SETLEASE, fcntl.F_UNLCK))
+        fcntl.fcntl(held, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        try:
+            assert job.deliver().notes() == []
+        finally:
+            signal.signal(signal.SIGIO, before)
+    assert texts(site.home)["a"] == "job\n"
