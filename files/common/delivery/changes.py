@@ -174,7 +174,7 @@ class _Comparison:
         if there and stat.S_IFMT(there.st_mode) in KINDS and name in self._entries and self._saw(name, there):
             results.inputs[name] = _version(self._real, name, there, digest=True)
         elif entry.copied and entry.seen and seen and seen.kind == ours.kind == stat.S_IFREG:
-            if droppable and ours[1:3] == seen[1:3] and alike(ours.attributes, seen.attributes):
+            if droppable and entry.seen.sure and ours[1:3] == seen[1:3] and alike(ours.attributes, seen.attributes):
                 return
             if there and stat.S_ISREG(there.st_mode):
                 self._find_shared_start(name, ours, there, entry.seen)

@@ -74,6 +74,8 @@ def deliver(
     joining = Joining(results, source, destination, journal, array)
     applier = Applier(results, source, destination, journal, joining, staged)
     joining.settle()
+    results.untried = results.strict and not any(journal.entries("tried"))
+    journal.add([("tried", results.job)] * results.untried)
     for rounds_left in reversed(range(ROUNDS)):
         look = Look(results, source, destination, journal, joining)
         if look.leftovers:
@@ -84,6 +86,7 @@ def deliver(
                 pass
         destination.restore()
         steps = plan(results, look.scene)
+        results.untried = False
         applier.apply(steps)
         if not applier.overtaken:
             break

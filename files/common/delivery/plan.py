@@ -294,8 +294,8 @@ class _Planner:
         """Whether what is there can stand for the result. An earlier delivery's has its time, if only in seconds."""
         results, ours = self._results, self._results.files[name]
         harmless = not (results.strict and ours.size and ours.kind == stat.S_IFREG)
-        own = there.mtime in (ours.mtime, ours.mtime - ours.mtime % 10**9) or results.is_own(name, there)
-        return there.same_content(ours) and (harmless or own)
+        sent = not results.untried and there.mtime in (ours.mtime, ours.mtime - ours.mtime % 10**9)
+        return there.same_content(ours) and (harmless or sent or results.is_own(name, there))
 
     def _adjust(self, source: str, target: str) -> None:
         ours, there = self._results.files[source], self._there[target]

@@ -90,6 +90,8 @@ class Results:
 
     strict: bool = False
     """What another writer left is a conflict even if it equals the job's: two jobs that add 1 to a counter agree."""
+    untried: bool = False
+    """No delivery has begun, so nothing that is there can be the job's, whatever its time."""
     cached: set[str] = field(default_factory=set)
     """Names within caches. In a conflict the version that is there stays alone, and nobody is told."""
     adds_only: bool = False
