@@ -14,6 +14,7 @@ import re
 import stat
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ...plugins.module_utils import state_file
 from . import live_output
@@ -48,6 +49,15 @@ class Layout:
     """Nothing: the job writes to a layer above it."""
     left: list[str] = field(default_factory=list)
     """All but these entries, which the job can only read."""
+
+
+class Layer(NamedTuple):
+    """A part whose results are still on the node."""
+
+    view: str
+    """Its directory, as the job saw it."""
+    changes: str
+    """The file that lists them."""
 
 
 def lay_out(volume: str, uid: int) -> None:
@@ -171,7 +181,7 @@ def adopt(volume: str, earlier: str) -> None:
 
 
 def deliver(
-    volume: str, home: str, job: int, destination: str | None = None, layers: Mapping[str, str] | None = None
+    volume: str, home: str, job: int, destination: str | None = None, layers: Mapping[str, Layer] | None = None
 ) -> delivery.Delivery:
     """Bring the results to the submit directory `home` and wherever else the job wrote.
 
@@ -218,14 +228,13 @@ def _deliver_part(
     job: int,
     elsewhere: str | None,
     whole: journal.Journal,
-    layer: str | None,
+    layer: Layer | None,
     adds_only: bool,
 ) -> delivery.Delivery:
     part, destination, notes = os.path.join(volume, name), elsewhere or home, whole.within(name)
     record, caches = load_record(part), load_record(os.path.join(volume, OUTSIDE)).caches
-    found = changes_of(volume, name, copied=False)
-    with Tree(layer or os.path.join(part, WORK), notes) as work:
-        results = changes.load(found, job) if layer else _results(volume, name, record, work, job)
+    with Tree(layer.view if layer else os.path.join(part, WORK), notes) as work:
+        results = changes.load(layer.changes, job) if layer else _results(volume, name, record, work, job)
         assert results
         if name and len(results.files) < 2 and not (results.gone or record.made):
             return delivery.Delivery()

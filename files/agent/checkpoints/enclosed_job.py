@@ -206,13 +206,12 @@ class EnclosedJob:
         remove_tree(os.path.dirname(place))
 
     def wind_up(self, grace: float) -> None:
-        """End what is left of the job, and get its last writes to the file server."""
+        """End what is left of the job."""
         end_processes(lambda: itertools.filterfalse(signals.starts_tasks, self.enclosure.members()), grace)
         if survivors := end_processes(self.enclosure.members, 0).survivors:
             raise NodemendError(f"{survivors[0].name} cannot be killed")
         if self._network and grace:
             self._network.relay.drain()
-        self.flush()
 
     def complaint(self) -> str:
         """Why what the job leaves may not be what a plain run would. Call it after `wind_up`."""

@@ -1,5 +1,7 @@
 """Leads the nodes of a checkpointed attempt through its stages, from its subvolume to the return of its results."""
 
+import errno
+import os
 from dataclasses import dataclass
 
 from ....plugins.module_utils.messages.checkpoints import Finish, Stage
@@ -80,6 +82,9 @@ class Stages:
         else:
             until = self.clock.now() + STORAGE_RETRY
             self.ledgers.update(job.id, delay=f"waiting for the file server: {error}", delayed_until=until)
+            if os.strerror(errno.EDQUOT) in error and not self.ledgers.of(job).restoring:
+                # What its own lost attempt wrote may be what fills the quota.
+                self.ledgers.update(job.id, results="")
         self.attempts.stop(job, Ending("declined", reason=error))
 
     def _running(self, job: Job, ledger: Ledger) -> None:

@@ -66,7 +66,7 @@ class Attempt:
     def __init__(self, node, number, *, nodes=1, open_mode=None, output=None, shared=(), settings=None, earlier=None):
         self.node, self.id, self.options = node, number, {"nodes": nodes, "output": output, "settings": settings}
         self.volume = node.storage / f"{number}-20270101T000000/attempt-1"
-        self.volume.mkdir(parents=True)
+        self.volume.mkdir(parents=True, exist_ok=True)
         instruction = Instruction(volume=str(self.volume.relative_to(node.storage)), copy_limit=4 << 20)
         if earlier:
             subprocess.run(["cp", "-aT", earlier.snapshot, self.volume], check=True)

@@ -11,7 +11,7 @@ from ansible_collections.nodemend.hpc.files.agent.checkpoints.task import Task
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 from hypothesis import given, note
 
-from tests.faulty_storage import FuseShare, tmpfs
+from tests.faulty_storage import FuseShare, fill, tmpfs
 from tests.integration.layers.rig import new_node
 from tests.properties import randoms, seeded
 from tests.unit.delivery.operations import ALL, START, draw, perform
@@ -83,6 +83,14 @@ def test_a_line_that_another_adds_before_the_copy_is_noted_is_never_taken_for_th
     assert bool(attempt.end().failure()) != joined
     apart = {"log": "head\njob\n", f"log.job-{attempt.id}": "head\njob\n"}
     assert texts(node.outside) == ({"log": "head\nother\njob\n"} if joined else apart)
+
+
+def test_two_writers_that_agree_within_one_tick_of_the_clock_still_conflict(node):
+    sh(node.outside, "echo 0 > counter")
+    attempt, count = node.start(), f"echo 1 > {node.outside}/counter; touch -d 2030-01-01 {node.outside}/counter"
+    attempt.job.enclosure.run(["sh", "-c", count])
+    sh(node.outside, count)
+    assert "counter.job-" in attempt.end().failure()
 
 
 def test_a_file_in_a_directory_that_the_user_cannot_write_to_is_changed_in_place(node):
@@ -259,3 +267,12 @@ def test_a_job_drops_a_file_into_a_directory_that_its_user_cannot_list(node):
     sh(box, "echo head > log")
     attempt = node.start("echo job | tee -a ../box/new ../box/log")
     assert (attempt.end().notes(), texts(box)) == ([], {"new": "job\n", "log": "head\njob\n"})
+
+
+def test_private_writes_come_back_though_the_subvolume_is_full(node):
+    with tmpfs(node.storage / "7-20270101T000000/attempt-1", "size=1m"):
+        attempt = node.start("echo job > ../outside/file")
+        fill(attempt.volume)
+        staying = attempt.export()
+        assert Task(lambda: attempt.files.deliver(attempt.job, staying)).result() == [[], ""]
+        assert texts(node.outside) == {"file": "job\n"}

@@ -105,23 +105,23 @@ class JobFiles:
         assert job.layers
         Watch(job.layers, self._account).once()
         entries, tops = job.layers.entries(), self._become_user_beside(job)
-        spare, staying, hazards = (
-            os.path.join(os.path.realpath(self._account.home), ".cache", "nodemend"),
-            list[str](),
-            0,
-        )
-        for name, (top, shown) in tops.items():
+        spare = os.path.join(os.path.realpath(self._account.home), ".cache", "nodemend")
+        staying, hazards = list[str](), 0
+        for name, (top, layer) in tops.items():
             part, own = os.path.join(self._volume, name), [path for path in entries if view.within(path, [top])]
             inside = {path[len(top) :].lstrip("/"): entries.pop(path) for path in own}
             record, work = job_files.load_record(part), os.path.join(part, job_files.WORK)
             _empty(work)
-            with journal.opened(f"{self._outside}/loosened") as notes, Tree(shown, notes) as files, Tree(top) as real:
+            with (
+                journal.opened(f"{layer.changes}.loosened") as notes,
+                Tree(layer.view, notes) as files,
+                Tree(top) as real,
+            ):
                 results = changes.find(inside, files, real, record, spare[1:] if name else "")
-                changes.save(results, found := job_files.changes_of(self._volume, name, copied=False))
+                changes.save(results, layer.changes)
                 if record.lingering:
                     record.save(os.path.join(part, job_files.RECORD))
-                if self._copy_out(results, files, work):
-                    os.rename(found, job_files.changes_of(self._volume, name))
+                if self._copy_out(name, results, files, work):
                     continue
                 # A file in a renamed directory is read from its old place, so it must go before anything is replaced.
                 moved = [each for each, ours in results.files.items() if not (ours.is_directory or each in inside)]
@@ -145,29 +145,30 @@ class JobFiles:
         done = job_files.deliver(self._volume, self._context.spec.directory, self._context.assignment.job, None, layers)
         return done.notes(), done.failure()
 
-    def _copy_out(self, results: Results, files: Tree, work: str) -> bool:
-        """It leaves room in the quota for the user's other jobs."""
-        if sum(ours.size for ours in results.files.values()) > self._instruction.copy_limit // 2:
-            return False
-        try:
-            with Tree(work) as target:
-                changes.copy(results, files, target)
-            if len(results.files) > 1:
-                durable.sync_file_system(work)
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-                raise
-            _empty(work)
-            return False
-        return True
+    def _copy_out(self, name: str, results: Results, files: Tree, work: str) -> bool:
+        """It leaves room in the quota for the user's other jobs. Over NFS, a lack of room may show as any error."""
+        with contextlib.suppress(OSError):
+            changes.save(results, found := job_files.changes_of(self._volume, name, copied=False))
+            if sum(ours.size for ours in results.files.values()) <= self._instruction.copy_limit // 2:
+                with Tree(work) as target:
+                    changes.copy(results, files, target)
+                if len(results.files) > 1:
+                    durable.sync_file_system(work)
+                os.rename(found, job_files.changes_of(self._volume, name))
+                return True
+        _empty(work)
+        return False
 
-    def _become_user_beside(self, job: EnclosedJob | None) -> dict[str, tuple[str, str]]:
-        """For each part that is filled from the job's layers: its directory, and the job's view of that."""
+    def _become_user_beside(self, job: EnclosedJob | None) -> dict[str, tuple[str, job_files.Layer]]:
+        """For each part that is filled from the job's layers: its directory, and where the node has its results."""
         tops = {}
         if job and job.layers:
-            root, seen = path_of(os.open(job.enclosure.path("/"), os.O_PATH)), job.enclosure.view
-            tops = {"": (seen.directory, root + seen.directory)} if seen.in_place else {}
-            tops[job_files.OUTSIDE] = "/", f"{root}/"
+            os.makedirs(lists := job.enclosure.path(f"{view.VAULT}/changes"), exist_ok=True)
+            os.chown(lists, self._account.uid, -1)
+            root, lists = (path_of(os.open(path, os.O_PATH)) for path in (job.enclosure.path("/"), lists))
+            seen = job.enclosure.view
+            for name, top in (*[("", seen.directory)] * seen.in_place, (job_files.OUTSIDE, "/")):
+                tops[name] = top, job_files.Layer(root + top, f"{lists}/{name or 'directory'}")
         self._account.become()
         return tops
 

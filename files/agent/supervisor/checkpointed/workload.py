@@ -298,6 +298,11 @@ class CheckpointedWorkload(LaunchingWorkload):
 
         def wind_up() -> tuple[str, list[str]]:
             job.wind_up(grace)
+            if self._progress.exit_code:
+                # NFS reports once more a write that it could not store, of which the job has failed already.
+                with contextlib.suppress(OSError):
+                    job.flush()
+            job.flush()
             complaint, staying = job.complaint(), []
             try:
                 staying = self._bring_out(job) if self._first else []
@@ -305,7 +310,6 @@ class CheckpointedWorkload(LaunchingWorkload):
                 raise
             except NodemendError as error:
                 complaint = f"its private writes could not be put in the job storage: {error}"
-            job.flush()
             return complaint, staying
 
         def wound_up(answer: tuple[str, list[str]]) -> None:
