@@ -255,8 +255,10 @@ def _deliver_part(
             done = delivery.deliver(results, work, tree, notes, array=array if os.path.isfile(array) else None)
     if results.joins:
         whole.add([("delivered", _label(volume), name)])
-    lingering = (os.path.join(home, each) for each in record.lingering)
-    done.lingering = [path for path in lingering if not names.in_cache(path, caches)]
+    done.lingering, done.parted = (
+        [path for each in told if not names.in_cache(path := os.path.join(home, each), caches)]
+        for told in (record.lingering, changes.parted(results) if record.began else [])
+    )
     return done
 
 

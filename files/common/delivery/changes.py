@@ -59,6 +59,12 @@ def copy(results: Results, view: Tree, target: Tree) -> None:
             os.mkdir(last, 0o700, dir_fd=directory)
 
 
+def parted(results: Results) -> list[str]:
+    """Files that have other names, which the job may have written to in place or replaced: a layer cannot tell."""
+    made = (name for name, ours in results.files.items() if ours.kind == stat.S_IFREG and name not in results.origins)
+    return [name for name in made if name in results.inputs and results.inputs[name].links > 1]
+
+
 def tail_of(file: int, size: int) -> str:
     """A checksum of what comes just before `size`."""
     return str(content.Digest(os.pread(file, min(size, _TAIL), max(size - _TAIL, 0))))
@@ -178,12 +184,16 @@ class _Comparison:
                 return
             if there and stat.S_ISREG(there.st_mode):
                 self._find_shared_start(name, ours, there, entry.seen)
-        if entry.copied and (base := results.inputs.get(name)) and base.kind == ours.kind:
-            ours = ours._replace(attributes=_carry_over((seen or base).attributes, ours.attributes, base.attributes))
+        # An overlay does not mark its copy of a file that has several names.
+        if (base := results.inputs.get(name)) and base.kind == ours.kind and (entry.copied or base.links > 1):
+            if entry.copied or alike(ours.attributes, base.attributes):
+                carried = _carry_over((seen or base).attributes, ours.attributes, base.attributes)
+                ours = ours._replace(attributes=carried)
             if droppable and ours[:3] == base[:3] and self._view.version(name, status, [ours.size]).same_content(base):
                 # It was only opened for writing, as SQLite does to read.
                 return
-            results.origins[name] = [name]
+            if entry.copied:
+                results.origins[name] = [name]
         # Several file systems may meet here, so files get numbers of their own.
         number = self._numbers.setdefault(
             (status.st_dev, status.st_ino) if status.st_nlink > 1 else name, len(self._numbers)

@@ -32,6 +32,7 @@ class Delivery:
     """Those of the above that lie outside the job's directory, where it may have relied on a lock."""
     stranded: list[str] = field(default_factory=list)
     lingering: list[str] = field(default_factory=list)
+    parted: list[str] = field(default_factory=list)
 
     def add(self, other: Delivery) -> None:
         for name, value in vars(other).items():
@@ -46,6 +47,7 @@ class Delivery:
             ("several tasks of the array wrote these files, so their lines were joined", self.guessed),
             ("the job's private writes stayed on its node or in its checkpoint; a part is in", self.stranded),
             ("these files had come back from after the job's checkpoint, and were not rolled back", self.lingering),
+            ("the other hard links of these files keep what they held (--shared keeps them linked)", self.parted),
         )
         return [_sentence(text, paths) for text, paths in sentences if paths]
 

@@ -168,6 +168,13 @@ def test_private_writes_that_have_not_changed_are_not_stored_again(node):
     assert attempt.restored(later).sh("cd ../outside; sha256sum large") == before
 
 
+def test_a_file_is_parted_from_its_hard_links_only_if_it_was_changed_and_the_user_is_told(node):
+    sh(node.outside, "echo old | tee changed opened; ln changed a; ln opened b")
+    done = node.start("cd ../outside; echo job >> changed; true <> opened").end()
+    assert (done.failure(), done.parted) == ("", [f"{node.outside}/changed"])
+    assert sh(node.outside, "cat changed a; stat -c %h b") == "old\njob\nold\n2\n"
+
+
 def test_a_restored_file_keeps_its_inode_number(node):
     attempt = node.start("cd ../outside; touch a b c; rm a b")
     before = attempt.sh("stat -c %i ../outside/c")
