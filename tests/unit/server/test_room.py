@@ -76,6 +76,18 @@ def test_a_job_that_starts_afresh_does_not_wait_for_its_own_lost_copy(cluster):
     assert (cluster.job(job)["state"], cluster.job(job)["attempts"]) == ("running", 2)
 
 
+def test_nor_for_what_its_lost_attempt_wrote_until_no_subvolume_could_be_made(cluster):
+    job, filer = cluster.submit(checkpoint={}), cluster.hosts["filer"]
+    cluster.wait(1)
+    ((_, part),), filling, do = cluster.parts(), set(filer.paths), filer.do
+    filer.do = lambda task: (
+        {"error": "Disk quota exceeded"} if task["action"] == "create" and filling & filer.paths else do(task)
+    )
+    part.end(cluster.now, "lost")
+    cluster.wait(25)
+    assert cluster.job(job)["state"] == "running"
+
+
 def test_a_copy_that_can_never_fit_is_refused(cluster):
     assert cluster.server.call(ALICE, "GET", "/v1/storage")["max_copy"] == 270 * MIB
     cluster.copy = 280 * MIB
