@@ -87,7 +87,8 @@ def roll_back(job):
 def test_a_program_in_a_root_squashed_home_is_rolled_back_with_its_files(nfs_cluster):
     job = Job(nfs_cluster, "--checkpointable", "--", f"{HOME}/bin/bash", "counter.sh", "GATES", home=HOME)
     job.wait_for_output("at 400", timeout=600)
-    job.checkpoint()
+    first, _, third = (job.checkpoint() for _ in range(3))
+    assert third["stored"] < first["stored"] / 2
     job.open_gates(400)
     job.wait_for_output("at 650", timeout=600)
     roll_back(job)
