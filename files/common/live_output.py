@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .delivery import content
+from .delivery.changes import tail_of
 from .delivery.tree import Descriptor, Tree, unless_absent
 from .delivery.versions import Results
 
@@ -22,9 +23,14 @@ class Claim(NamedTuple):
     inode: int
     size: int
     """The most that the job has put there."""
+    tail: str = ""
+    """A checksum of the end of that. Empty while it is being written."""
 
-    def holds(self, status: os.stat_result) -> bool:
-        return stat.S_ISREG(status.st_mode) and status.st_ino == self.inode and status.st_size <= self.size
+    def holds(self, file: int) -> bool:
+        """Whether the file is still the job's. A later job with the same output file keeps its inode."""
+        status = os.fstat(file)
+        same = stat.S_ISREG(status.st_mode) and status.st_ino == self.inode and status.st_size <= self.size
+        return same and self.tail in ("", tail_of(file, self.size))
 
 
 class Claims:
@@ -51,7 +57,7 @@ class Mirror:
         self._agreed, self._size = 0, os.fstat(real).st_size
 
     def claim(self) -> None:
-        self._claims.set(self._key, Claim(os.fstat(self._real).st_ino, self._size))
+        self._claims.set(self._key, Claim(os.fstat(self._real).st_ino, self._size, tail_of(self._real, self._size)))
 
     def follow(self, size: int, *, exactly: bool = False) -> bool:
         """Bring the first `size` bytes over. False if someone else has written to the real file.
@@ -83,7 +89,7 @@ def complete(claims: Claims, part: str, results: Results, work: Tree, real: Tree
     """Finish the real files of this part that are still the job's, and take them out of its results."""
     for name, claim, file in _claimed(claims, part, real):
         ours = results.files.get(name)
-        if not claim.holds(os.fstat(file)):
+        if not claim.holds(file):
             if ours and ours.kind == stat.S_IFREG:
                 with work.open(name) as source:
                     if claim.size and content.shared_length(source, file, claim.size) == claim.size:

@@ -64,6 +64,15 @@ def test_nothing_is_lost_of_what_someone_else_writes_to_the_output_file(node, th
     assert texts(node.home / "logs") == expected
 
 
+def test_a_late_fetch_leaves_the_output_file_to_the_job_that_has_written_it_since(node):
+    cancelled = node.start("echo the first try > out", output="out")
+    show(cancelled)
+    cancelled.export()
+    node.start("echo second > out", output="out").end()
+    assert cancelled.deliver().notes()
+    assert texts(node.home) == {"out": "second\n", f"out.job-{cancelled.id}": "the first try\n"}
+
+
 @pytest.mark.parametrize("output", ["out", "../outside/out"])
 def test_jobs_that_append_to_one_output_file_each_add_their_lines_once(node, output):
     sh(node.home, f"echo earlier > {output}")

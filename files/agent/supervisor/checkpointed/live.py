@@ -62,7 +62,7 @@ class LiveOutput:
                         mirror.follow(0, exactly=True)
                     status = os.fstat(real)
                     begun = fresh and content.shared_length(source, real, status.st_size) == status.st_size
-                    if begun or not status.st_size or (claim and claim.holds(status)):
+                    if begun or not status.st_size or (claim and claim.holds(real)):
                         mirror.claim()
                         mirrors.append(mirror)
         self._times[1] = True
