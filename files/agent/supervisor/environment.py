@@ -57,7 +57,7 @@ def job_environment(
         variables["HOSTNAME"] = node
     if assignment.array_index is not None:
         variables["NODEMEND_ARRAY_INDEX"] = assignment.array_index
-    if node_gpus:
+    if node_gpus and not spec.slurm_job:
         variables["NODEMEND_GPUS"] = ",".join(map(str, assignment.gpus))
         # A driver numbers only the GPUs that it may open.
         devices = ",".join(map(str, range(len(assignment.gpus)) if confined else assignment.gpus))
