@@ -5,11 +5,13 @@ It would try for 20 s or more to tell that node of its task's end, and Slurm sta
 
 from __future__ import annotations
 
+import os
 import re
 import signal
 import time
 
 from ....plugins.module_utils import processes
+from .. import cgroups
 from ..slurm_place import Place
 
 TASK_WITHIN, ITSELF_WITHIN = 5, 0.2
@@ -24,7 +26,7 @@ def daemon_of(anchor: processes.Process, slurm_job: int) -> tuple[int, int] | No
 
 
 def end(place: Place) -> bool:
-    """Call it only when Slurm has taken the job back. One that still has a process below it is left alone."""
+    """Call it only when Slurm has taken the job back. One whose step still has a process is left alone."""
     daemon = processes.read(place.step_daemon[0]) if place.step_daemon else None
     if not daemon or daemon.identity != place.step_daemon:
         return False
@@ -32,4 +34,9 @@ def end(place: Place) -> bool:
     while place.anchor_now() and time.monotonic() < give_up:
         time.sleep(0.02)
     time.sleep(ITSELF_WITHIN)
-    return not any(processes.descendants(daemon.pid)) and processes.send(daemon, signal.SIGKILL)
+    tasks = cgroups.counters(os.path.dirname(place.cgroup), "cgroup.events") if place.cgroup else {}
+    return (
+        not tasks.get("populated")
+        and not any(processes.descendants(daemon.pid))
+        and processes.send(daemon, signal.SIGKILL)
+    )
