@@ -77,6 +77,15 @@ def test_an_mpi_job_survives_a_dead_node(lab, slurm, unbroken, rank, launcher):
     revive(lab, slurm, victim)
 
 
+def test_a_requeued_job_does_not_wait_for_a_dead_node_to_end_its_part(lab, slurm, unbroken):
+    job = ring(slurm)
+    lab.kill(victim := job.nodes()[1])
+    slurm.scontrol("requeue", job.id)
+    wait_for_restore(job)
+    finish(job, unbroken, restores=1)
+    revive(lab, slurm, victim)
+
+
 def test_a_batch_host_that_was_only_cut_off_adds_nothing_to_the_jobs_output(lab, slurm):
     count = "n=0; until test -e GATE; do echo $((n += 1)); sleep 0.1; done"
     job = Script(slurm, f"nodemend run -- sh -c '{count}'")

@@ -34,7 +34,11 @@ def obstacle(rescue: Rescue, node: SlurmNode, listed: Mapping[int, SlurmJob], sl
         return ""
     ours = {(each.job, each.restarts): each for each in rescue.jobs}
     for number, job in sorted(listed.items()):
-        if not (run := ours.get((number, job.restarts))):
+        run, ending = ours.get((number, job.restarts)), job.state == "COMPLETING"
+        if ending:
+            # It may have been requeued already, as for the death of another of its nodes.
+            run = run or ours.get((number, job.restarts - 1))
+        if not run or (run.left and not ending):
             return f"Slurm's job {number} is there too, and is not inside a `nodemend run`"
         if not job.requeueable:
             return f"Slurm's job {number} cannot be requeued"
@@ -102,8 +106,8 @@ class Rescuer:
             report.set_down = True
         elif "DOWN" not in node.flags or self._agent.config.observe:
             return False
-        report.freed = rescue.jobs
-        for each in rescue.jobs:
+        report.freed = [each for each in rescue.jobs if each.job in listed or not each.left]
+        for each in report.freed:
             threading.Thread(target=self._hasten, args=[each, int(time.time()) + 1], daemon=True).start()
         self._report(report)
         return True

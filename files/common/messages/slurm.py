@@ -12,6 +12,10 @@ ONLY_IN_BATCH = (
     "`nodemend run` must be a line of a script that you give to sbatch, since Slurm can requeue nothing else;"
     " it cannot run under salloc or srun, so put srun or mpirun after its --"
 )
+STDIN, STDOUT, STDERR = (f"NODEMEND_JOB_STD{name}" for name in ("IN", "OUT", "ERR"))
+"""Variables of a call's spec that name the files of its streams. No command sees a submitter's of this prefix."""
+CALLS_DIFFER_IN = "NODEMEND_JOB_CALLS_DIFFER_IN"
+"""The names of the variables that tell a call from the script's others of the same command, joined by `=`."""
 _ID = {"ge": 0, "lt": 2**32}
 
 
@@ -126,6 +130,8 @@ class Stranded(Message):
     restarts: int
     private: bool
     """Whether all that the run can write is its attempt's own."""
+    left: bool = False
+    """Its attempt holds the node no more, though Slurm may still wait for the node to end its part."""
 
 
 @dataclass

@@ -4,6 +4,7 @@ Our silence alone ends nothing: the node may be running its jobs well. An attemp
 taken its job off the node.
 """
 
+from collections import defaultdict
 from collections.abc import MutableMapping
 from dataclasses import dataclass, field
 
@@ -70,8 +71,15 @@ class Rescues:
 
     def tick(self) -> None:
         late = self.liveness.late if len(self.liveness.late) <= MAX_LATE else ()
-        hosts = filter(None, map(self.nodes.hosts.get, sorted({*self._silent, *late})))
-        orders = {node.name: order for node in hosts if (order := self._order(node))}
+        unheard = self.nodes.hosts.keys() & {*self._silent, *late}
+        placed: defaultdict[str, dict[Job, Placement]] = defaultdict(dict)
+        for number, placement in self.placements.items() if unheard else ():
+            if job := self.jobs.live.get(int(number)):
+                for name in unheard.intersection(placement.names):
+                    placed[name][job] = placement
+        orders = {
+            name: order for name, known in placed.items() if (order := self._order(self.nodes.hosts[name], known))
+        }
         if orders != self._orders:
             self._orders = orders
             for witness in self.witnesses.hosts():
@@ -102,12 +110,9 @@ class Rescues:
         if report.obstacle and node.record.silent:
             self._explain(node, printable(report.obstacle))
 
-    def _order(self, node: Node) -> Rescue | None:
+    def _order(self, node: Node, known: dict[Job, Placement]) -> Rescue | None:
         status, record = node.record.status, node.record
-        # Fencing has ended the node's attempts, though Slurm's jobs still hold it.
-        jobs = self._placed_on(node) if record.fenced else self.jobs.on(node.name)
-        known = {job: each for job in jobs if (each := self.placements.get(str(job.id))) and node.name in each.names}
-        if not known or not status:
+        if not status:
             return None
         pause = "many nodes are in trouble" if self.storm.members and not record.fenced else ""
         if why := "Nodemend only observes it" if status.observing else pause:
@@ -118,12 +123,9 @@ class Rescues:
         for job, placement in known.items():
             run = job.spec.slurm_job or 0, placement.restarts
             private[run] = private.get(run, True) and self.resumption.writes_are_private(job)
-        stranded = [Stranded(*run, each) for run, each in private.items()]
+        here = {job.spec.slurm_job for job in self.jobs.on(node.name)}
+        stranded = [Stranded(*run, each, left=run[0] not in here) for run, each in private.items()]
         return Rescue(next(iter(known.values())).names[node.name], stranded, record.silent, record.fenced)
-
-    def _placed_on(self, node: Node) -> list[Job]:
-        numbers = (int(number) for number, each in self.placements.items() if node.name in each.names)
-        return [self.jobs.live[number] for number in numbers if number in self.jobs.live]
 
     def _explain(self, node: Node, why: str) -> None:
         ways = f"the node, for Slurm's own timeout, or for `nodemend fence {node.name}`"
