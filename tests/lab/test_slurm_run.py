@@ -75,6 +75,19 @@ def test_piped_input_and_errors_go_on_after_a_requeue(slurm):
     assert (up, ours, job.read("mine"), job.inner()["attempts"]) == ("up", plain, "1", 2)
 
 
+def test_a_script_that_skips_what_is_done_gets_each_calls_own_result(slurm):
+    command = "sh -c 'echo $SEED $(cat); test $SEED != b || { echo up >&2; until test -e GATE; do sleep 0.1; done; }'"
+    call = f"SEED=$s nodemend run -- {command} < in > out.$s && touch done.$s"
+    job = Script(slurm, f"export HERE=$(mktemp); echo x > in; for s in a b c; do test -e done.$s || {call}; done")
+    job.wait_for("up", "errors")
+    waiting = job.inner()["id"]
+    slurm.scontrol("requeue", job.id)
+    slurm.release(job.id)
+    job.open_gate()
+    job.wait_for_end()
+    assert (job.sh("cat out.?"), job.inner()["id"]) == ("a x\nb x\nc x", waiting + 1)
+
+
 def test_suspend_and_cancel_reach_every_node(lab, slurm):
     job = Script(slurm, f"nodemend run --checkpoint-every 2s -- srun --mpi=none {TICK}", "--nodes=2")
     job.wait_for(".")

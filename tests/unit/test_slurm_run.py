@@ -1,14 +1,21 @@
 import math
 import os
+import pwd
+import signal
 from types import SimpleNamespace
 
 import pytest
 from ansible_collections.nodemend.hpc.files.agent.slurm import run as run_module
 from ansible_collections.nodemend.hpc.files.agent.slurm.control import Slurm, SlurmJob, SlurmNode
+from ansible_collections.nodemend.hpc.files.agent.slurm.parts import Part, Parts
 from ansible_collections.nodemend.hpc.files.agent.slurm.rescue import obstacle
 from ansible_collections.nodemend.hpc.files.agent.slurm.run import Call, Run, next_step
+from ansible_collections.nodemend.hpc.files.agent.slurm_place import Place
+from ansible_collections.nodemend.hpc.files.agent.supervisor.environment import job_environment
 from ansible_collections.nodemend.hpc.files.agent.supervisor.slurm_step import split
 from ansible_collections.nodemend.hpc.files.cli.slurm.anchor import read_layout
+from ansible_collections.nodemend.hpc.files.cli.slurm.streams import Output
+from ansible_collections.nodemend.hpc.files.common.messages.agent import Assignment
 from ansible_collections.nodemend.hpc.files.common.messages.slurm import Rescue, RunRequest, RunState, Stranded
 from ansible_collections.nodemend.hpc.plugins.module_utils import processes
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError, Refused, Unreachable
@@ -86,6 +93,8 @@ BATCH = SlurmJob("RUNNING", requeueable=True)
         ({7: BATCH}, False, False, "", "Slurm's job 7 can change what others see"),
         ({7: BATCH, 8: BATCH}, True, False, "", "Slurm's job 8 is there too"),
         ({7: BATCH._replace(restarts=1)}, True, False, "", "Slurm's job 7 is there too"),
+        ({7: BATCH._replace(restarts=1, state="COMPLETING")}, True, False, "", ""),
+        ({7: BATCH, 8: BATCH._replace(state="COMPLETING")}, True, False, "", "Slurm's job 8 is there too"),
         ({7: SlurmJob("RUNNING")}, True, False, "", "Slurm's job 7 cannot be requeued"),
         ({7: SlurmJob("RUNNING"), 8: BATCH}, False, True, "its slurmd answers", ""),
     ],
@@ -93,6 +102,37 @@ BATCH = SlurmJob("RUNNING", requeueable=True)
 def test_when_a_silent_node_may_be_set_down(listed, private, fenced, slurmd, why):
     found = obstacle(Rescue("n1", [Stranded(7, 0, private)], True, fenced), SlurmNode(frozenset()), listed, slurmd)
     assert (found[: len(why)], bool(found)) == (why, bool(why))
+
+
+def test_a_script_that_has_gone_on_past_its_run_is_a_plain_job():
+    rescue = Rescue("n1", [Stranded(7, 0, True, left=True)], True)
+    assert "is not inside" in obstacle(rescue, SlurmNode(frozenset()), {7: BATCH}, "")
+
+
+@pytest.mark.parametrize(("state", "standing"), [("STOPPED", "running"), ("COMPLETING", "gone"), (None, "unknown")])
+def test_a_sigterm_waits_until_the_controller_says_whether_it_has_taken_the_job_back(tmp_path, state, standing):
+    write_script(tmp_path / "squeue", f"echo '7|{state}|0|1001|n1|n1|1|head|9|'" if state else "exit 1")
+    slurm, sent = Slurm("n1", str(tmp_path)), []
+    agent = SimpleNamespace(config=SimpleNamespace(state_dir=str(tmp_path), client=lambda: None))
+    parts = Parts(agent, slurm)
+    part = parts._parts[1, 1001] = Part(Place(1, 1001, 7, 0, 0, [1], (0, 0), []), agent, slurm)
+    part.signal = lambda number, **_: sent.append(number)
+    held = attempt(parts.hold, SimpleNamespace(uid=1001), 1, [signal.SIGTERM])
+    assert (part.standing(), bool(sent), bool(held)) == (standing, standing == "running", standing != "unknown")
+
+
+def test_output_that_cannot_be_passed_on_fails_the_call_only_at_its_end(tmp_path):
+    output = Output()
+    assert not output.copy(f"{tmp_path}/output", last=False)
+    with pytest.raises(NodemendError, match="cannot pass on the command's output"):
+        output.copy(f"{tmp_path}/output", last=True)
+
+
+@pytest.mark.parametrize("given", [{}, {"CUDA_VISIBLE_DEVICES": "1"}], ids=str)
+def test_only_slurm_says_which_gpus_its_job_has(given):
+    assignment = Assignment(1, 1, "root", 0, JobSpec("/", environment=given, slurm_job=7), ["n1"])
+    variables = job_environment(assignment, pwd.getpwuid(0), "/scratch", node_gpus=2, confined=False)
+    assert {name: value for name, value in variables.items() if name.startswith(("CUDA", "ROCR"))} == given
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from ....plugins.module_utils.ranges import expand
 from ...common.messages.maintenance import Reservation
 
 TIMEOUT = 15
+ALLOCATED = ("RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING")
 INTERRUPTED = ("TIMEOUT", "PREEMPTED", "NODE_FAIL")
 OVER = ("COMPLETED", "FAILED", "CANCELLED", "OUT_OF_MEMORY", "BOOT_FAIL", "DEADLINE", "FORGOTTEN")
 _JOB_FIELDS = ("JobID", "State", "RestartCnt", "UserID", "NodeList", "BatchHost", "Requeue", "AllocNodes", "AllocSID")

@@ -23,9 +23,9 @@ from ..attempts import Attempt
 from ..local import Peer
 from ..slurm_place import Place, Streams
 from . import stranded_step
-from .control import Slurm
+from .control import ALLOCATED, Slurm
 
-Standing = Literal["running", "warned", "gone"]
+Standing = Literal["running", "warned", "gone", "unknown"]
 """Of Slurm's job. One that is `warned` runs out its time of grace before it is preempted."""
 BEAT, RETRY = 0.25, 2
 SUSPEND_PATIENCE = 900
@@ -56,12 +56,12 @@ class Script(NamedTuple):
 
 
 def standing_of(slurm: Slurm, number: int, restarts: int) -> Standing:
-    """The controller changes a job's state before it sends any signal. One that is away has sent none."""
+    """The controller changes a job's state before it sends any signal. It may be too busy to answer just afterwards."""
     try:
         job = slurm.job(number)
     except NodemendError:
-        return "running"
-    if job.state in ("RUNNING", "SUSPENDED") and job.restarts == restarts:
+        return "unknown"
+    if job.state in ALLOCATED and job.restarts == restarts:
         return "warned" if job.preempted else "running"
     return "gone"
 
@@ -119,9 +119,8 @@ class Part:
         return False
 
     def _end_stranded_step(self) -> None:
-        if self._over or not ((state := self._tell("leave")) and state.stranded and self.standing() == "gone"):
-            return
-        if stranded_step.end(self.place):
+        state = None if self._over or self._agent.config.observe else self._tell("leave")
+        if state and state.stranded and self.standing() == "gone" and stranded_step.end(self.place):
             message = f"ended the step of Slurm's job {self.place.slurm_job}, which was waiting for a dead node"
             self._agent.event("slurm_step_ended", message)
             time.sleep(BEAT)
@@ -206,12 +205,14 @@ class Parts:
 
     def hold(self, peer: Peer, job: int, signals: list[int]) -> bool:
         """Whether the anchor must stay. It tells of the signals that Slurm has sent to its step."""
-        if not (part := self.find(job, peer.uid)):
+        if not (part := self.find(job, peer.uid)) or part.gone.is_set():
             return False
+        if (standing := part.standing() if signal.SIGTERM in signals else "running") == "unknown":
+            raise Unreachable("Slurm does not say whether it has taken the job back")
         for number in signals:
-            if (number != signal.SIGTERM or part.standing() == "running") and not part.place.rank:
+            if (number != signal.SIGTERM or standing == "running") and not part.place.rank:
                 part.signal(number, steps=True)
-        return not part.gone.is_set()
+        return True
 
     def standing(self, peer: Peer, job: int, uid: Optional[int] = None) -> Standing:
         """Whether Slurm still runs the job that the caller's is inside. A supervisor names the user."""

@@ -16,7 +16,7 @@ from ....plugins.module_utils import processes, state_file
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.jobs import JobSpec
 from ....plugins.module_utils.records import to_json
-from ...common.messages.slurm import ONLY_IN_BATCH, RunRequest
+from ...common.messages.slurm import CALLS_DIFFER_IN, ONLY_IN_BATCH, STDIN, RunRequest
 from ..agent import Agent
 from ..local import Peer
 from ..slurm_place import Streams
@@ -59,10 +59,12 @@ class Runs:
                 return repeated.request.key
             if len(earlier) >= MAX_CALLS:
                 raise NodemendError(f"a batch script may call `nodemend run` at most {MAX_CALLS} times")
-            # The same call is known again by its command, and by how often the script has given that before.
             same = hashlib.sha256(to_json([slurm_job.origin, spec.directory, spec.command]).encode()).hexdigest()
             stem = f"slurm-{spec.slurm_job}-{same[:32]}-"
-            key = f"{stem}{sum(call.request.key.startswith(stem) for call in earlier)}"
+            alike = [call.request.spec.environment for call in earlier if call.request.key.startswith(stem)]
+            key = f"{stem}{len(alike)}"
+            differing = {name for other in alike[:1] for name, _ in other.items() ^ spec.environment.items()}
+            spec.environment[CALLS_DIFFER_IN] = "=".join(sorted({STDIN, *differing} - {CALLS_DIFFER_IN}))
             request = RunRequest("run", key, pwd.getpwuid(peer.uid).pw_name, peer.uid, spec, [], slurm_job.restarts)
             call = Call(request, *this_run, caller.identity, streams=streams, ends=slurm_job.ends)
             self._save(call)
@@ -77,7 +79,7 @@ class Runs:
             term = number == signal.SIGTERM
             standing = standing_of(self._slurm, run.call.slurm_job, run.call.restarts) if term else "running"
             run.taken_back |= standing == "gone"
-            if standing == "running" and not (part and part.signal(number)):
+            if standing == "unknown" or (standing == "running" and not (part and part.signal(number))):
                 waiting.append(number)
         if part and part.taken_back and part.place.restarts == run.call.restarts:
             run.taken_back = True
@@ -88,9 +90,10 @@ class Runs:
     def end(self, peer: Peer, key: str, how: Literal["withdrawn", "cancelled"]) -> bool:
         """Have no more of the job in this run of the script. False if Slurm has taken it back, which comes first."""
         run = self._find(peer, key)
-        run.taken_back |= standing_of(self._slurm, run.call.slurm_job, run.call.restarts) == "gone"
+        standing = standing_of(self._slurm, run.call.slurm_job, run.call.restarts)
+        run.taken_back |= standing == "gone"
         if not run.taken_back:
-            run.call.ended = how
+            run.call.ended = "withdrawn" if standing == "unknown" else how
             self._save(run.call)
         return not run.taken_back
 
@@ -98,7 +101,8 @@ class Runs:
         """Take an anchor. On the batch host, the job has what the script gave to `nodemend run`."""
         with self._lock:
             calls = [run.call for run in self._runs.values() if not run.gone.is_set()]
-        mine = next((call for call in calls if (call.job, call.request.uid) == (seat.job, peer.uid)), None)
+        wanted = seat.job, seat.restarts, peer.uid
+        mine = next((call for call in calls if (call.job, call.restarts, call.request.uid) == wanted), None)
         script = Script(mine.caller[0], mine.request.spec.environment, mine.streams) if mine else None
         self._parts.join(peer, seat, script)
 

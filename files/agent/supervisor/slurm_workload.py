@@ -29,6 +29,8 @@ from .slurm_tasks import SlurmTasks
 EPILOG_WITHIN = 5
 """Seconds from the end of Slurm's last step until our epilog, if Slurm has it, has called the agent."""
 STEP_KILLED_WITHIN = 0.5
+CONTROLLER_PATIENCE = 60
+"""Had Slurm taken the job back, it would have killed the step by then."""
 _TAKEN_BACK = "Slurm has taken the node back"
 _STREAMS = f"{KIT}/streams.py"
 
@@ -127,7 +129,10 @@ class SlurmWorkload(CheckpointedWorkload):
             time.sleep(STEP_KILLED_WITHIN)
             if not self._slurm.anchor_now():
                 return "gone"
+        socket, give_up = self.context.config.socket, time.monotonic() + CONTROLLER_PATIENCE
         while True:
             with contextlib.suppress(Unreachable):
-                return ask_agent(self.context.config.socket, "slurm_standing", job=self._slurm.job, uid=self._slurm.uid)
+                standing = ask_agent(socket, "slurm_standing", job=self._slurm.job, uid=self._slurm.uid)
+                if standing != "unknown" or time.monotonic() > give_up:
+                    return standing
             time.sleep(0.5)

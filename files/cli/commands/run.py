@@ -18,7 +18,7 @@ from ....plugins.module_utils.client_config import read_client_config
 from ....plugins.module_utils.errors import NodemendError
 from ...common.messages.slurm import ONLY_IN_BATCH
 from .. import checkpoint_options
-from ..slurm import anchor
+from ..slurm import anchor, streams
 from ..slurm.call import Call
 
 
@@ -52,7 +52,7 @@ def _spec(args: argparse.Namespace) -> dict[str, Any]:
         "slurm_job": int(os.environ["SLURM_JOB_ID"]),
         "command": command,
         "directory": os.getcwd(),
-        "environment": dict(os.environ),
+        "environment": {**os.environ, **streams.files()},
         "umask": umask,
         "nodes": len(layout),
         **tasks,

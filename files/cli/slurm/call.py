@@ -74,7 +74,7 @@ class Call:
         self._input.output = state["output"]
         if state["output"]:
             self._began = True
-            if state["may_print"] and self._output.copy(state["output"]):
+            if state["may_print"] and self._output.copy(state["output"], last=state["state"] == "completed"):
                 self._heard.append(signal.SIGPIPE)
         for text in (*state["notes"], state["reason"]):
             if text and text not in self._said:

@@ -11,7 +11,9 @@ import threading
 import time
 from typing import Any
 
+from ....plugins.module_utils.errors import NodemendError
 from ...common import job_files
+from ...common.messages.slurm import STDERR, STDIN, STDOUT
 
 PIECE, LOOK = 1 << 20, 4096
 _WANTED = ".wanted"
@@ -32,19 +34,32 @@ def describe(copied: bool) -> dict[str, Any]:
     return {**streams, "relayed": True}
 
 
+def files() -> dict[str, str]:
+    """The files that the streams lead to, as variables. A pipe or a here-document has no name that lasts."""
+    found = {}
+    for descriptor, name in enumerate((STDIN, STDOUT, STDERR)):
+        if stat.S_ISREG((status := os.fstat(descriptor)).st_mode) and status.st_nlink:
+            found[name] = os.readlink(f"/proc/self/fd/{descriptor}")
+    return found
+
+
 class Output:
     """Prints what the command has written. A later attempt repeats some of it, which is printed only once."""
 
     def __init__(self) -> None:
         self._copied, self._closed = {1: 0, 2: 0}, set[int]()
 
-    def copy(self, output: str) -> bool:
-        """Whether the command has met a pipe that nobody reads any more."""
+    def copy(self, output: str, *, last: bool) -> bool:
+        """Whether the command has met a pipe that nobody reads any more. The `last` copy must be whole."""
         before = len(self._closed)
         for target, path in ((2, os.path.join(_state_of(output), job_files.ERRORS)), (1, output)):
-            # The files of an attempt that was replaced may be gone.
-            with contextlib.suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
-                self._pour(file.fileno(), target)
+            try:
+                with open(path, "rb", buffering=0) as file:
+                    self._pour(file.fileno(), target)
+            except OSError as error:
+                # An attempt that was replaced has taken its files along, and a full disk may have room again.
+                if last and not (target == 2 and isinstance(error, FileNotFoundError)):
+                    raise NodemendError(f"cannot pass on the command's output, {path}: {error.strerror}") from None
         return len(self._closed) > before
 
     def _pour(self, source: int, target: int) -> None:

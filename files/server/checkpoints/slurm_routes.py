@@ -22,6 +22,7 @@ from .ledger import Ledger, Ledgers
 from .protocol import SLOWEST_DUMP
 from .resumption import Resumption
 from .rounds import Rounds, movable
+from .slurm_calls import claim_job, key_of
 from .slurm_placements import STEP_ENDED, Placements
 from .slurm_rescues import Rescues
 from .views import CheckpointViews
@@ -59,8 +60,8 @@ class SlurmRoutes:
         wide = spec.nodes > 1 and body.restarts is None
         if not node.under_slurm or not spec.slurm_job or not spec.checkpoint or wide or spec.array:
             raise Refused(400, "this is for a checkpointed job on one of Slurm's nodes")
-        user, given = Caller(body.user, uid=body.uid), spec.nodes
-        number = jobs.archive.submitted_as(user.name, body.key)
+        user, given, key = Caller(body.user, uid=body.uid), spec.nodes, key_of(body)
+        number = jobs.archive.submitted_as(user.name, key)
         entitled = number is not None and self._speaks_for(node.name, jobs.find(number, user))
         starts = body.want == "run" and number in jobs.live and self._is_new_start(jobs.live[number], node, body)
         seen: Refused | str = ""
@@ -68,16 +69,19 @@ class SlurmRoutes:
             claim = Claim(node.name, call.request.remote, spec.slurm_job, body.user, body.uid, body.want == "run")
             if isinstance(seen := await self.witnesses.confirm(claim), Refused) and not entitled:
                 raise seen
-        if body.want != "run" and number is None:
+        passed_over = (
+            claim_job(jobs.archive, body) if body.restarts and not jobs.archive.submitted_as(user.name, key) else []
+        )
+        if body.want != "run" and not jobs.archive.submitted_as(user.name, key):
             return RunState(state="cancelled")
-        number, notes = self.submissions.submit(spec, user, body.key)
+        number, notes = self.submissions.submit(spec, user, key)
         job = jobs.find(number, user)
         if job.spec.slurm_job != spec.slurm_job:
             raise Refused(409, f"the key belongs to job {job.id}, which is not part of Slurm's job {spec.slurm_job}")
         if not entitled and body.want == "run":
             self._note_place(job, node.name)
 
-        state = RunState(job.id, notes=notes)
+        state = RunState(job.id, notes=[*passed_over, *notes])
         if body.want == "cancel":
             self._cancel(job)
         elif body.want == "suspend" and job in jobs.on(node.name):

@@ -92,6 +92,9 @@ class Archive:
         row = self.store.one("SELECT id FROM submissions WHERE user = ? AND key = ?", (user, key))
         return row["id"] if row else None
 
+    def change_key(self, job: int, key: str) -> None:
+        self.store.execute("UPDATE submissions SET key = ? WHERE id = ?", (key, job))
+
     def owner(self, job: int) -> str | None:
         row = self.store.one("SELECT user, id + size FROM submissions WHERE id <= ? ORDER BY id DESC LIMIT 1", (job,))
         return row[0] if row and job < row[1] else None

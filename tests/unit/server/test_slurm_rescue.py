@@ -1,6 +1,7 @@
 """Jobs on several of Slurm's nodes, and what the server asks of the witnesses when one is silent. Slurm is a double."""
 
 import pytest
+from ansible_collections.nodemend.hpc.files.common.messages.slurm import CALLS_DIFFER_IN
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
 from ansible_collections.nodemend.hpc.plugins.module_utils.messages.checkpoints import UNTESTED
 
@@ -64,6 +65,7 @@ def site(tmp_path):
     clock = MadeUpClock()
     server = Server(tmp_path, clock, HOSTS, **SETTINGS | {"repairs": {}})
     site = WideSite(server, clock)
+    site.notes = []
     site.allocate("n2", "n1")
     yield site
     server.crash()
@@ -112,7 +114,8 @@ def test_any_node_can_say_that_slurm_has_taken_the_job_back(site):
 @pytest.mark.parametrize(("wish", "private"), [({}, True), ({"writable": ["/shared"]}, False)])
 def test_silence_ends_nothing_and_the_witness_is_told_what_is_at_stake(site, wish, private):
     number = site.launch(**wish)
-    order = {"name": "n1", "jobs": [{"job": 7, "restarts": 0, "private": private}], "due": True, "fenced": False}
+    jobs = [{"job": 7, "restarts": 0, "private": private, "left": False}]
+    order = {"name": "n1", "jobs": jobs, "due": True, "fenced": False}
     assert site.silence("n1") == {"n1": order}
     assert "slurm_rescues" not in site.notices("n3")
     site.report(node="n1", obstacle="its slurmd answers")
@@ -135,6 +138,16 @@ def test_once_the_node_is_down_the_job_goes_on_elsewhere_and_the_node_is_told(si
     site.launch()
     assert site.job(number)["nodes"] == ["n2", "n3"]
     assert site.notices("n1")["slurm"]["downs"] != before
+
+
+def test_a_silent_node_is_still_seen_to_once_the_attempt_is_over(site):
+    number = site.launch()
+    site.silence("n1")
+    site.part("n2", number, "leave")
+    assert site.silence()["n1"]["jobs"] == [{"job": 7, "restarts": 0, "private": True, "left": True}]
+    site.requeue("n2", "n3")
+    site.launch()
+    assert site.silence() is None
 
 
 def test_a_job_that_writes_through_waits_for_a_fence_though_slurm_has_requeued_it(site):
@@ -192,6 +205,50 @@ def test_a_completed_job_keeps_its_output_until_slurms_job_is_over(site):
     assert not site.hosts["filer"].paths
     state = site.run()
     assert (state["exit_code"], state["output"], "cannot be repeated" in state["reason"]) == (1, None, True)
+
+
+def calls(site, *seeds):
+    """The job that each call gets, in a run of a script whose calls of one command differ in their SEED."""
+    numbers, who = [], {"user": "alice", "uid": ALICE.uid, "restarts": site.restarts}
+    for count, seed in enumerate(seeds):
+        variables = {"SEED": seed, "HOST": site.nodes[0], CALLS_DIFFER_IN: "SEED" * (seed != seeds[0])}
+        spec = {"directory": "/a", "command": ["solve"], "slurm_job": 7, "checkpoint": {}, "environment": variables}
+        for _ in range(2):
+            site.state = site.server.call(
+                site.nodes[0], "POST", "/v1/agent/slurm-run", want="run", key=f"k-{count}", spec=spec, **who
+            )
+            site.notes += site.state["notes"]
+        numbers.append(site.state["job"])
+    return numbers
+
+
+@pytest.mark.parametrize(
+    ("runs", "jobs"),
+    [
+        (["aaa", "aa", "aaaa"], [1, 2, 3, 4]),
+        (["abc", "cab"], [3, 1, 2]),
+        (["abc", "cd"], [3, 4]),
+        (["a", "ab", "bc", "c"], [3]),
+        (["aabb", "bba"], [3, 4, 1]),
+    ],
+    ids=["alike", "started together", "skipping what is done", "one more in each run", "in pairs"],
+)
+def test_after_a_requeue_each_call_of_a_command_finds_its_own_job(site, runs, jobs):
+    for turn, seeds in enumerate(runs):
+        site.allocate(f"n{turn % 3 + 1}")
+        site.restarts = turn
+        found = calls(site, *seeds)
+        site.server.restart()
+        site.wait(5)
+    assert found == jobs
+
+
+def test_a_call_says_so_when_it_passes_over_an_unfinished_job(site):
+    site.allocate("n1")
+    calls(site, "a", "b")
+    site.requeue("n2")
+    assert calls(site, "a", "c") == [1, 3]
+    assert site.notes == ["it does not go on from job 2, which had another SEED"]
 
 
 @pytest.mark.parametrize("ours", [True, False])
