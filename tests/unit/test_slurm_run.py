@@ -82,6 +82,18 @@ def test_no_error_of_the_servers_ends_a_call_whose_job_may_be_running(want, erro
     assert (run._ask(want), run.state.state) == (False, "pending")
 
 
+@pytest.mark.parametrize(("then", "step"), [("PENDING", "wait"), ("TIMEOUT", "cancel")])
+def test_a_refused_requeue_cancels_the_job_unless_another_call_has_made_it(then, step):
+    def requeue(_):
+        raise NodemendError("scontrol refuses")
+
+    seen = iter([SlurmJob("TIMEOUT"), SlurmJob(then)])
+    server = SimpleNamespace(post=lambda *_, **__: {"state": "suspended", "advanced": True})
+    agent = SimpleNamespace(config=SimpleNamespace(client=lambda: server))
+    call = Call(RunRequest("run", "k", "alice", 1001, JobSpec("/")), 7, 0, (0, 0), 1, offered=True)
+    assert Run(call, agent, SimpleNamespace(job=lambda _: next(seen), requeue=requeue), None)._next_step() == step
+
+
 BATCH = SlurmJob("RUNNING", requeueable=True)
 
 

@@ -228,7 +228,7 @@ class Run:
         """Requeue or cancel the job once Slurm says how its own ended, which is after the epilog."""
         pause = BEAT
         while self._active():
-            with contextlib.suppress(Unreachable):
+            with contextlib.suppress(NodemendError):
                 step = self._next_step()
                 if step == "leave" or (step == "cancel" and self._ask("cancel")):
                     return
@@ -236,10 +236,7 @@ class Run:
             pause = min(2 * pause, 60)
 
     def _next_step(self) -> str:
-        try:
-            slurm_job = self._slurm.job(self.call.slurm_job)
-        except NodemendError:
-            return "wait"
+        slurm_job = self._slurm.job(self.call.slurm_job)
         if slurm_job.state in INTERRUPTED and not self._ask("suspend"):
             return "wait"
         step = next_step(slurm_job, self.call.restarts, self.state.advanced)
@@ -251,7 +248,8 @@ class Run:
             except Unreachable:
                 raise
             except NodemendError:
-                return "cancel"
+                # Another call of the same script may have been quicker.
+                return "cancel" if self._slurm.job(self.call.slurm_job).state in INTERRUPTED else "wait"
         return step
 
     def _retire(self) -> None:

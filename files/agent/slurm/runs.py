@@ -20,7 +20,7 @@ from ...common.messages.slurm import CALLS_DIFFER_IN, ONLY_IN_BATCH, STDIN, RunR
 from ..agent import Agent
 from ..local import Peer
 from ..slurm_place import Streams
-from .control import Slurm, SlurmJob
+from .control import ALLOCATED, Slurm, SlurmJob
 from .parts import Parts, Script, Seat, standing_of
 from .reconciler import Reconciler
 from .run import Call, Run
@@ -129,7 +129,7 @@ class Runs:
     def _vet(self, peer: Peer, spec: JobSpec, slurm_job: SlurmJob) -> None:
         if slurm_job.uid == peer.uid and (not slurm_job.batch or _under_srun(peer.pid)):
             raise NodemendError(ONLY_IN_BATCH)
-        if slurm_job.uid != peer.uid or slurm_job.state != "RUNNING" or slurm_job.batch_host != self._slurm.node:
+        if slurm_job.uid != peer.uid or slurm_job.state not in ALLOCATED or slurm_job.batch_host != self._slurm.node:
             raise NodemendError(f"Slurm's job {spec.slurm_job} is not a job of yours that runs on this node")
 
     def _follow(self, call: Call) -> None:

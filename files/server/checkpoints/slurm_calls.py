@@ -16,10 +16,12 @@ def key_of(request: RunRequest) -> str:
 
 def claim_job(archive: Archive, request: RunRequest) -> list[str]:
     """Store the call's earlier job, if it has one, under its present key. Returns what its user should be told."""
+    if not request.restarts or archive.submitted_as(request.user, key_of(request)):
+        return []
     keys = archive.keyed(request.user, request.key.rstrip("0123456789"))
     found = {key: archive.get(number, whole=True) for key, number in keys.items()}
     jobs = {key: job for key, job in found.items() if job and job.spec.slurm_job == request.spec.slurm_job}
-    free = {key: job for key, job in jobs.items() if _run_of(key) < (request.restarts or 0)}
+    free = {key: job for key, job in jobs.items() if _run_of(key) < request.restarts}
     # A job that goes on from another has that one's variables.
     marks = (job.spec.environment.get(CALLS_DIFFER_IN, "") for job in jobs.values() if not job.wish.from_job)
     names = sorted({name for mark in marks for name in mark.split("=") if name})

@@ -69,10 +69,8 @@ class SlurmRoutes:
             claim = Claim(node.name, call.request.remote, spec.slurm_job, body.user, body.uid, body.want == "run")
             if isinstance(seen := await self.witnesses.confirm(claim), Refused) and not entitled:
                 raise seen
-        passed_over = (
-            claim_job(jobs.archive, body) if body.restarts and not jobs.archive.submitted_as(user.name, key) else []
-        )
-        if body.want != "run" and not jobs.archive.submitted_as(user.name, key):
+        passed_over = claim_job(jobs.archive, body)
+        if body.want != "run" and jobs.archive.submitted_as(user.name, key) is None:
             return RunState(state="cancelled")
         number, notes = self.submissions.submit(spec, user, key)
         job = jobs.find(number, user)
