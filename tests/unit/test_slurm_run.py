@@ -174,6 +174,12 @@ def test_an_exclusion_keeps_the_earlier_ones(slurm_double):
     assert told() == ["update JobId=5_1 ExcNodeList=n1,n2,n3", "update JobId=5_1 ExcNodeList=n3"]
 
 
+def test_the_addresses_of_a_very_wide_job_are_found(tmp_path):
+    shown = "printf 'NodeName=%s\\n   NodeAddr=a NodeHostName=h\\n%1000s\\n' $node ."
+    write_script(tmp_path / "scontrol", f"IFS=,; for node in $4; do {shown}; done")
+    assert len(Slurm("n1", str(tmp_path)).addresses("n[1-1500]")) == 1500
+
+
 @pytest.mark.parametrize(
     "options",
     [

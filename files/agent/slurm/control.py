@@ -20,6 +20,8 @@ INTERRUPTED = ("TIMEOUT", "PREEMPTED", "NODE_FAIL")
 OVER = ("COMPLETED", "FAILED", "CANCELLED", "OUT_OF_MEMORY", "BOOT_FAIL", "DEADLINE", "FORGOTTEN")
 _JOB_FIELDS = ("JobID", "State", "RestartCnt", "UserID", "NodeList", "BatchHost", "Requeue", "AllocNodes", "AllocSID")
 _DETAILS = ("BatchFlag", "ArrayJobID", "ArrayTaskID", "HetJobID", "EndTime", "PreemptTime")
+_NODES_AT_ONCE = 400
+"""scontrol prints about 1 KiB for each, and a command may print 1 MiB."""
 _ABSENT = re.compile("Unable to contact|timed out|Zero Bytes|authentication error")
 _STATE = re.compile(r"^ +State=(\S+)", re.MULTILINE)
 _ADDRESS = re.compile(
@@ -123,7 +125,9 @@ class Slurm:
 
     def addresses(self, nodes: str) -> dict[str, Address]:
         """By NodeName."""
-        found = _ADDRESS.findall(self._run("scontrol", "--all", "show", "node", nodes))
+        names = expand(nodes)
+        lots = (",".join(names[first : first + _NODES_AT_ONCE]) for first in range(0, len(names), _NODES_AT_ONCE))
+        found = (each for lot in lots for each in _ADDRESS.findall(self._run("scontrol", "--all", "show", "node", lot)))
         return {name: Address(hostname, address, int(port or 0)) for name, address, hostname, port in found}
 
     def slurmd_port(self) -> int:
