@@ -91,14 +91,15 @@ def increments(cluster, mib):
         taken.append(job.checkpoint())
     report("a job that changes 2% (target 5% from the third on)", job, taken)
 
-    larger = "sed -i 's/0 8/0 40/g; s/^include.*/thermo 10\\nrun 100000/' melt.in"
+    endless = r"fix 1 all nve\nthermo 10\nthermo_modify flush yes\nrun 99999"
+    larger = f"sed -i 's/0 8/0 30/g; s/^include.*/{endless}/' melt.in"
     job, taken = Job(cluster, "--checkpointable", "--", "lmp", "-in", "melt.in", "-nonbuf", before=larger), []
     for _ in range(4):
-        # It makes new lists of neighbours every ten steps or so.
+        # In that time it makes new lists of neighbours.
         wanted = steps(job) + 20
         job.wait_for(lambda _, wanted=wanted: steps(job) >= wanted, "twenty more steps")
         taken.append(job.checkpoint())
-    report("LAMMPS with 256,000 atoms", job, taken)
+    report("LAMMPS with 108,000 atoms", job, taken)
 
 
 def recovery(lab, cluster):
