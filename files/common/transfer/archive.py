@@ -13,7 +13,6 @@ import stat
 from collections.abc import Iterable, Iterator
 from typing import Any, Callable, NamedTuple, Optional, Protocol
 
-from ....plugins.module_utils import durable
 from ....plugins.module_utils.errors import NodemendError
 from ..delivery import attributes, content
 from ..delivery.tree import Tree
@@ -188,10 +187,6 @@ def _make_file(path: str, entry: Entry, source: Source, skip: Callable[[bytes], 
         write = content.write_sparsely if entry.holes else content.write
         for block in _blocks(source, left):
             write(descriptor, block)
-            left -= len(block)
-            # Results, which alone can be resumed, are synced before they are delivered.
-            if skip and left:
-                durable.begin(descriptor, entry.size - left - len(block), len(block))
         os.fchmod(descriptor, entry.mode & 0o777)
         os.utime(descriptor, ns=(entry.mtime_ns, entry.mtime_ns))
     finally:

@@ -6,7 +6,6 @@ import hashlib
 import io
 import json
 import math
-import threading
 import time
 from collections.abc import Iterable, Iterator
 from typing import Callable
@@ -70,33 +69,12 @@ class Line:
                 return answer
 
 
-class _Checksum:
-    """SHA-256, worked out in a thread while the caller gets the next block."""
-
-    def __init__(self) -> None:
-        self._digest = hashlib.sha256()
-        self._thread: threading.Thread | None = None
-
-    def update(self, block: bytes) -> None:
-        self._wait()
-        self._thread = threading.Thread(target=self._digest.update, args=[block])
-        self._thread.start()
-
-    def hexdigest(self) -> str:
-        self._wait()
-        return self._digest.hexdigest()
-
-    def _wait(self) -> None:
-        if self._thread:
-            self._thread.join()
-
-
 def upload(line: Line, path: str, archive: Callable[[], Iterable[bytes]]) -> str:
     """Send what the server lacks of an archive to `path`/SHA256, and return the checksum.
 
     The archive is made once for its checksum and again to be sent, so it needs no room here.
     """
-    digest, size = _Checksum(), 0
+    digest, size = hashlib.sha256(), 0
     for block in archive():
         digest.update(block)
         size += len(block)
@@ -129,7 +107,7 @@ class Download:
 
     def __init__(self, line: Line, path: str, sha256: str) -> None:
         self._line, self._path, self._sha256 = line, path, sha256
-        self._digest, self._piece, self._next = _Checksum(), io.BytesIO(), 0
+        self._digest, self._piece, self._next = hashlib.sha256(), io.BytesIO(), 0
 
     def read(self, size: int) -> bytes:
         """At most `size` bytes."""
@@ -147,9 +125,8 @@ class Download:
         ahead = self._piece.read(len(data))
         if not data.startswith(ahead):
             raise Damaged("what an earlier download left has changed")
-        if rest := data[len(ahead) :]:
-            self._digest.update(rest)
-            self._next += len(rest)
+        self._digest.update(data[len(ahead) :])
+        self._next += len(data) - len(ahead)
 
     def _advance(self) -> io.BytesIO:
         data = self._line.get(self._path, self._next)

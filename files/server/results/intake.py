@@ -5,7 +5,7 @@ import os
 import threading
 from pathlib import Path
 
-from ....plugins.module_utils.durable import begin, sync
+from ....plugins.module_utils.durable import sync
 from ....plugins.module_utils.errors import Refused
 
 
@@ -21,7 +21,7 @@ class Intake:
     def add(self, offset: int, batch: list[bytes]) -> None:
         """Keep what goes on from the end of the file."""
         with self._lock:
-            digest, start = self._catch_up(), self._received
+            digest = self._catch_up()
             # Should a write fail half-way, the file is read afresh.
             self._digest = None
             with open(self._path, "ab") as file:
@@ -31,8 +31,6 @@ class Intake:
                         digest.update(fresh)
                         self._received += len(fresh)
                     offset += len(data)
-                file.flush()
-                begin(file.fileno(), start, self._received - start)
             self._digest = digest
 
     def settle(self) -> int:
