@@ -48,7 +48,8 @@ def compare_pauses(lab, cluster, mib, storage, runs, direct=False):
         ours.append(last_pause(job.output, checkpoint))
         same.append(bare("/mnt/same/images"))
     ours, same = map(statistics.median, (ours, same))
-    print(f"pause for {mib} MiB, {storage}: {ours:.2f} s; durable after {statistics.median(durable):.1f} s")
+    print(f"pause for {mib} MiB, {storage}: {ours:.2f} s")
+    print(f"  durable after {', '.join(f'{each:.1f}' for each in durable)} s; only the first two are whole")
     print(f"  bare criu dump to a tmpfs, as ours: {same:.2f} s; ratio {ours / same:.2f} (target 1.25)")
     if direct:
         print(f"  bare criu dump straight to that storage: {bare('/srv/nodemend/direct'):.1f} s")
