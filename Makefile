@@ -61,6 +61,7 @@ test-slow: test-tools
 	pytest -m slow
 
 bench: test-tools
+	.ci/install bench
 	@failed=; for name in $(BENCH); do echo "== $$name"; python -um tests.bench.bench_$$name || failed="$$failed $$name"; done; \
 	test -z "$$failed" || { echo "These did not finish:$$failed"; exit 1; }
 
