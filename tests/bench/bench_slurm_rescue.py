@@ -1,6 +1,6 @@
 """From a node's death until a two-node MPI job computes again, on `make lab-slurm`: under `nodemend run`, and plainly.
 
-Slurm has its default timeouts, so the plain job, which starts from its beginning, takes about eight minutes.
+Slurm has its default timeouts, so the plain job, which starts from its beginning, takes seven to twelve minutes.
 """
 
 import argparse
