@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from tests import postgresql
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -12,12 +14,21 @@ def pytest_addoption(parser):
         default="fresh",
         help="provision fresh hosts, run site.yml over those that the last run saved, or take those as they are",
     )
+    parser.addoption(
+        "--database", choices=("sqlite", "postgresql"), default="sqlite", help="what the servers on loopback use"
+    )
+
+
+def pytest_configure(config):
+    postgresql.EVERYWHERE = config.getoption("--database") == "postgresql"
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Mark tests by the machines that they use, so that none lands in the wrong make target."""
     for item in items:
+        if postgresql.EVERYWHERE and item.get_closest_marker("sqlite"):
+            item.add_marker(pytest.mark.skip("it is about SQLite's file"))
         if "lab_machine" in item.fixturenames:
             item.add_marker("lab")
         if "vm" in item.fixturenames:

@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,11 +11,14 @@ from ansible_collections.nodemend.hpc.files.server.access.credentials import Cal
 from ansible_collections.nodemend.hpc.files.server.api import ROUTES, Call
 from ansible_collections.nodemend.hpc.files.server.app import App
 from ansible_collections.nodemend.hpc.files.server.config import Config
-from ansible_collections.nodemend.hpc.files.server.store import database
+from ansible_collections.nodemend.hpc.files.server.store import database, moving
+from ansible_collections.nodemend.hpc.files.server.store.lease import LeaderConnection
+from ansible_collections.nodemend.hpc.files.server.store.postgresql import Connection
 from ansible_collections.nodemend.hpc.files.server.store.room import Room
 from ansible_collections.nodemend.hpc.files.server.store.store import Store
 from ansible_collections.nodemend.hpc.plugins.module_utils.records import build, to_json
 
+from tests import postgresql
 from tests.integration.loopback import write_certificate
 
 ALICE, BOB, OPERATOR = Caller("alice", 1001), Caller("bob", 1002), Caller("root", 0, operator=True)
@@ -54,16 +59,23 @@ class Server:
         self.root.mkdir(exist_ok=True)
         write_certificate(self.root)
         paths = {"certificate": f"{root}/ca.pem", "private_key": f"{root}/key.pem", "state_dir": f"{root}/state"}
-        self.config = build(Config, paths | settings)
+        self.config = build(Config, paths | postgresql.default_settings() | settings)
         self.start()
         for name, duty in hosts.items():
             self.app.credentials.add(Grant(name, digest(name), [duty]))
         self.app.store.commit()
 
     def start(self):
-        self.db = database.connect(self.config.state_dir)
-        self.db.execute("PRAGMA synchronous = OFF")
-        self.app = App(self.config, Store(self.db, Room(self.config.state_dir), self.clock.later), self.clock)
+        room = Room(self.config.state_dir)
+        if self.config.database:
+            self.db = LeaderConnection(self.config.database)
+            self.db.prepare(self.config)
+            self.db.run("UPDATE lease SET expires = '-infinity'")
+            assert self.db.take(self.config.url)
+        else:
+            self.db = database.connect(self.config.state_dir)
+            self.db.execute("PRAGMA synchronous = OFF")
+        self.app = App(self.config, Store(self.db, room, self.clock.later), self.clock)
         self.app.store.commit()
         self._groups = {type(group).__name__: group for group in self.app.routes}
 
@@ -73,6 +85,20 @@ class Server:
 
     def restart(self):
         self.crash()
+        self.start()
+
+    def restore(self, backup, *, on_a_new_host=False):
+        """As docs/upgrades.md and docs/standby.md say."""
+        self.crash()
+        state = Path(self.config.state_dir)
+        for path in [*state.glob("nodemend.db*"), *[state / database.IDS_FILE] * on_a_new_host]:
+            path.unlink()
+        if self.config.database:
+            with closing(Connection(self.config.database)) as db:
+                db.run("UPDATE lease SET expires = '-infinity'")
+            moving.move(self.config, str(backup), replace=True)
+        else:
+            shutil.copy(backup, state / database.FILE_NAME)
         self.start()
 
     def tick(self):
@@ -99,10 +125,10 @@ class Server:
             self.app.store.commit()
         raise AssertionError(f"{path} waits")
 
-    def repairs_due(self, known):
+    def repairs_due(self, known, runner="@runner"):
         """The runner's poll, which cannot be asked not to wait."""
-        self.app.remediation.take_back(set(known))
-        orders = self.app.remediation.dispatch()
+        self.app.remediation.take_back(set(known), runner)
+        orders = self.app.remediation.dispatch(runner)
         self.app.store.commit()
         return json.loads(to_json(orders))
 

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any, Literal, Optional
 
 from ...plugins.module_utils.checks.catalog import parse_checks
-from ...plugins.module_utils.client import Client, https_address, read_secret
+from ...plugins.module_utils.client import Client, read_secret, server_urls
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.records import build, check_limits, suggest
 from ...plugins.module_utils.units import Duration, Size
@@ -62,7 +62,7 @@ class Config:
     sections: dict[str, Any] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        https_address(self.server)
+        server_urls(self.server)
         for name in ("ca", "credential", "state_dir", "scratch_dir", "prepare_node", "close_node"):
             if not os.path.isabs(getattr(self, name) or "/"):
                 raise NodemendError(f"{name}: {getattr(self, name)!r} is not an absolute path")

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from typing import Callable
 
-from ...plugins.module_utils.client import backoff
+from ...plugins.module_utils.client import backoff, server_urls
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.processes import boot_id
 from ..common.messages.agent import AttemptStatus, NodeStatus, Orders, Output, Poll, Report
@@ -28,7 +28,7 @@ REPORT_SECONDS = 0.5
 """A report carries as much output as the link takes in this time, since the next result must wait behind it."""
 DROP_UNIT = 128 << 10
 INTERVALS_PER_STATUS = 6
-LONGEST_PAUSE = 8
+LONGEST_PAUSE, LONGEST_PAUSE_WITH_STANDBY = 8, 2
 
 
 @dataclasses.dataclass
@@ -55,6 +55,7 @@ class Uplink:
     ) -> None:
         self._attempts, self._spool, self._status, self._on_orders = attempts, spool, status, on_orders
         self._polls, self._reports = config.client(), config.client()
+        self._longest_pause = LONGEST_PAUSE_WITH_STANDBY if server_urls(config.server)[1:] else LONGEST_PAUSE
         self._session, self._sequence, self._boot_id = os.urandom(8).hex(), 0, boot_id()
         self._told: dict[Attempt, _Acknowledged] = {}
         self._news, self._status_due = threading.Event(), threading.Event()
@@ -73,7 +74,7 @@ class Uplink:
 
     def poll_for_ever(self) -> None:
         """Ask for orders and hand them on. This is also the node's heartbeat."""
-        version, pauses = "", backoff(LONGEST_PAUSE)
+        version, pauses = "", backoff(self._longest_pause)
         while True:
             known = [attempt.name for attempt in self._attempts.all() if attempt.job < LOCAL_JOBS]
             try:
@@ -82,6 +83,7 @@ class Uplink:
                     "/v1/agent/poll",
                     Poll(self._session, version, known, self._interval),
                     timeout=self._interval + min(10, self._interval),
+                    held=self._interval,
                 )
                 orders, notices, unknown = read_orders(answer)
                 self._interval = orders.interval
@@ -96,7 +98,7 @@ class Uplink:
                 log.info("in touch with the server again")
                 self._trouble = ""
                 self._news.set()
-            version, pauses = orders.version, backoff(min(LONGEST_PAUSE, orders.interval))
+            version, pauses = orders.version, backoff(min(self._longest_pause, orders.interval))
             self._on_orders(orders, notices)
             for (job, number), why in unknown.items():
                 log.warning("attempt %d.%d: %s", job, number, why)
@@ -106,7 +108,7 @@ class Uplink:
 
     def report_for_ever(self) -> None:
         """Report each change at once. Between changes the connection is closed, which spares the server's memory."""
-        pauses = backoff(LONGEST_PAUSE)
+        pauses = backoff(self._longest_pause)
         while True:
             if not self._news.wait(5):
                 with self._reporting:
@@ -115,7 +117,7 @@ class Uplink:
             self._news.clear()
             try:
                 self._report()
-                pauses = backoff(LONGEST_PAUSE)
+                pauses = backoff(self._longest_pause)
             except NodemendError as error:
                 self._pause(error, pauses)
                 self._news.set()

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...plugins.module_utils.client import https_address
+from ...plugins.module_utils.client import server_urls
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.messages import NAME
 from ...plugins.module_utils.records import build, suggest
@@ -28,7 +28,7 @@ class Config:
     policy: Policy = field(default_factory=Policy)
 
     def __post_init__(self) -> None:
-        https_address(self.server)
+        server_urls(self.server)
         for ladder in self.policy.ladders.values():
             for step in ladder:
                 self.playbook(step.playbook)

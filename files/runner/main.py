@@ -6,21 +6,23 @@ import logging
 import signal
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import get_args
 
 from ...plugins.module_utils import state_file
 from ...plugins.module_utils.client import Client, backoff, read_secret
-from ...plugins.module_utils.errors import NodemendError
+from ...plugins.module_utils.errors import NodemendError, Refused, Unreachable
 from ...plugins.module_utils.records import build
 from ...plugins.module_utils.recovery.remove import remove_tree
 from ...plugins.module_utils.text import printable
 from ..common.daemon import claim_directory, notify_ready, run_program
-from ..common.messages.repairs import POLL_SECONDS, Ending, RepairOrder, RepairResult, RunnerPoll
+from ..common.messages.repairs import POLL_SECONDS, Confirmation, Ending, RepairOrder, RepairResult, RunnerPoll
 from .config import Config, read_config
 from .play import end_playbook, play
 
 log = logging.getLogger(__name__)
+CONFIRM_WITHIN = 60
 
 
 class Runner:
@@ -92,11 +94,28 @@ class Runner:
     def _play(self, order: RepairOrder, directory: Path) -> RepairResult:
         log.info("repair %d: %s on %s, for %s", order.id, order.playbook, order.node, order.fault.name)
         try:
-            return play(self._config, order, directory, self.stopping)
+            rung, _ = self._config.admit(order)
+            began = self._confirm(order, rung.timeout) if rung.disruptive else time.monotonic()
+            return play(self._config, order, directory, self.stopping, began)
+        except (Refused, Unreachable) as error:
+            return RepairResult(order.id, "interrupted", f"it was not begun: {printable(str(error))}"[:1000])
         except Exception as error:
             if not isinstance(error, NodemendError | OSError):
                 log.exception("repair %d could not be played", order.id)
             return RepairResult(order.id, "failed", printable(str(error))[:1000])
+
+    def _confirm(self, order: RepairOrder, seconds: float) -> float:
+        """Have the leader hold the node for so long, and return a moment from which it surely does."""
+        give_up, pauses = time.monotonic() + CONFIRM_WITHIN, backoff(2)
+        with contextlib.closing(self._client()) as client:
+            while True:
+                asked = time.monotonic()
+                try:
+                    client.post("/v1/runner/confirm", Confirmation(order.id, seconds))
+                    return asked
+                except Unreachable:
+                    if asked > give_up or self.stopping.wait(next(pauses)):
+                        raise
 
 
 def run(args: argparse.Namespace) -> None:

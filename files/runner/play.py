@@ -26,12 +26,13 @@ _LIBRARY_WARNING = re.compile(r"^\S+\.py:\d+: \w*DeprecationWarning: .*\n.*\n", 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
-def play(config: Config, order: RepairOrder, directory: Path, stopping: threading.Event) -> RepairResult:
-    """Play the order's playbook until it ends, its time is up or the runner stops."""
+def play(config: Config, order: RepairOrder, directory: Path, stopping: threading.Event, began: float) -> RepairResult:
+    """Play the order's playbook until it ends, its time from `began` is up or the runner stops."""
     rung, inventory = config.admit(order)
     variables = directory / "variables.yml"
     variables.write_text(_variables(order, rung.vars), encoding="utf-8")
-    deadline = time.monotonic() + rung.timeout
+    if time.monotonic() >= (deadline := began + rung.timeout):
+        return RepairResult(order.id, "interrupted", "its time was up before it began")
     watcher = _Watcher()
 
     def cancel() -> bool:

@@ -112,13 +112,13 @@ class App:
 
         # The tables.
         self.nodes = nodes = Nodes(store, clock, events, credentials)
-        archive, ids = Archive(store), JobIds(store, config.state_dir)
+        archive, ids = Archive(store), JobIds(store, config.files_dir)
         self.budgets = budgets = Budgets(config, store, store.room)
         outputs = Outputs(store, events, budgets)
         self.jobs = jobs = Jobs(config, archive, nodes)
         self.ledgers = ledgers = Ledgers(store, jobs)
         logbook = Logbook(store, clock.now())
-        depot = Depot(config.transfers, Path(config.state_dir, "transfers"), store, clock)
+        depot = Depot(config.transfers, Path(config.files_dir, "transfers"), store, clock)
         tallies = Tallies(store, clock)
         log = CheckpointLog(store, tallies)
         use = Use(store, clock, tallies, log)
@@ -162,8 +162,9 @@ class App:
         admission = CheckpointAdmission(config.checkpoints, nodes, jobs, scheduler, ledgers, files)
         submissions = Submissions(config, clock, nodes, jobs, ids, budgets, scheduler, admission, staging, mail)
         brakes = Brakes(config.repairs, store, events, nodes, storm)
+        runner = store.saved("runner", str)
         remediation = Remediation(
-            config.repairs, clock, events, nodes, storm, clearing, jobs, attempts, logbook, brakes
+            config.repairs, clock, events, nodes, storm, clearing, jobs, attempts, logbook, brakes, runner
         )
         self.remediation = remediation
         witnesses, placed = Witnesses(clock, nodes), store.saved("slurm_placements", Placement)
@@ -188,7 +189,7 @@ class App:
             job_routes,
             OutputRoutes(clock, events, jobs, outputs),
             RepairRoutes(clock, events, nodes, logbook, brakes, remediation),
-            HistoryRoutes(config.state_dir, store, clock, nodes, jobs, self.measurements, recorder),
+            HistoryRoutes(config, store, clock, nodes, jobs, self.measurements, recorder),
         )
         self.routes = [
             *shown,

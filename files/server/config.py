@@ -4,6 +4,7 @@ import ssl
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...plugins.module_utils.client import https_address
 from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.ranges import expand
 from ...plugins.module_utils.records import build
@@ -12,6 +13,7 @@ from ...plugins.module_utils.yaml_file import read_yaml
 from ..common.ladders import Policy
 from .checkpoints.settings import CheckpointSettings
 from .notify.settings import Notify
+from .store.settings import Storage
 
 
 @dataclass
@@ -59,15 +61,16 @@ class _RecordReader(ssl.SSLObject):
         return super().read(min(len, 16 << 10), buffer)
 
 
-@dataclass
-class Config:
+@dataclass(kw_only=True)
+class Config(Storage):
     """The whole file."""
 
     certificate: str
     private_key: str
-    state_dir: str
     address: str = "127.0.0.1"
     port: int = 7411
+    url: str = ""
+    """Where a standby sends browsers while this server leads."""
     heartbeat: Heartbeat = field(default_factory=Heartbeat)
     queues: dict[str, Queue] = field(default_factory=dict)
     max_user_priority: int = 100
@@ -81,6 +84,8 @@ class Config:
     transfers: Transfers = field(default_factory=Transfers)
 
     def __post_init__(self) -> None:
+        if self.database:
+            https_address(self.url)
         if not 0 < self.port < 65536:
             raise NodemendError(f"port: {self.port} is not between 1 and 65535")
         if sum(queue.default for queue in self.queues.values()) > 1:
@@ -110,7 +115,8 @@ def read_config(path: str) -> Config:
         raise NodemendError(f"{path}: {error}") from None
 
 
-def read_state_dir(path: str) -> str:
+def read_storage(path: str) -> Storage:
     """Only where the database is, for commands that also work with another release's config."""
     data = read_yaml(path)
-    return build(str, data.get("state_dir") if isinstance(data, dict) else None, f"{path}: state_dir")
+    given = {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else {}
+    return build(Storage, given, path, strict=False)

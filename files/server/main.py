@@ -9,8 +9,7 @@ from ...plugins.module_utils.errors import NodemendError
 from ...plugins.module_utils.records import build
 from ..common.daemon import run_program
 from .access import credentials
-from .config import read_config, read_state_dir
-from .store import database
+from .config import read_config, read_storage
 
 
 def run(args: argparse.Namespace) -> None:
@@ -27,7 +26,21 @@ def validate(args: argparse.Namespace) -> None:
 
 def backup(args: argparse.Namespace) -> None:
     """Copy the database, also while the server runs."""
-    database.back_up(read_state_dir(args.config), args.destination)
+    read_storage(args.config).back_up(args.destination)
+
+
+def move(args: argparse.Namespace) -> None:
+    """Move the SQLite database of a stopped server into PostgreSQL, or restore a backup there."""
+    from .store import moving
+
+    moving.move(read_storage(args.config), args.backup, replace=args.replace)
+
+
+def erase(args: argparse.Namespace) -> None:
+    """Delete all that the stopped servers keep in PostgreSQL."""
+    from .store import moving
+
+    moving.erase(read_storage(args.config))
 
 
 def grant(args: argparse.Namespace) -> None:
@@ -36,7 +49,7 @@ def grant(args: argparse.Namespace) -> None:
         grants = build(list[credentials.Grant], json.load(sys.stdin), "grants")
     except ValueError as error:
         raise NodemendError(f"standard input is not JSON: {error}") from None
-    with closing(database.connect(read_state_dir(args.config))) as db:
+    with closing(read_storage(args.config).connect()) as db:
         db.execute("BEGIN IMMEDIATE")
         changed = [wanted.name for wanted in grants if credentials.grant(db, wanted)]
         db.rollback() if args.check else db.commit()
@@ -45,8 +58,16 @@ def grant(args: argparse.Namespace) -> None:
 
 def revoke(args: argparse.Namespace) -> None:
     """Shut hosts out and forget them."""
-    with closing(database.connect(read_state_dir(args.config))) as db:
-        print(json.dumps({"changed": [name for name in args.names if credentials.revoke(db, name)]}))
+    with closing(read_storage(args.config).connect()) as db:
+        db.execute("BEGIN IMMEDIATE")
+        changed = [name for name in args.names if credentials.revoke(db, name)]
+        db.commit()
+    print(json.dumps({"changed": changed}))
+
+
+def _move_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("backup", nargs="?", help="a backup to restore; default: the server's own database")
+    parser.add_argument("--replace", action="store_true", help="delete the cluster that PostgreSQL holds")
 
 
 def main() -> int:
@@ -54,8 +75,10 @@ def main() -> int:
     return run_program(
         "nodemend-server",
         "The Nodemend management server.",
-        {command.__name__: command for command in (run, validate, backup, grant, revoke)},
+        {command.__name__: command for command in (run, validate, backup, move, erase, grant, revoke)},
         backup=lambda parser: parser.add_argument("destination"),
+        move=_move_options,
+        erase=lambda parser: parser.add_argument("--yes", action="store_true", required=True, help="it is for good"),
         grant=lambda parser: parser.add_argument("--check", action="store_true", help="change nothing"),
         revoke=lambda parser: parser.add_argument("names", nargs="+", metavar="HOST"),
     )

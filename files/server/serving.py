@@ -21,7 +21,7 @@ from .clock import SystemClock
 from .config import Config
 from .listener import listening
 from .store import database
-from .store.room import Room
+from .store.room import Room, RoomElsewhere
 from .store.store import Store, fail_stop
 
 log = logging.getLogger(__name__)
@@ -47,8 +47,16 @@ def _worth_logging(record: logging.LogRecord) -> bool:
 
 
 async def _serve(config: Config) -> None:
-    tls, system, room = config.tls(), SystemClock(), Room(config.state_dir)
-    with closing(Store(database.connect(config.state_dir), room, system.later)) as store:
+    tls, system, leadership = config.tls(), SystemClock(), None
+    if config.database:
+        from .leadership import Leadership
+
+        leadership = Leadership(config)
+        room: Room = RoomElsewhere(config.state_dir)
+        db = await leadership.win(tls)
+    else:
+        room, db = Room(config.state_dir), database.connect(config.state_dir)
+    with closing(Store(db, room, system.later)) as store:
         try:
             app = App(config, store, system)
         except sqlite3.DatabaseError as error:
@@ -56,6 +64,8 @@ async def _serve(config: Config) -> None:
         background = asyncio.create_task(_run_for_ever(app))
         # A poll that is cut off must end at once, so that a dead agent is given no job.
         routes = application(app.routes, app.authenticator.identify, store)
+        if leadership:
+            leadership.begin(app, routes)
         runner = web.AppRunner(
             routes, access_log=None, handler_cancellation=True, keepalive_timeout=15, shutdown_timeout=2
         )

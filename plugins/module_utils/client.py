@@ -47,7 +47,8 @@ class Client:
 
     `secret` is asked at every request, so a credential can be replaced under a running program; or, with
     `keep_secret`, after so many seconds and for each new connection. An unreachable server is tried again for
-    `patience` seconds, which is safe because every request has its effect once.
+    `patience` seconds, which is safe because every request has its effect once. `server` may be several URLs with
+    commas between them, and `self.server` is then the one that was last found to lead.
     """
 
     def __init__(
@@ -62,7 +63,11 @@ class Client:
     ) -> None:
         self.server, self.patience = server, patience
         self._ca, self._secret, self._proxy = ca, secret, proxy
-        self._address = https_address(server)
+        self._servers = None
+        if len(urls := server_urls(server)) > 1:
+            from .servers import TAKEOVER, servers_at
+
+            self._servers, self.server, self.patience = servers_at(urls), urls[0], patience and patience + TAKEOVER
         self._connection: http.client.HTTPSConnection | None = None
         self._keep_secret, self._kept, self._kept_until = keep_secret, "", 0.0
 
@@ -71,10 +76,12 @@ class Client:
         given = urlencode({key: value for key, value in query.items() if value is not None}, errors="replace")
         return json.loads(self.send("GET", f"{path}?{given}" if given else path, timeout=timeout))
 
-    def post(self, path: str, body: object = None, *, timeout: float = 30) -> Any:
-        """The decoded answer to a body of plain data or dataclasses."""
+    def post(self, path: str, body: object = None, *, timeout: float = 30, held: float = 0) -> Any:
+        """The decoded answer to a body of plain data or dataclasses. The server may hold it back for `held` seconds."""
         data = json.dumps({} if body is None else body, default=vars, separators=(",", ":")).encode()
-        return json.loads(self.send("POST", path, data, {"Content-Type": "application/json"}, timeout=timeout))
+        return json.loads(
+            self.send("POST", path, data, {"Content-Type": "application/json"}, timeout=timeout, held=held)
+        )
 
     def send(
         self,
@@ -84,12 +91,13 @@ class Client:
         headers: Mapping[str, str] | None = None,
         *,
         timeout: float = 30,
+        held: float = 0,
     ) -> bytes:
         """The answer's bytes. Raises Refused or Unreachable."""
         give_up, pauses = time.monotonic() + self.patience, backoff(2)
         while True:
             try:
-                return self._exchange(method, path, data, headers or {}, timeout)
+                return self._exchange(method, path, data, headers or {}, timeout, held)
             except Unreachable:
                 if time.monotonic() >= give_up:
                     raise
@@ -102,9 +110,13 @@ class Client:
             connection.close()
 
     def _exchange(
-        self, method: str, path: str, data: bytes | None, headers: Mapping[str, str], timeout: float
+        self, method: str, path: str, data: bytes | None, headers: Mapping[str, str], timeout: float, held: float
     ) -> bytes:
         self._drop_if_closed()
+        if self._servers and (not self._connection or self.server != self._servers.urls[0]):
+            self.close()
+            # Before the secret, since a ticket is good only with the leader that gave it.
+            (self.server, self._connection), self._kept_until = self._servers.find(self._open), 0
         if not self._connection or time.monotonic() >= self._kept_until:
             self._kept, self._kept_until = self._secret(), time.monotonic() + self._keep_secret
         secret = self._kept
@@ -113,8 +125,12 @@ class Client:
         try:
             connection = self._connect(timeout)
             connection.request(method, path, data, {"Authorization": f"Bearer {secret}", **headers})
+            if self._servers:
+                self._servers.await_answer(self.server, connection, self._open, held)
             response = connection.getresponse()
             content = response.read()
+            if self._servers and not self._servers.is_current(response):
+                raise ConnectionError("it leads no more")
         except ssl.SSLCertVerificationError as error:
             self.close()
             raise NodemendError(f"{self.server} is not trusted by {self._ca}: {error.verify_message}") from None
@@ -123,6 +139,8 @@ class Client:
             raise Unreachable(f"cannot reach the server at {self.server}: {error}") from None
         if response.status < 400:
             return content
+        if self._servers and response.status == 503:
+            self.close()
         ours = response.getheader("Content-Type", "").startswith("application/json")
         message = (
             json.loads(content)["error"] if ours else f"{self.server} answered {response.status} {response.reason}"
@@ -142,13 +160,22 @@ class Client:
         if self._connection:
             self._connection.sock.settimeout(timeout)
             return self._connection
-        host, port = self._address
+        self._connection = self._open(self.server, timeout)
+        return self._connection
+
+    def _open(self, url: str, timeout: float) -> http.client.HTTPSConnection:
+        host, port = https_address(url)
         if self._proxy:
-            connection = _tunnel(self._proxy, host, port, timeout, trust(self._ca))
-        else:
-            connection = http.client.HTTPSConnection(host, port, timeout=timeout, context=trust(self._ca))
-        self._connection = connection
-        return connection
+            return _tunnel(self._proxy, host, port, timeout, trust(self._ca))
+        return http.client.HTTPSConnection(host, port, timeout=timeout, context=trust(self._ca))
+
+
+def server_urls(text: str) -> tuple[str, ...]:
+    """The URL of each server, vetted."""
+    urls = tuple(dict.fromkeys(url.strip() for url in text.split(",")))
+    for url in urls:
+        https_address(url)
+    return urls
 
 
 def https_address(url: str) -> tuple[str, int]:

@@ -20,6 +20,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests import postgresql
 from tests.waiting import wait_for
 
 BIN = Path(sys.executable).parent
@@ -60,7 +61,7 @@ class Loopback:
         self.port, self.ca = free_port(), str(root / "ca.pem")
         self.url = f"https://127.0.0.1:{self.port}"
         paths = {"certificate": self.ca, "private_key": str(root / "key.pem"), "state_dir": str(root / "server")}
-        self.configure("server", {**paths, "port": self.port, **(server or {})})
+        self.configure("server", {**paths, "port": self.port, **postgresql.default_settings(), **(server or {})})
         self.duties = {name: ["compute"] for name in nodes}
         self.duties.setdefault("n1", []).append("login")
         for name, duties in self.duties.items():
@@ -135,8 +136,8 @@ class Loopback:
         return subprocess.run(argv, input=input, text=True, stdout=subprocess.PIPE, check=True).stdout
 
     def start(self, name):
-        """Start `server`, `runner` or a host's agent, from ROOT/NAME.yml."""
-        program = BIN / f"nodemend-{name if name in ('server', 'runner') else 'agent'}"
+        """Start `server`, `runner`, one of those with a number, or a host's agent, from ROOT/NAME.yml."""
+        program = BIN / f"nodemend-{kind if (kind := name.rstrip('0123456789')) in ('server', 'runner') else 'agent'}"
         with open(self.root / f"{name}.log", "ab") as log:
             argv = [program, "run", "--config", self.root / f"{name}.yml"]
             self.daemons[name] = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log)

@@ -35,6 +35,14 @@ class RepairOrder(Message):
 
 
 @dataclass
+class Confirmation(Message):
+    """Asks whether a disruptive playbook may begin now. It will have been ended within `seconds`."""
+
+    id: int = field(metadata={"ge": 1, "lt": 2**53})
+    seconds: float = field(metadata={"ge": 0, "lt": 2**31})
+
+
+@dataclass
 class RepairResult(Message):
     """How the playbook ended. Whether it helped is for the node's check to say."""
 

@@ -56,7 +56,8 @@ def grant(db: sqlite3.Connection | Store, wanted: Grant) -> bool:
     duties = json.dumps(sorted(set(wanted.duties)))
     changes = db.execute(
         "INSERT INTO credentials VALUES (?1, ?2, ?3)"
-        " ON CONFLICT (sha256) DO UPDATE SET name = ?2, duties = ?3 WHERE name != ?2 OR duties != ?3",
+        " ON CONFLICT (sha256) DO UPDATE SET name = ?2, duties = ?3"
+        " WHERE credentials.name != ?2 OR credentials.duties != ?3",
         (wanted.sha256, wanted.name, duties),
     ).rowcount
     if not wanted.keep:
@@ -83,7 +84,7 @@ class Credentials:
     def _load(self) -> None:
         self._by_digest = {
             row["sha256"]: Caller(row["name"], duties=frozenset(json.loads(row["duties"])))
-            for row in self._store.query("SELECT * FROM credentials")
+            for row in self._store.query("SELECT * FROM credentials ORDER BY sha256")
         }
         self.hosts = {caller.name: caller for caller in self._by_digest.values()}
         """A new mapping after each change."""

@@ -25,7 +25,8 @@ class Tokens:
         if self.store.query("SELECT count(*) FROM tokens WHERE user = ?", (owner.name,))[0][0] >= MAX_PER_USER:
             raise Refused(409, f"you have {MAX_PER_USER:,} tokens, which is the limit; revoke one, or use one again")
         row = (sha256, label, owner.name, owner.uid, operator, self.clock.date(), self.clock.now() + seconds)
-        return self.store.execute("INSERT INTO tokens VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0
+        sql = "INSERT INTO tokens (sha256, label, user, uid, operator, created, expires) VALUES (?, ?, ?, ?, ?, ?, ?)"
+        return self.store.execute(sql, row).lastrowid or 0
 
     def add_browser(self, token: int, key_sha256: str | None, parent: int | None) -> None:
         """Mark a token as a browser's."""
@@ -48,7 +49,7 @@ class Tokens:
         sql = "SELECT id, label, user, operator, created, expires FROM tokens WHERE expires > ? AND (? OR user = ?)"
         return [
             {**row, "operator": bool(row["operator"]), "expires": self.clock.date(row["expires"])}
-            for row in self.store.query(sql, (self.clock.now(), caller.operator, caller.name))
+            for row in self.store.query(f"{sql} ORDER BY id", (self.clock.now(), caller.operator, caller.name))
         ]
 
     def revoke(self, number: int, caller: Caller) -> bool:

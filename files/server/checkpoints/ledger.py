@@ -12,6 +12,7 @@ from ....plugins.module_utils.records import build, to_json
 from ..jobs.records import Job
 from ..jobs.table import Jobs
 from ..jobs.verdict import Verdict
+from ..store.sql import upsert
 from ..store.store import Store, amended
 from .interval import Choice
 from .protocol import Round
@@ -205,7 +206,7 @@ class Ledgers:
         else:
             self.open.pop(ledger.job, None)
         row = (ledger.job, ledger.user, in_use, bool(ledger.paths), None if ledger.purged else ledger.expires)
-        sql = "REPLACE INTO job_storage VALUES (?, ?, ?, ?, ?, ?)"
+        sql = upsert("job_storage", "job", "user, open, occupied, expires, record")
         self._store.defer("job_storage", ledger.job, lambda: self._store.execute(sql, (*row, to_json(ledger))))
         self.touch(ledger.job)
 

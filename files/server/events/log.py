@@ -50,7 +50,10 @@ class Events:
     ) -> None:
         """Record an event, unless this node has sent one with that `key`. A `user` hides it from other users."""
         text = printable(message)
-        sql = "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        sql = (
+            "INSERT INTO events (time, kind, message, node, job, user, key) VALUES (?, ?, ?, ?, ?, ?, ?)"
+            " ON CONFLICT DO NOTHING"
+        )
         if self._store.execute(sql, (min(when, self._clock.date()), kind, text, node, job, user, key)).rowcount:
             log.info("%s", message, extra={"fields": {"event": kind, "node": node, "job": job}})
             if kind in COUNTED:
@@ -71,13 +74,13 @@ class Events:
         values: list[object] = [*given.values()]
         if not caller.operator:
             # Two walks of an index, merged: with OR, all the events of other users' jobs would be read.
-            sql += " AND +user IS ?" if len(given) > 1 else " AND user IS ?"
-            sql, values = f"{sql} UNION ALL {sql}", [*values, None, *values, caller.name]
+            sql += " AND +user" if len(given) > 1 else " AND user"
+            sql, values = f"{sql} IS NULL UNION ALL {sql} = ?", [*values, *values, caller.name]
         return list(map(dict, self._store.query(f"{sql} ORDER BY id DESC LIMIT ?", (*values, query.limit))))
 
     def latest(self, caller: Caller, node: str | None, public: int, of_jobs: int) -> list[dict[str, Any]]:
         """The newest that all may see, and apart from them a few of jobs, so that no array pushes the others out."""
-        where = "node = ? AND user IS NULL" if node else "? IS NULL AND user IS NULL"
+        where = "node = ? AND user IS NULL" if node else "CAST(? AS TEXT) IS NULL AND user IS NULL"
         index = "public_events_by_node" if node else "events_by_user"
         sql = f"SELECT {_COLUMNS} FROM events INDEXED BY {index} WHERE {where} ORDER BY id DESC LIMIT ?"
         found = {row["id"]: dict(row) for row in self._store.query(sql, (node, public))}

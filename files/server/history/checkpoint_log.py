@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..checkpoints.ledger import Checkpoint
+from ..store.sql import upsert
 from ..store.store import Store
 from .tallies import Tallies
 
@@ -33,7 +34,8 @@ class CheckpointLog:
         """`work` is the core seconds that its attempt had run."""
         self.taken += 1
         row = (job, taken.number, taken.attempt, taken.time, sum(image.size for image in taken.images), taken.pause)
-        self.store.execute("REPLACE INTO checkpoint_log VALUES (?, ?, ?, ?, ?, ?, ?, 0)", (*row, work))
+        sql = upsert("checkpoint_log", "job, number", "attempt, time, size, pause, work, restored")
+        self.store.execute(sql, (*row, work, False))
         sql = "DELETE FROM checkpoint_log WHERE job = ? AND number <= ? AND NOT restored"
         self.store.execute(sql, (job, taken.number - KEPT))
 
@@ -43,7 +45,7 @@ class CheckpointLog:
         most = "SELECT coalesce(max(work), 0) FROM checkpoint_log WHERE job = ? AND attempt = ? AND restored"
         before = self.store.query(most, (owner, checkpoint.attempt))[0][0]
         self.store.execute(
-            "UPDATE checkpoint_log SET restored = 1 WHERE job = ? AND number = ?", (owner, checkpoint.number)
+            "UPDATE checkpoint_log SET restored = TRUE WHERE job = ? AND number = ?", (owner, checkpoint.number)
         )
         saved = self.store.query(most, (owner, checkpoint.attempt))[0][0] - before
         self.saved += saved

@@ -25,7 +25,7 @@ class Measurements:
         if self.store.execute("INSERT INTO measurements VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", row).rowcount:
             self.store.execute(
                 "DELETE FROM measurements WHERE rowid IN"
-                " (SELECT rowid FROM measurements WHERE node = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
+                " (SELECT rowid FROM measurements WHERE node = ? ORDER BY rowid DESC LIMIT 1000000 OFFSET ?)",
                 (node.name, MAX_WINDOWS),
             )
             self.recorder.take_window(node, now - window.age, window.seconds, window.series)

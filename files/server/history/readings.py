@@ -24,7 +24,8 @@ TIERS: dict[Span, Tier] = {
 
 
 def _worse(gauge: str) -> str:
-    return f"coalesce({'min' if gauge == 'fan' else 'max'}({gauge}, excluded.{gauge}), {gauge}, excluded.{gauge})"
+    old, new = f"readings.{gauge}", f"excluded.{gauge}"
+    return f"CASE WHEN {old} IS NULL OR {new} {'<' if gauge == 'fan' else '>'} {old} THEN {new} ELSE {old} END"
 
 
 _KEEP_WORST = "INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (step, time, node) DO UPDATE SET "
@@ -72,7 +73,8 @@ class Readings:
         step, length = TIERS[span]
         last = int(now) // step * step
         times = list(range(last - length + step, last + step, step))
-        sql = "SELECT * FROM readings WHERE step = ? AND time IN (SELECT value FROM json_each(?)) AND node = ?"
+        sql = "SELECT * FROM readings WHERE step = ? AND time IN (SELECT CAST(value AS BIGINT) FROM json_each(?))"
+        sql += " AND node = ?"
         rows = {row["time"]: row for row in self._store.query(sql, (step, json.dumps(times), node))}
         gauges = {name: [rows[time][name] if time in rows else None for time in times] for name in Gauges._fields}
         return Series(step, times, gauges)

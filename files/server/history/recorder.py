@@ -15,6 +15,7 @@ from ..encoding import encode
 from ..jobs.records import Ending, Job
 from ..nodes.records import Node, State
 from ..nodes.table import Nodes
+from ..store.sql import upsert
 from ..store.store import Store
 from .gauges import Gauges, read_gauges, worst_gauges
 from .readings import Readings
@@ -92,7 +93,7 @@ class Recorder:
     def _write_sweeps(self) -> None:
         self.readings.flush()
         if swept := [(name, time, encode(checks).decode()) for name, (time, checks) in self._swept.items()]:
-            self._store.execute_many("REPLACE INTO last_checks VALUES (?, ?, ?)", swept)
+            self._store.execute_many(upsert("last_checks", "node", "time, results"), swept)
             self._swept.clear()
 
     def take_window(self, node: Node, ended: float, seconds: float, series: list[Series]) -> None:
@@ -165,7 +166,7 @@ class Recorder:
             self._end_faults(glance, gone + [name for name in glance.excused if name not in faults], now)
         for name in [name for name in faults if name not in glance.faults and name not in glance.excused]:
             row = (node.name, name, printable(faults[name]), self._clock.date())
-            sql = "INSERT INTO faults VALUES (NULL, ?, ?, ?, ?, NULL, NULL)"
+            sql = "INSERT INTO faults (node, name, message, began) VALUES (?, ?, ?, ?)"
             glance.excused[name] = self._store.execute(sql, row).lastrowid or 0
         # What happens to a drained node is an operator's doing, as likely as not.
         begun = [] if node.drained else [name for name in glance.excused if name in faults and name not in users]
@@ -184,7 +185,8 @@ class Recorder:
             if name in glance.faults:
                 glance.watched = now
             row = (glance.faults if name in glance.faults else glance.excused).pop(name)
-            sql = "UPDATE faults SET ended = max(began, coalesce(counted, 0), ?) WHERE id = ?"
+            since = "CASE WHEN counted > began THEN counted ELSE began END"
+            sql = f"UPDATE faults SET ended = CASE WHEN ?1 > {since} THEN ?1 ELSE {since} END WHERE id = ?2"
             self._store.execute(sql, (self._clock.date(), row))
 
     def measure(self, node: Node) -> None:

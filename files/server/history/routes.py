@@ -10,7 +10,7 @@ from ..api import Call, route
 from ..clock import Clock
 from ..jobs.table import Jobs
 from ..nodes.table import Nodes
-from ..store import database
+from ..store.settings import Storage
 from ..store.store import Store
 from .measurements import Measurements
 from .readings import Series, Span
@@ -36,7 +36,7 @@ class Window(Message):
 
 @dataclass
 class HistoryRoutes:
-    state_dir: str
+    storage: Storage
     store: Store
     clock: Clock
     nodes: Nodes
@@ -78,5 +78,5 @@ class HistoryRoutes:
 
     def _read_report(self, days: int, now: float, ongoing: Ongoing) -> Report:
         """A year of a large cluster's faults takes long enough to delay heartbeats, so it is read beside the loop."""
-        with database.read_only(self.state_dir) as db:
+        with self.storage.read_only() as db:
             return draw_up(db, days, now, ongoing)

@@ -39,7 +39,7 @@ class Tallies:
     def flush(self) -> None:
         if self._unwritten:
             sql = "INSERT INTO tallies VALUES (?1, ?2, ?3, ?4)"
-            sql += " ON CONFLICT (day, sign, what) DO UPDATE SET amount = amount + ?4"
+            sql += " ON CONFLICT (day, sign, what) DO UPDATE SET amount = tallies.amount + ?4"
             self._store.execute_many(sql, [(*key, amount) for key, amount in self._unwritten.items()])
             self._unwritten.clear()
 

@@ -14,7 +14,7 @@ COLUMNS = ("attempts", "failed_attempts", "cpu_seconds", "useful", "failed", "lo
 NO_QUEUE, SLURM = "(none)", "(Slurm)"
 Sums = defaultdict[str, float]
 _ADD = f"INSERT INTO daily_use VALUES (?, ?, ?{', ?' * len(COLUMNS)}) ON CONFLICT (day, user, queue) DO UPDATE SET "
-_ADD += ", ".join(f"{column} = {column} + excluded.{column}" for column in COLUMNS)
+_ADD += ", ".join(f"{column} = daily_use.{column} + excluded.{column}" for column in COLUMNS)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from ....plugins.module_utils.messages.jobs import JobSpec, JobState
 from ....plugins.module_utils.records import build, to_json
 from ....plugins.module_utils.text import printable
 from ..encoding import encode
+from ..store.sql import upsert
 from ..store.store import Store, amended
 from .records import Attempt, Batch, Ending, Job, Record
 
@@ -78,9 +79,10 @@ class Archive:
         """Keep an attempt that has ended."""
         reason = printable(f"{ending.node}: {ending.reason}" if ending.node and ending.reason else ending.reason)
         row = (job.id, attempt.number, to_json(list(attempt.parts)), attempt.assigned, ended)
-        sql = "REPLACE INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        sql = upsert("attempts", "job, number", "nodes, started, ended, outcome, exit_code, reason")
         self.store.execute(sql, (*row, ending.outcome, ending.exit_code, reason))
-        self.store.execute_many("REPLACE INTO job_nodes VALUES (?, ?)", [(name, job.id) for name in attempt.parts])
+        sql = "INSERT INTO job_nodes VALUES (?, ?) ON CONFLICT DO NOTHING"
+        self.store.execute_many(sql, [(name, job.id) for name in attempt.parts])
 
     def attempts(self, job: int) -> list[dict[str, Any]]:
         """Those that ran and have ended, oldest first."""
@@ -105,7 +107,8 @@ class Archive:
 
     def task(self, array: int, index: int) -> int | None:
         """The id of an array's task."""
-        sql = "SELECT s.id + each.key FROM submissions AS s, json_each(indexes) AS each WHERE s.id = ? AND value = ?"
+        sql = "SELECT s.id + each.key FROM submissions AS s, json_each(indexes) AS each WHERE s.id = ?"
+        sql += " AND CAST(value AS BIGINT) = ?"
         row = self.store.one(sql, (array, index))
         return row[0] if row else None
 
@@ -116,7 +119,7 @@ class Archive:
 
     def highest_status(self, batch: Batch) -> int | None:
         """The highest exit status among an array's tasks."""
-        sql = "SELECT max(json_extract(record, '$.exit_code')) FROM jobs WHERE id BETWEEN ? AND ?"
+        sql = "SELECT max(CAST(json_extract(record, '$.exit_code') AS BIGINT)) FROM jobs WHERE id BETWEEN ? AND ?"
         highest: int | None = self.store.query(sql, (batch.id, batch.id + batch.size - 1))[0][0]
         return highest
 
@@ -135,7 +138,7 @@ class Archive:
 
     def states(self, first: int, last: int) -> dict[str, int]:
         """How many of these jobs are in each state."""
-        sql = "SELECT state, count(*) FROM jobs WHERE id BETWEEN ? AND ? GROUP BY +state"
+        sql = "SELECT state, count(*) FROM jobs WHERE id BETWEEN ? AND ? GROUP BY +state ORDER BY 1"
         return dict(map(tuple, self.store.query(sql, (first, last))))
 
     def note_conflicts(self, job: Job, conflicts: list[str]) -> None:
@@ -146,12 +149,9 @@ class Archive:
         """What the user has to know of the results of a job, or of all tasks of its array, each thing once."""
         found = dict.fromkeys(job.record.conflicts)
         if whole_array and job.spec.checkpoint:
-            sql = (
-                "SELECT DISTINCT value FROM jobs, json_each(record, '$.conflicts') WHERE jobs.id BETWEEN ? AND ?"
-                " AND ended IS NOT NULL"
-            )
-            rows = self.store.query(sql, (job.batch.id, job.batch.id + job.batch.size - 1))
-            found.update(dict.fromkeys(row[0] for row in rows))
+            where = "id BETWEEN ? AND ? AND ended IS NOT NULL AND record LIKE '%\"conflicts\":%' ORDER BY id"
+            for row in self._rows(where, (job.batch.id, job.batch.id + job.batch.size - 1)):
+                found.update(dict.fromkeys(json.loads(row["record"]).get("conflicts", ())))
         more = [f"and {len(found) - MAX_CONFLICTS} more, which `nodemend events` lists"]
         return list(found)[:MAX_CONFLICTS] + more * (len(found) > MAX_CONFLICTS)
 
@@ -172,7 +172,8 @@ class Archive:
         """Newest first. Those in `live` are taken from there."""
         filters: dict[str, Sequence[object]] = {"id >= ? AND id < ?": (search.ids.start, search.ids.stop)}
         if search.node:
-            now, once = "SELECT value FROM json_each(?)", " UNION ALL SELECT job FROM job_nodes WHERE node = ?"
+            now = "SELECT CAST(value AS BIGINT) FROM json_each(?)"
+            once = " UNION ALL SELECT job FROM job_nodes WHERE node = ?"
             here = to_json(search.on_node)
             filters |= {f"id IN ({now}{once})": (here, search.node)} if search.ended_too else {f"id IN ({now})": [here]}
         # The plus keeps SQLite off the broad indexes, when a node's few jobs are the shorter way.
@@ -181,7 +182,7 @@ class Archive:
                 filters[f"{'+' * bool(search.node)}{column} = ?"] = [value]
         if search.name:
             filters["name LIKE ? ESCAPE '!'"] = ["%" + re.sub("([%_!])", r"!\1", search.name) + "%"]
-        where = " AND ".join([*filters, "1" if search.ended_too else "ended IS NULL"])
+        where = " AND ".join([*filters, "TRUE" if search.ended_too else "ended IS NULL"])
         rows = self._rows(f"{where} ORDER BY id DESC LIMIT ?", (*itertools.chain(*filters.values()), search.limit))
         ended = {job.id: job for job in self._inflate(row for row in rows if row["id"] not in live)}
         return [live.get(row["id"]) or ended[row["id"]] for row in rows]

@@ -11,8 +11,8 @@ SKIP, SKIP_PER_SECOND = 1_000_000, 100
 
 
 class JobIds:
-    def __init__(self, store: Store, state_dir: str) -> None:
-        self._next, self._path = store.saved("next_job", int), os.path.join(state_dir, IDS_FILE)
+    def __init__(self, store: Store, directory: str) -> None:
+        self._next, self._path = store.saved("next_job", int), os.path.join(directory, IDS_FILE)
         self._ceiling = state_file.load(int, self._path) or 0
 
     @property

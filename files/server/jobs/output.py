@@ -69,7 +69,7 @@ class Outputs:
         """Delete the output of those of the jobs that have ended, and yield the bytes of one job after another."""
         sql = (
             "SELECT job, user, sum(length(data)), count(*) FROM output JOIN jobs ON id = job"
-            " WHERE job BETWEEN ? AND ? AND ended IS NOT NULL GROUP BY job ORDER BY job LIMIT 1"
+            " WHERE job BETWEEN ? AND ? AND ended IS NOT NULL GROUP BY job, user ORDER BY job LIMIT 1"
         )
         first = jobs[0]
         while row := self.store.one(sql, (first, jobs[-1])):

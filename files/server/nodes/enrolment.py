@@ -10,6 +10,7 @@ from ..access.credentials import Credentials, Grant, digest
 from ..clock import Clock
 from ..events.log import Events
 from ..jobs.table import Jobs
+from ..store.sql import upsert
 from ..store.store import Store
 from .table import Nodes
 
@@ -48,11 +49,12 @@ class Enrolments:
 
     def invite(self, sha256: str, terms: NewInvitation, user: str) -> int | None:
         row = (sha256, terms.prefix, terms.places, terms.forget_after, user, self._clock.now() + terms.seconds)
-        return self._store.execute("INSERT INTO invitations VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).lastrowid
+        sql = "INSERT INTO invitations (sha256, prefix, places, forget_after, user, expires) VALUES (?, ?, ?, ?, ?, ?)"
+        return self._store.execute(sql, row).lastrowid
 
     def invitations(self) -> list[dict[str, Any]]:
         sql = "SELECT id, prefix, places, forget_after, user, expires FROM invitations WHERE expires > ? AND places > 0"
-        rows = self._store.query(sql, (self._clock.now(),))
+        rows = self._store.query(f"{sql} ORDER BY id", (self._clock.now(),))
         return [{**row, "expires": self._clock.date(row["expires"])} for row in rows]
 
     def withdraw(self, number: int) -> bool:
@@ -77,7 +79,9 @@ class Enrolments:
             raise Refused(409, f"the cluster already has a host {holder.name}; choose another name")
         self._credentials.add(Grant(name, machine.sha256, ["compute"]))
         store.execute("UPDATE invitations SET places = places - 1 WHERE id = ?", (invitation["id"],))
-        store.execute("REPLACE INTO enrolled VALUES (?, ?, ?)", (name, machine.sha256, invitation["forget_after"]))
+        store.execute(
+            upsert("enrolled", "name", "sha256, forget_after"), (name, machine.sha256, invitation["forget_after"])
+        )
         (self._enrolled[name],) = store.query("SELECT * FROM enrolled WHERE name = ?", (name,))
         self._events.add("enrolled", f"it joined on invitation {invitation['id']} of {invitation['user']}", node=name)
 

@@ -82,11 +82,14 @@ class Probes:
     def take(self, node: Node, result: TestResult) -> None:
         """Keep a result once, and judge the test job by it."""
         entry = self.entries.get(result.test)
-        sql = "INSERT INTO test_results VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        sql = (
+            "INSERT INTO test_results (node, key, test, revision, time, occasion, status, message, seconds, output)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        )
         if entry and self._store.execute(sql, (node.name, *dataclasses.astuple(result))).rowcount:
             self._store.execute(
                 "DELETE FROM test_results WHERE id IN"
-                " (SELECT id FROM test_results WHERE test = ? AND node = ? ORDER BY id DESC LIMIT -1 OFFSET ?)",
+                " (SELECT id FROM test_results WHERE test = ? AND node = ? ORDER BY id DESC LIMIT 1000000 OFFSET ?)",
                 (result.test, node.name, RESULTS_KEPT),
             )
             if result.revision == entry.revision and result.status != "unknown" and not node.record.maintenance:
@@ -95,7 +98,7 @@ class Probes:
     def results(self, test: str | None, node: str | None, limit: int) -> list[dict[str, Any]]:
         """Newest first."""
         rows = self._store.query(
-            "SELECT * FROM test_results WHERE (?1 IS NULL OR test = ?1) AND (?2 IS NULL OR node = ?2)"
+            "SELECT * FROM test_results WHERE test = coalesce(?1, test) AND node = coalesce(?2, node)"
             " ORDER BY id DESC LIMIT ?3",
             (test, node, limit),
         )

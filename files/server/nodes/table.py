@@ -15,6 +15,7 @@ from ...common.messages.agent import NodeStatus
 from ..access.credentials import Caller, Credentials
 from ..clock import Clock
 from ..events.log import Events
+from ..store.sql import upsert
 from ..store.store import Store, amended
 from ..waiters import Waiters
 from .records import Extras, Node, Record, State, natural_order
@@ -30,7 +31,7 @@ class Nodes:
         self.polls = Waiters()
         self.hosts: dict[str, Node] = {}
         """Login and storage hosts too."""
-        for name, stored in store.query("SELECT name, record FROM nodes"):
+        for name, stored in store.query("SELECT name, record FROM nodes ORDER BY name"):
             record = build(Record, json.loads(stored), strict=False)
             node = self.hosts[name] = Node(name, record, last_seen=record.last_seen)
             if record.status:
@@ -136,7 +137,7 @@ class Nodes:
             if node.name not in self.hosts:
                 self._store.execute("DELETE FROM nodes WHERE name = ?", (node.name,))
             else:
-                self._store.execute("REPLACE INTO nodes VALUES (?, ?)", (node.name, to_json(node.record)))
+                self._store.execute(upsert("nodes", "name", "record"), (node.name, to_json(node.record)))
 
         self._store.defer("nodes", node.name, write)
         self.touch(node)

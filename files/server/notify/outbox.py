@@ -45,11 +45,12 @@ class Outbox:
 
     def add(self, channel: str, subject: str, text: str, to: str) -> None:
         now, notice = self.clock.now(), to_json(Notice(secrets.token_hex(12), subject, text, to))
-        self.store.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?, 0, ?)", (channel, now, now, notice))
+        sql = "INSERT INTO outbox (channel, created, due, tries, notice) VALUES (?, ?, ?, 0, ?)"
+        self.store.execute(sql, (channel, now, now, notice))
         self.news.wake(channel)
 
     def first(self, channel: str) -> Queued | None:
-        sql = "SELECT id, created, due, tries, notice FROM outbox WHERE channel = ? ORDER BY due LIMIT 1"
+        sql = "SELECT id, created, due, tries, notice FROM outbox WHERE channel = ? ORDER BY due, id LIMIT 1"
         row = self.store.one(sql, (channel,))
         return Queued(row[0], row[1], row[2], row[3], Notice(**json.loads(row[4]))) if row else None
 

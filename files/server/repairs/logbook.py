@@ -7,10 +7,12 @@ from dataclasses import astuple, fields, replace
 from typing import Any
 
 from ....plugins.module_utils.records import build, to_json
+from ..store.sql import upsert
 from ..store.store import Store
 from .policy import DAY, Incident, Repair
 
-_PLACES = ", ".join("?" * len(fields(Repair)))
+_COLUMNS = ", ".join(each.name for each in fields(Repair)[1:])
+_PLACES = ", ".join("?" for _ in fields(Repair)[1:])
 
 
 class Logbook:
@@ -43,7 +45,7 @@ class Logbook:
         incident = replace(incident, **changes)
         self.incidents.setdefault(incident.node, {})[incident.fault.name] = incident
         self._store.execute(
-            "REPLACE INTO incidents VALUES (?, ?, ?)", (incident.node, incident.fault.name, to_json(incident))
+            upsert("incidents", "node, fault", "record"), (incident.node, incident.fault.name, to_json(incident))
         )
 
     def close_incident(self, incident: Incident) -> None:
@@ -54,17 +56,17 @@ class Logbook:
 
     def add(self, repair: Repair) -> Repair:
         """Store a new repair, and return it with its id."""
-        cursor = self._store.execute(f"INSERT INTO repairs VALUES ({_PLACES})", (None, *astuple(repair)[1:]))
+        cursor = self._store.execute(f"INSERT INTO repairs ({_COLUMNS}) VALUES ({_PLACES})", astuple(repair)[1:])
         return self._remember(replace(repair, id=cursor.lastrowid or 0))
 
     def update(self, repair: Repair, **changes: Any) -> Repair:
         repair = replace(repair, **changes)
-        self._store.execute(f"REPLACE INTO repairs VALUES ({_PLACES})", astuple(repair))
+        self._store.execute(upsert("repairs", "id", _COLUMNS), astuple(repair))
         return self._remember(repair)
 
     def keep_output(self, repair: Repair, output: str) -> None:
         self._store.execute(
-            "REPLACE INTO repair_output VALUES (?, ?)", (repair.id, output.encode(errors="replace").decode())
+            upsert("repair_output", "repair", "output"), (repair.id, output.encode(errors="replace").decode())
         )
 
     def repaired_since(self, date: float) -> int:

@@ -3,6 +3,7 @@
 Nothing is queued: a repair is decided at the moment that the runner asks for one, from the node as it is then.
 """
 
+from collections.abc import MutableMapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -42,6 +43,8 @@ class Remediation:
     attempts: Attempts
     logbook: Logbook
     brakes: Brakes
+    runner: MutableMapping[str, str]
+    """The one that has the repairs that are running. No other gets any until they have ended or their time is up."""
     due: Waiters = field(default_factory=Waiters)
     runner_missed: bool = False
     _runner_seen: float = 0
@@ -109,26 +112,27 @@ class Remediation:
             self.logbook.save_incident(Incident(old.node, old.fault, old.opened, released=self.clock.now()))
         return bool(incidents)
 
-    def take_back(self, known: set[int]) -> None:
+    def take_back(self, known: set[int], runner: str) -> None:
         """Undo the repairs that never reached the runner."""
-        for repair in self._running():
+        for repair in self._running() if self._may_repair(runner) else ():
             if repair.id not in known:
                 self.logbook.strike(repair)
                 if incident := self.logbook.incident_of(repair):
                     self.logbook.save_incident(incident, tries=max(incident.tries - 1, 0))
                 self._follow_name(repair.node)
 
-    def dispatch(self) -> list[RepairOrder]:
+    def dispatch(self, runner: str) -> list[RepairOrder]:
         """Start what is due, as far as there is room."""
         now = self._runner_seen = self.clock.now()
         self.runner_missed = False
         self._weigh(now)
-        room, orders = self._room(), list[RepairOrder]()
+        room, orders = self._room() if self._may_repair(runner) else 0, list[RepairOrder]()
         for incident in self.logbook.all_incidents():
             if len(orders) >= room:
                 break
             decision = self._decide(incident, now)
             if decision.action == "run" and (rung := decision.rung):
+                self.runner[""] = runner
                 repair = self._record(incident, rung, now, "running")
                 self.logbook.save_incident(incident, tries=incident.tries + 1)
                 self._event("repair_started", repair, f"{rung.playbook} has started for {repair.fault}")
@@ -137,6 +141,17 @@ class Remediation:
                     RepairOrder(repair.id, repair.node, rung.ladder, rung.index, rung.playbook, incident.fault)
                 )
         return orders
+
+    def confirm(self, number: int, runner: str, seconds: float) -> bool:
+        """Whether the repair is still the runner's to begin. If so, its node is held for that long from now."""
+        repair = self.logbook.open.get(number)
+        if repair is None or repair.outcome != "running" or not self._may_repair(runner):
+            return False
+        self.logbook.update(repair, deadline=max(repair.deadline, self.clock.now() + seconds))
+        return True
+
+    def _may_repair(self, runner: str) -> bool:
+        return self.runner.get("", runner) == runner or not self._running()
 
     def finish(self, result: RepairResult) -> None:
         """Take in how a playbook ended. A repeat changes nothing, nor does a result that was given up on."""

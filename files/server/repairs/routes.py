@@ -5,7 +5,7 @@ from typing import Any
 
 from ....plugins.module_utils.errors import Refused
 from ....plugins.module_utils.messages import NAME, Message
-from ...common.messages.repairs import POLL_SECONDS, RepairOrder, RepairResult, RunnerPoll
+from ...common.messages.repairs import POLL_SECONDS, Confirmation, RepairOrder, RepairResult, RunnerPoll
 from ..api import Call, route
 from ..clock import Clock
 from ..events.log import Events
@@ -40,20 +40,27 @@ class RepairRoutes:
     logbook: Logbook
     brakes: Brakes
     remediation: Remediation
-    _poll: object = None
-    """The runner's latest request, the only one that may be given work."""
+    _polls: dict[str, Call] = field(default_factory=dict)
+    """Each runner's latest request, the only one that may be given work."""
 
     @route("POST", "/v1/runner/poll", "runner")
     async def poll(self, call: Call, body: RunnerPoll) -> list[RepairOrder]:
         """Wait for repairs to run."""
-        remediation, self._poll = self.remediation, call
-        remediation.take_back(set(body.known))
+        remediation, runner = self.remediation, call.caller.name
+        self._polls[runner] = call
+        remediation.take_back(set(body.known), runner)
         deadline = self.clock.now() + POLL_SECONDS
-        while self._poll is call and (left := deadline - self.clock.now()) > 0:
-            if orders := remediation.dispatch():
+        while self._polls[runner] is call and (left := deadline - self.clock.now()) > 0:
+            if orders := remediation.dispatch(runner):
                 return orders
             await remediation.due.wait(None, left)
         return []
+
+    @route("POST", "/v1/runner/confirm", "runner")
+    async def confirm(self, call: Call, body: Confirmation) -> None:
+        """Ask, just before a disruptive playbook, whether it may begin."""
+        if not self.remediation.confirm(body.id, call.caller.name, body.seconds):
+            raise Refused(409, f"repair {body.id} is no longer this runner's")
 
     @route("POST", "/v1/runner/result", "runner")
     async def result(self, call: Call, body: RepairResult) -> None:

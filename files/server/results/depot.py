@@ -13,6 +13,7 @@ from ....plugins.module_utils.errors import Refused
 from ....plugins.module_utils.units import format_size
 from ..clock import Clock
 from ..config import Transfers
+from ..store.sql import upsert
 from ..store.store import Store
 from .intake import Intake
 
@@ -53,7 +54,8 @@ class Depot:
         """The results of up to that many jobs from `start` on, of one user or of all."""
         sql = (
             "SELECT * FROM archives WHERE complete AND job IN (SELECT DISTINCT job FROM archives"
-            " WHERE job >= ? AND complete AND NOT fetched AND coalesce(user = ?, 1) ORDER BY job LIMIT ?) ORDER BY job"
+            " WHERE job >= ? AND complete AND NOT fetched AND user = coalesce(?, user) ORDER BY job LIMIT ?)"
+            " ORDER BY job, id"
         )
         return self._store.query(sql, (start, user, jobs))
 
@@ -62,7 +64,7 @@ class Depot:
         return bool(self._store.one(sql, (jobs[0], jobs[-1])))
 
     def mark_fetched(self, job: int) -> None:
-        sql = "UPDATE archives SET fetched = 1, used = ? WHERE id = ?"
+        sql = "UPDATE archives SET fetched = TRUE, used = ? WHERE id = ?"
         self._store.execute_many(sql, [(self._clock.now(), archive["id"]) for archive in self.results(job)])
 
     def drop_replaced(self, job: int) -> None:
@@ -74,7 +76,7 @@ class Depot:
 
     def hold(self, submission: int, archive: sqlite3.Row) -> None:
         """Keep inputs for as long as the submission has live jobs."""
-        self._store.execute("REPLACE INTO archive_uses VALUES (?, ?)", (submission, archive["id"]))
+        self._store.execute(upsert("archive_uses", "submission", "archive"), (submission, archive["id"]))
 
     def release(self, submission: int) -> None:
         for row in self._store.query("SELECT archive FROM archive_uses WHERE submission = ?", (submission,)):
@@ -92,17 +94,18 @@ class Depot:
         """The row of an archive that is about to arrive or has begun to. Results have a job, attempt and node."""
         key = (user, sha256, size, *(origin or (None, None, None)))
         sql = (
-            "SELECT * FROM archives WHERE user = ? AND sha256 = ? AND size = ? AND job IS ? AND attempt IS ?"
-            " AND node IS ?"
+            "SELECT * FROM archives WHERE user = ? AND sha256 = ? AND size = ? AND coalesce(job, 0) = coalesce(?, 0)"
+            " AND coalesce(attempt, 0) = coalesce(?, 0) AND coalesce(node, '') = coalesce(?, '')"
         )
         archive = self._store.one(sql, key)
         if archive and archive["complete"] and not self.path(archive).exists():
-            self._store.execute("UPDATE archives SET complete = 0 WHERE id = ?", (archive["id"],))
+            self._store.execute("UPDATE archives SET complete = FALSE WHERE id = ?", (archive["id"],))
         elif archive is None:
             if origin:
                 self.remove(self._store.query("SELECT * FROM archives WHERE (job, attempt, node) = (?, ?, ?)", origin))
             self._make_room(None if origin else user, size)
-            self._store.execute("INSERT INTO archives VALUES (NULL, ?, ?, ?, ?, ?, ?, 0, 0, 0)", key)
+            columns = "user, sha256, size, job, attempt, node, used"
+            self._store.execute(f"INSERT INTO archives ({columns}) VALUES (?, ?, ?, ?, ?, ?, 0)", key)
         (archive,) = self._store.query(sql, key)
         self._touch(archive["id"])
         return archive
@@ -132,7 +135,7 @@ class Depot:
                 self.remove([archive])
         if received == size:
             self._intakes.pop(number, None)
-            self._store.execute("UPDATE archives SET complete = 1 WHERE id = ?", (number,))
+            self._store.execute("UPDATE archives SET complete = TRUE WHERE id = ?", (number,))
         return received
 
     def _touch(self, number: int) -> None:
@@ -163,10 +166,8 @@ class Depot:
         self.vet_size(size)
         share, now = self._settings.max_per_user, self._clock.now()
         if user:
-            sql = (
-                "SELECT (SELECT total(size) FROM archives WHERE user = ?1)"
-                " - (SELECT total(size) FROM spare_archives WHERE user = ?1 AND used < ?2)"
-            )
+            total = "SELECT coalesce(sum(CAST(size AS DOUBLE PRECISION)), 0) FROM"
+            sql = f"SELECT ({total} archives WHERE user = ?1) - ({total} spare_archives WHERE user = ?1 AND used < ?2)"
             if (held := self._store.query(sql, (user, now - GRACE))[0][0]) + size > share:
                 raise NoRoom(
                     f"the server holds {format_size(held)} of yours, and {format_size(size)} more would pass"

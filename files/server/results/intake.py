@@ -24,7 +24,9 @@ class Intake:
             digest = self._catch_up()
             # Should a write fail half-way, the file is read afresh.
             self._digest = None
-            with open(self._path, "ab") as file:
+            # Not appended: a deposed leader may still write the same bytes to the same file.
+            with open(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                file.seek(self._received)
                 for data in batch:
                     if offset <= self._received and (fresh := memoryview(data)[self._received - offset :]):
                         file.write(fresh)

@@ -4,6 +4,7 @@ import os
 import sqlite3
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -65,15 +66,20 @@ def _open(path: Path, mode: str = "rw") -> sqlite3.Connection:
     return sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", uri=True, isolation_level=None, timeout=30)
 
 
-def _migrate(db: sqlite3.Connection, schema: Path) -> None:
-    """Apply each `NNN_name.sql` that is new, whole or not at all. The schema version is their count."""
+def due_migrations(applied: set[str], schema: Path = SCHEMA) -> list[Path]:
+    """The files that are still to be applied, in order."""
     known = sorted(schema.glob("*.sql"))
-    applied = {row["name"] for row in db.execute("SELECT name FROM migrations")}
     if unknown := applied - {file.stem for file in known}:
         raise NodemendError(
             f"a newer release wrote the database (migration {min(unknown)}); run that, or restore a backup"
         )
-    for version, file in enumerate((file for file in known if file.stem not in applied), len(applied) + 1):
+    return [file for file in known if file.stem not in applied]
+
+
+def _migrate(db: sqlite3.Connection, schema: Path) -> None:
+    """Apply each `NNN_name.sql` that is new, whole or not at all. The schema version is their count."""
+    applied = {row["name"] for row in db.execute("SELECT name FROM migrations")}
+    for version, file in enumerate(due_migrations(applied, schema), len(applied) + 1):
         try:
             db.executescript(
                 f"BEGIN IMMEDIATE; INSERT INTO migrations VALUES ('{file.stem}'); {file.read_text()};"
@@ -88,14 +94,25 @@ def _migrate(db: sqlite3.Connection, schema: Path) -> None:
 
 def back_up(state_dir: str, destination: str) -> None:
     """Write a checked, consistent copy, also of a database that is in use. It is not migrated first."""
-    source, draft = Path(state_dir, FILE_NAME).absolute(), Path(f"{destination}.new")
+    source = Path(state_dir, FILE_NAME).absolute()
+
+    def fill(copy: sqlite3.Connection) -> None:
+        with closing(_open(source)) as db:
+            db.backup(copy)
+
+    write_backup(str(source), fill, destination)
+
+
+def write_backup(source: str, fill: Callable[[sqlite3.Connection], None], destination: str) -> None:
+    """A backup is a SQLite file, whichever database `fill` reads."""
+    draft = Path(f"{destination}.new")
     if os.path.lexists(destination):
         raise NodemendError(f"{destination} exists; choose another name")
     draft.unlink(missing_ok=True)
     draft.touch(mode=0o600)
     try:
-        with closing(_open(source)) as db, closing(sqlite3.connect(draft)) as copy:
-            db.backup(copy)
+        with closing(sqlite3.connect(draft)) as copy:
+            fill(copy)
             _check(copy)
             with copy:
                 copy.execute("REPLACE INTO settings VALUES ('backup', ?)", (time.time(),))

@@ -41,3 +41,11 @@ class Room:
     def fits_a_commit(self) -> bool:
         """True for a while after `trouble` has begun, so that what was accepted just before is saved."""
         return self.free > self._margin // 2
+
+
+class RoomElsewhere(Room):
+    """PostgreSQL's disk cannot be seen from here. The server's own stands in for its size, and it never fills."""
+
+    @property
+    def free(self) -> int:
+        return self.size

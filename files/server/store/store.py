@@ -12,6 +12,7 @@ from typing import Any, NoReturn, TypeVar
 
 from ....plugins.module_utils.records import build, to_json
 from .room import Room
+from .sql import upsert
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -149,7 +150,7 @@ class Saved(MutableMapping[str, T]):
     def __setitem__(self, key: str, value: T) -> None:
         if key not in self._values or self._values[key] != value:
             self._values[key], row = value, (self._subject, key)
-            sql = "REPLACE INTO saved VALUES (?, ?, ?)"
+            sql = upsert("saved", "subject, key", "value")
             self._store.defer("saved", row, lambda: self._store.execute(sql, (*row, to_json(value))))
 
     def __delitem__(self, key: str) -> None:

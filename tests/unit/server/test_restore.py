@@ -1,6 +1,5 @@
 """Backups, and a server that is restored from one while its nodes have moved on."""
 
-import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -14,20 +13,14 @@ from tests.released import released
 
 
 def back_up(cluster):
-    database.back_up(cluster.server.config.state_dir, backup := cluster.server.root / "backup.db")
+    cluster.server.config.back_up(backup := cluster.server.root / "backup.db")
     with closing(sqlite3.connect(backup)) as db, db:
         db.execute("UPDATE settings SET value = ?", (cluster.clock.wall(),))
     return backup
 
 
 def restore(cluster, backup, *, on_a_new_host=False):
-    """As docs/upgrades.md says."""
-    cluster.server.crash()
-    state = Path(cluster.server.config.state_dir)
-    for path in [*state.glob("nodemend.db*"), *[state / database.IDS_FILE] * on_a_new_host]:
-        path.unlink()
-    shutil.copy(backup, state / "nodemend.db")
-    cluster.server.start()
+    cluster.server.restore(backup, on_a_new_host=on_a_new_host)
 
 
 def pending_in_a_backup(cluster, **spec):

@@ -4,7 +4,6 @@ import pytest
 from ansible_collections.nodemend.hpc.files.common.messages.slurm import Sighting
 from ansible_collections.nodemend.hpc.files.server.access.credentials import Grant, digest
 from ansible_collections.nodemend.hpc.files.server.checkpoints.witnesses import OPEN_PER_NODE, Claim, is_host
-from ansible_collections.nodemend.hpc.files.server.store import database
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
 
 from tests.in_process import ALICE, BOB, OPERATOR, MadeUpClock, Server
@@ -256,14 +255,12 @@ def test_the_file_server_cannot_put_words_into_a_users_job(site):
 
 @pytest.mark.parametrize("liar", ["n2", "filer"])
 def test_after_a_restore_a_host_is_not_believed_about_a_job_that_it_could_not_have_had(tmp_path, liar):
-    clock, state = MadeUpClock(), tmp_path / "state"
+    clock = MadeUpClock()
     cluster = Cluster(Server(tmp_path, clock, HOSTS, heartbeat=SETTINGS["heartbeat"]), clock)
     number = cluster.submit(nodelist="n1")
     cluster.wait(1)
-    database.back_up(str(state), str(tmp_path / "backup"))
-    cluster.server.crash()
-    (tmp_path / "backup").replace(state / database.FILE_NAME)
-    cluster.server.start()
+    cluster.server.config.back_up(str(tmp_path / "backup"))
+    cluster.server.restore(tmp_path / "backup")
 
     host, claimed = cluster.hosts[liar], {"job": number, "attempt": 2, "phase": "running"}
     said = {"session": "s", "sequence": 1, "boot_id": "b0", "status": host.status(), "attempts": [claimed]}

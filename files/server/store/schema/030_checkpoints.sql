@@ -2,8 +2,8 @@
 CREATE TABLE job_storage (
   job INTEGER PRIMARY KEY,
   user TEXT NOT NULL,
-  open INTEGER NOT NULL,
-  occupied INTEGER NOT NULL,
+  open BOOLEAN NOT NULL,
+  occupied BOOLEAN NOT NULL,
   expires REAL,
   record TEXT NOT NULL
 );

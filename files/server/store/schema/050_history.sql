@@ -41,6 +41,6 @@ CREATE TABLE checkpoint_log (
   size INTEGER NOT NULL,
   pause REAL NOT NULL,
   work REAL NOT NULL,
-  restored INTEGER NOT NULL,
+  restored BOOLEAN NOT NULL,
   PRIMARY KEY (job, number)
 ) WITHOUT ROWID;

@@ -7,8 +7,8 @@ CREATE TABLE archives (
   job INTEGER,
   attempt INTEGER,
   node TEXT,
-  complete INTEGER NOT NULL DEFAULT 0,
-  fetched INTEGER NOT NULL DEFAULT 0,
+  complete BOOLEAN NOT NULL DEFAULT FALSE,
+  fetched BOOLEAN NOT NULL DEFAULT FALSE,
   used REAL NOT NULL
 );
 CREATE INDEX archives_by_user ON archives (user, sha256);

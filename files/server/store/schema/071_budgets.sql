@@ -1,3 +1,4 @@
+-- Only SQLite:
 -- What each user's jobs take of the database, as jobs/budgets.py counts it.
 INSERT INTO saved SELECT 'stored_bytes', user, sum(bytes) FROM (
   SELECT user, length(spec) + length(environment) + length(script) + length(indexes) + 600 * size AS bytes FROM submissions
