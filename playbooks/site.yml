@@ -29,11 +29,12 @@
 
     - name: Keep the other hosts from getting ahead of the server
       ansible.builtin.fail:
-        msg: "{{ __nodemend_server }} could not be provisioned, so the daemons here are left as they are"
+        msg: "{{ item }} could not be provisioned, so the daemons here are left as they are"
+      loop: "{{ __nodemend_servers }}"
       when:
-        - __nodemend_server_vars.__nodemend_preflight is defined
-        - __nodemend_server_vars.__nodemend_preflight is reachable
-        - __nodemend_server_vars.__nodemend_server_run.restarted is undefined
+        - hostvars[item].__nodemend_preflight is defined
+        - hostvars[item].__nodemend_preflight is reachable
+        - hostvars[item].__nodemend_server_run.restarted is undefined
 
     - name: Provide job storage and checkpointing
       ansible.builtin.include_tasks: tasks/checkpointing.yml

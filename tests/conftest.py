@@ -26,9 +26,9 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Mark tests by the machines that they use, so that none lands in the wrong make target."""
+    if postgresql.EVERYWHERE:
+        items[:] = [item for item in items if not item.get_closest_marker("sqlite")]
     for item in items:
-        if postgresql.EVERYWHERE and item.get_closest_marker("sqlite"):
-            item.add_marker(pytest.mark.skip("it is about SQLite's file"))
         if "lab_machine" in item.fixturenames:
             item.add_marker("lab")
         if "vm" in item.fixturenames:

@@ -1,6 +1,7 @@
 """Debian's PostgreSQL as an unprivileged process on loopback, with TLS and a password, from a directory of its own."""
 
 import atexit
+import contextlib
 import functools
 import os
 import secrets
@@ -9,6 +10,8 @@ import signal
 import subprocess
 import tempfile
 from pathlib import Path
+
+from ansible_collections.nodemend.hpc.plugins.module_utils import processes
 
 EVERYWHERE = False
 """Whether servers that name no database get one here. `pytest --database=postgresql` sets it."""
@@ -56,6 +59,19 @@ class PostgreSQL:
         """As in a crash: it recovers from its log at the next start."""
         self._process.send_signal(signal.SIGQUIT)
         self._process.wait(30)
+
+    @contextlib.contextmanager
+    def frozen(self):
+        self._process.send_signal(signal.SIGSTOP)
+        children = processes.below(processes.scan(), [self._process.pid])
+        try:
+            for child in children:
+                processes.send(child, signal.SIGSTOP)
+            yield
+        finally:
+            for child in children:
+                processes.send(child, signal.SIGCONT)
+            self._process.send_signal(signal.SIGCONT)
 
     def close(self):
         self.stop()

@@ -18,7 +18,8 @@ class ActionModule(Action):
         options = inventory_rules.role_options()
         values = self._values(options.keys() & task_vars.keys(), task_vars)
         blockers = [
-            *inventory_rules.wrong_groups(task_vars["groups"]),
+            *inventory_rules.wrong_groups(task_vars["groups"], postgresql=bool(values.get("nodemend_database"))),
+            *inventory_rules.wrong_database(values, self._templar.template(task_vars["__nodemend_server_addresses"])),
             *inventory_rules.wrong_host(task_vars["inventory_hostname"], task_vars["group_names"]),
             *inventory_rules.unknown_variables(task_vars, options),
             *inventory_rules.wrong_values(values, options),

@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from ...files.common.database_url import vet_database_url
 from ...files.common.ladders import STOCK_PLAYBOOKS, Policy
 from ..module_utils.errors import NodemendError
 from ..module_utils.messages import NAME
@@ -101,15 +102,34 @@ def wrong_policy(values: Mapping[str, Any], installed: Iterable[str]) -> list[st
     ]
 
 
-def wrong_groups(groups: Mapping[str, list[str]]) -> list[str]:
+def wrong_groups(groups: Mapping[str, list[str]], *, postgresql: bool = False) -> list[str]:
     """A site's own groups may share the prefix, so only near misses are refused."""
     problems = [
         f"group {name} is not one of Nodemend's; {suggest(name, GROUPS)}"
         for name in groups
         if name not in GROUPS and difflib.get_close_matches(name, GROUPS, cutoff=0.9)
     ]
-    if (count := len(groups.get("nodemend_server", []))) != 1:
-        problems.append(f"group nodemend_server has {count} hosts, needs exactly one")
+    if (count := len(groups.get("nodemend_server", []))) != 1 and not (count and postgresql):
+        standby = ", or nodemend_database for a standby" * (count > 1)
+        problems.append(f"group nodemend_server has {count} hosts, needs exactly one{standby}")
+    return problems
+
+
+def wrong_database(values: Mapping[str, Any], addresses: list[str]) -> list[str]:
+    """`addresses` are the servers'."""
+    problems = []
+    try:
+        if values.get("nodemend_database"):
+            vet_database_url(str(values["nodemend_database"]))
+    except NodemendError as error:
+        problems.append(f"nodemend_database: {error}")
+    if len(addresses) > 1 and values.get("nodemend_database"):
+        if not os.path.isabs(str(values.get("nodemend_shared_dir"))):
+            problems.append(
+                "several servers need nodemend_shared_dir, the absolute path of a directory that they share"
+            )
+        if len(set(addresses)) < len(addresses):
+            problems.append("two servers have one address; set nodemend_server_address for each host, not for all")
     return problems
 
 

@@ -20,7 +20,7 @@ from tests.lab.harness.cluster import Cluster
 from tests.lab.harness.hosts import Lab
 from tests.unit.server import machine
 
-from . import cycles, mishaps, random_faults
+from . import cycles, mishaps, random_faults, takeovers
 from .careless import run as careless
 
 RUNS = Path(__file__).parents[2] / ".soak" / "runs.jsonl"
@@ -35,6 +35,7 @@ def main():
     parser.add_argument("--cycles", type=int, default=10_000, metavar="N", help="saves and restores of an MPI job")
     parser.add_argument("--rollbacks", type=int, default=1000, metavar="N", help="those of a job that changes files")
     parser.add_argument("--mishaps", type=int, default=200, metavar="N", help="faults in mid-save or mid-restore")
+    parser.add_argument("--takeovers", type=int, default=100, metavar="N", help="of a killed, frozen or cut off leader")
     parser.add_argument("--minutes", type=float, default=math.inf, help="begin no cycle or rollback after this long")
     parser.add_argument("--reuse-lab", action="store_true", help="use the lab as it is, and do not make it afresh")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
@@ -56,6 +57,8 @@ def main():
         if args.cycles or args.rollbacks:
             wanted = {"MPI cycles": args.cycles, "rollbacks": args.rollbacks}
             clean &= record(cycles.run_in_lab, args.seed, wanted, args.minutes * 60, cluster)
+    if args.takeovers:
+        clean &= record(takeovers.run_in_lab, args.seed, args.takeovers)
     show_totals()
     return 0 if clean else 1
 

@@ -20,7 +20,8 @@
 - name: Give the runner its inventory  # noqa: run-once[task]
   nodemend.hpc.file_set:
     files: "{{ ansible_play_batch | map('extract', hostvars) | map(attribute='__nodemend_runner_files') | flatten }}"
-  delegate_to: "{{ __nodemend_server }}"
+  delegate_to: "{{ item }}"
+  loop: "{{ __nodemend_servers }}"
   run_once: true
   ignore_unreachable: true
 
@@ -33,7 +34,8 @@
       - -l{{ nodemend_repair_user }}
       - "{{ __nodemend_ssh_address }}"
       - "{{ 'true' if nodemend_repair_user == 'root' else 'sudo -n true' }}"
-  delegate_to: "{{ __nodemend_server }}"
+  delegate_to: "{{ item }}"
+  loop: "{{ __nodemend_servers }}"
   ignore_unreachable: true
   changed_when: false
   when: __nodemend_systemd

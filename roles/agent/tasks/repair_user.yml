@@ -1,8 +1,9 @@
 ---
-- name: Read the runner's public key  # noqa: run-once[task]
+- name: Read the runners' public keys  # noqa: run-once[task]
   ansible.builtin.slurp:
     src: "{{ __nodemend_runner_dir }}/key.pub"
-  delegate_to: "{{ __nodemend_server }}"
+  delegate_to: "{{ item }}"
+  loop: "{{ __nodemend_servers }}"
   run_once: true
   ignore_unreachable: true
   register: __nodemend_runner_key
@@ -25,8 +26,12 @@
         files:
           - {path: /etc/sudoers.d/nodemend-repair, content: "nodemend-repair ALL=(ALL) NOPASSWD: ALL\n", mode: "0440"}
 
-- name: Authorize the runner's key
-  when: __nodemend_runner_key.content is defined and not (ansible_check_mode and nodemend_repair_user not in __nodemend_host.users + ['root'])
+- name: Authorize the runners' keys
+  vars:
+    __nodemend_key_lines: >-
+      {{ __nodemend_runner_key.results | selectattr('content', 'defined') | map(attribute='content') | map('b64decode') | map('trim')
+         | map('regex_replace', '^', 'restrict,pty ') }}
+  when: __nodemend_key_lines | length > 0 and not (ansible_check_mode and nodemend_repair_user not in __nodemend_host.users + ['root'])
   block:
     - name: Make the directory for keys
       ansible.builtin.file:
@@ -35,11 +40,18 @@
         owner: "{{ nodemend_repair_user }}"
         mode: "0700"
 
-    - name: Add the key
+    - name: Add the keys
       ansible.builtin.lineinfile:
         path: "~{{ nodemend_repair_user }}/.ssh/authorized_keys"
-        regexp: " nodemend-runner$"
-        line: "restrict,pty {{ __nodemend_runner_key.content | b64decode | trim }}"
+        line: "{{ item }}"
         create: true
         owner: "{{ nodemend_repair_user }}"
         mode: "0600"
+      loop: "{{ __nodemend_key_lines }}"
+
+    - name: Take back earlier keys, once every server has shown its own
+      ansible.builtin.lineinfile:
+        path: "~{{ nodemend_repair_user }}/.ssh/authorized_keys"
+        regexp: "^(?!({{ __nodemend_key_lines | map('regex_escape') | join('|') }})$).* nodemend-runner$"
+        state: absent
+      when: __nodemend_key_lines | length == __nodemend_servers | length

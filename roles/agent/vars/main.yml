@@ -92,7 +92,7 @@ __nodemend_paths_for_repairs:
 # Those that order something for one run are not the node's.
 __nodemend_names_for_repairs: >-
   {{ hostvars[inventory_hostname] | list | select('match', 'nodemend_')
-     | reject('in', ['nodemend_new_authority', 'nodemend_record_baseline', 'nodemend_notify', 'nodemend_repair_vars']) }}
+     | reject('in', ['nodemend_new_authority', 'nodemend_record_baseline', 'nodemend_notify', 'nodemend_repair_vars', 'nodemend_database_password']) }}
 __nodemend_vars_for_repairs: >-
   {{ dict(__nodemend_names_for_repairs | zip(query('ansible.builtin.vars', *__nodemend_names_for_repairs)))
      | combine(__nodemend_paths_for_repairs, __nodemend_way_in_by_ssh if __nodemend_systemd else __nodemend_way_in_locally,

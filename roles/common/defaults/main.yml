@@ -9,6 +9,10 @@ nodemend_socket: /run/nodemend/agent.sock
 nodemend_client_config: "{{ nodemend_config_dir }}/client.yml"
 nodemend_server_address: "{{ __nodemend_server_vars.ansible_host | default(__nodemend_server) }}"
 nodemend_server_names: []
+nodemend_database: ""
+nodemend_database_password: ""
+nodemend_database_ca: ""
+nodemend_shared_dir: ""
 nodemend_listen: 0.0.0.0
 nodemend_port: 7411
 nodemend_proxy: ""

@@ -7,13 +7,31 @@ argument_specs:
       - Give the server's address and port, the authority and the paths for all hosts alike.
     options:
       nodemend_server_address:
-        description: The name or address at which hosts reach the server. By default its ansible_host or inventory name.
+        description: >-
+          The name or address at which hosts reach the server. By default its ansible_host or inventory name.
+          With several servers, each has its own.
         type: str
       nodemend_server_names:
         description: More names and addresses for the server's certificate, such as the one that browsers use.
         type: list
         elements: str
         default: []
+      nodemend_database:
+        description: A PostgreSQL URL with no password, in place of SQLite. With it, nodemend_server may hold several hosts.
+        type: str
+        default: ""
+      nodemend_database_password:
+        description: PostgreSQL's password. It goes into a file that only the server reads.
+        type: str
+        default: ""
+      nodemend_database_ca:
+        description: A file on the controller with the authority of PostgreSQL's certificate. By default the system's are trusted.
+        type: path
+        default: ""
+      nodemend_shared_dir:
+        description: A directory that all servers have in common. Remote nodes' files go into nodemend-server there.
+        type: path
+        default: ""
       nodemend_listen:
         description: The address that the server listens on.
         type: str

@@ -26,7 +26,8 @@
     __nodemend_names: >-
       {{ [__nodemend_server_vars.nodemend_server_address | default(nodemend_server_address), __nodemend_server,
           __nodemend_server_vars.__nodemend_preflight.host.hostname, 'localhost', '127.0.0.1']
-         + __nodemend_server_vars.nodemend_server_names | default(nodemend_server_names) }}
+         + __nodemend_server_vars.nodemend_server_names | default(nodemend_server_names)
+         + __nodemend_servers[1:] + __nodemend_server_addresses[1:] }}
   run_once: true
   register: __nodemend_authority
 

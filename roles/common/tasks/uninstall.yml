@@ -37,18 +37,24 @@
         tasks_from: uninstall
       when: __nodemend_hooks_slurm
 
+    - name: Delete the cluster from PostgreSQL
+      ansible.builtin.include_tasks: erase_database.yml
+      when: __nodemend_is_server and __nodemend_remove_data and nodemend_database != '' and __nodemend_servers is subset(ansible_play_batch)
+
     - name: Stop the daemons and remove their files
       nodemend.hpc.uninstall:
 
 - name: Have a server that stays forget the hosts  # noqa: run-once[task]
-  when: __nodemend_server not in ansible_play_batch
-  delegate_to: "{{ __nodemend_server }}"
+  when: __nodemend_servers is not subset(ansible_play_batch)
+  delegate_to: "{{ __nodemend_servers | reject('in', ansible_play_batch) | first | default(__nodemend_server) }}"
   run_once: true
   block:
     - name: Revoke their credentials
       ansible.builtin.command:
-        argv: "{{ __nodemend_server_command + ['revoke', __nodemend_server_config] + ansible_play_batch }}"
+        argv: "{{ __nodemend_server_command + ['revoke', __nodemend_server_config] + ansible_play_batch + __nodemend_runners }}"
         removes: "{{ __nodemend_server_command | last }}"
+      vars:
+        __nodemend_runners: "{{ __nodemend_servers | intersect(ansible_play_batch) | map('regex_replace', '^', '@runner.') }}"
       register: __nodemend_revoked
       changed_when: __nodemend_revoked.stdout is search('\["')
 
@@ -77,4 +83,4 @@
   nodemend.hpc.authority:
     directory: "{{ nodemend_authority_dir }}"
     state: absent
-  when: __nodemend_is_server and __nodemend_remove_data
+  when: __nodemend_is_server and __nodemend_remove_data and __nodemend_servers is subset(ansible_play_batch)

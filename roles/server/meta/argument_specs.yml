@@ -3,7 +3,7 @@ argument_specs:
   main:
     short_description: Run the server and the repair runner
     description:
-      - For the one host in group nodemend_server. Each daemon has a user and a systemd unit of its own.
+      - For the hosts in group nodemend_server. Each daemon has a user and a systemd unit of its own.
     options:
       nodemend_queues:
         description: Queues by name, each with any of nodes, labels, max_time, default, priority and users.

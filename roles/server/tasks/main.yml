@@ -1,4 +1,8 @@
 ---
+- name: Give the servers' user one id, for the files that they share
+  ansible.builtin.include_tasks: shared_user.yml
+  when: __nodemend_systemd and __nodemend_servers | length > 1 and not ansible_check_mode
+
 - name: Create the daemons' users
   ansible.builtin.user:
     name: "nodemend-{{ item }}"
@@ -14,6 +18,10 @@
   when:
     - __nodemend_host.releases.server is defined
     - __nodemend_host.releases.server != __nodemend_release.path or __nodemend_upgrade | default(false)
+
+- name: Prepare for PostgreSQL
+  ansible.builtin.include_tasks: postgresql.yml
+  when: nodemend_database != ''
 
 - name: Run the server
   nodemend.hpc.daemon:
@@ -37,6 +45,7 @@
       secret: "{{ __nodemend_server_text if 'notify:' in __nodemend_server_text else omit }}"
       mode: "0600"
       owner: "{{ __nodemend_server_user }}"
+    watch: "{{ __nodemend_database_files | map(attribute='path') if nodemend_database else [] }}"
     unit: "{{ lookup('ansible.builtin.template', 'nodemend-server.service.j2') if __nodemend_systemd else omit }}"
   register: __nodemend_server_run
 

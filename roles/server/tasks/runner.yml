@@ -4,7 +4,11 @@
     name: nodemend.hpc.common
     tasks_from: admit
   vars:
-    __nodemend_caller: {daemon: runner, name: "@runner", duties: [runner], owner: "{{ __nodemend_runner_user }}"}
+    __nodemend_caller:
+      daemon: runner
+      name: "@runner{{ '.' ~ inventory_hostname if nodemend_database else '' }}"
+      duties: [runner]
+      owner: "{{ __nodemend_runner_user }}"
 
 - name: Copy the site's own playbooks
   ansible.builtin.copy:

@@ -36,17 +36,21 @@ class Lab(Machine):
 
     @property
     def hosts(self) -> list[str]:
-        return ["head", *self.nodes] if (LIVE / "head").exists() else []
+        return (
+            [*(name for name in network.NAMED if (LIVE / name).exists()), *self.nodes]
+            if (LIVE / "head").exists()
+            else []
+        )
 
     @property
     def nodes(self) -> list[str]:
         return sorted((root.name for root in LIVE.glob("n*")), key=lambda name: int(name[1:]))
 
-    def up(self, nodes: int = 3) -> None:
-        """Boot fresh hosts, in place of any that there are."""
+    def up(self, nodes: int = 3, standby: bool = False) -> None:
+        """Boot fresh hosts, in place of any that there are. `standby` adds two servers and one for PostgreSQL."""
         image.build()
         self._discard()
-        roots.create(["head", *(f"n{number}" for number in range(1, nodes + 1))])
+        roots.create([*(network.NAMED if standby else ["head"]), *(f"n{number}" for number in range(1, nodes + 1))])
         self._boot()
 
     def down(self) -> None:
@@ -103,6 +107,11 @@ class Lab(Machine):
     def join(self, host: str) -> None:
         self._require(host)
         network.join(host)
+
+    def freeze(self, host: str, frozen: bool = True) -> None:
+        """Stop all of a host's processes, or let them go on. Its kernel still answers on the network."""
+        self._require(host)
+        (cgroups.paths(host)[0] / "cgroup.freeze").write_text(str(int(frozen)))
 
     def is_on(self, host: str) -> bool:
         return cgroups.populated(host)

@@ -7,11 +7,13 @@ from .system import run
 SWITCH = "nodemend-lab"
 SUBNET = "10.77.0"
 CONTROLLER_ADDRESS = f"{SUBNET}.254"
+NAMED = {"head": 10, "db": 7, "s1": 8, "s2": 9}
+"""The hosts that are no nodes. All but the first exist only for a cluster with a standby."""
 NAMESPACES = Path("/run/netns")
 
 
 def address(host: str) -> str:
-    return f"{SUBNET}.{10 if host == 'head' else 10 + int(host.removeprefix('n'))}"
+    return f"{SUBNET}.{NAMED.get(host) or 10 + int(host.removeprefix('n'))}"
 
 
 def namespace(host: str) -> Path:

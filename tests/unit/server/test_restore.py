@@ -154,6 +154,7 @@ database.back_up(sys.argv[1], sys.argv[2])
     assert [[row["key"] for row in rows] for rows in marks] == [["backup"], []]
 
 
+@pytest.mark.sqlite
 @pytest.mark.parametrize("name", ["jobs", "jobs_by_state", "nodes"])
 def test_a_damaged_database_is_not_backed_up(cluster, name):
     cluster.submit()
@@ -167,6 +168,7 @@ def test_a_damaged_database_is_not_backed_up(cluster, name):
     assert not list(cluster.server.root.glob("backup*"))
 
 
+@pytest.mark.sqlite
 @pytest.mark.parametrize("content", [b"", b"\0" * 8192, None])
 def test_an_empty_or_missing_database_is_no_new_cluster(cluster, content):
     cluster.submit()
@@ -198,6 +200,7 @@ def test_a_job_that_the_backup_lacks_is_named_with_its_node_once(cluster):
     assert (event["node"], f"job {number}," in event["message"]) == ("n2", True)
 
 
+@pytest.mark.sqlite
 def test_a_backup_that_was_damaged_since_is_refused(cluster):
     (page,) = cluster.server.db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'attempts'").fetchone()
     with open(backup := back_up(cluster), "r+b") as file:

@@ -84,6 +84,7 @@ def test_a_job_whose_results_wait_is_not_forgotten(cluster):
         cluster.job(job)
 
 
+@pytest.mark.sqlite
 def test_a_job_that_was_forgotten_while_its_results_waited_gets_a_record_again(cluster):
     cancel(cluster, job := running(cluster))
     server, before = cluster.server, cluster.job(job)
