@@ -3,6 +3,8 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:/sbin
 export PYTHONWARNINGS := ignore:DSA is deprecated
 VENV := .venv/installed
 BENCH ?= $(patsubst tests/bench/bench_%.py,%,$(sort $(wildcard tests/bench/bench_*.py)))
+ON_POSTGRESQL := tests/unit/server $(patsubst %,tests/integration/test_%.py,\
+  access api enrolment jobs monitoring notifications remediation remote_nodes repair_runner test_jobs web_truth)
 
 .PHONY: venv test-tools
 venv: $(VENV)
@@ -59,6 +61,7 @@ test: test-tools
 test-slow: test-tools
 	.ci/install vm
 	pytest -m slow
+	pytest -n 4 --database=postgresql -m "not lab and not slow" --timeout=1800 $(ON_POSTGRESQL)
 
 bench: test-tools
 	.ci/install bench

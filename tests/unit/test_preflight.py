@@ -60,6 +60,7 @@ def test_a_policy_may_name_stock_playbooks_the_sites_and_those_on_the_server(tmp
 def test_groups_must_make_a_cluster():
     assert not inventory_rules.wrong_groups({"nodemend_server": ["a"], "nodemend_gpu": ["b"]})
     assert "needs exactly one" in inventory_rules.wrong_groups({"nodemend_server": ["a", "b"]})[0]
+    assert not inventory_rules.wrong_groups({"nodemend_server": ["a", "b"]}, postgresql=True)
     assert "'nodemend_login'" in inventory_rules.wrong_groups({"nodemend_server": ["a"], "nodemend_logins": ["a"]})[0]
     assert "in none of" in inventory_rules.wrong_host("b", ["nodemend_nodes"])[0]
     assert "cannot name a node" in inventory_rules.wrong_host("fe80::1", ["nodemend_compute"])[0]
@@ -104,3 +105,11 @@ def test_the_example_inventory_is_one_that_the_daemons_take():
     assert "scratch" in parse_checks(settings["nodemend_checks"])
     for name, kind in (("queues", dict[str, Queue]), ("repair_policy", Policy), ("notify", Notify)):
         build(kind, settings[f"nodemend_{name}"])
+
+
+def test_several_servers_need_a_shared_directory_their_own_addresses_and_a_url_with_no_password():
+    good = {"nodemend_database": "postgresql://a@db:5432/x", "nodemend_shared_dir": "/shared"}
+    assert not inventory_rules.wrong_database(good, ["a", "b"])
+    assert "one address" in inventory_rules.wrong_database(good, ["a", "a"])[0]
+    assert "nodemend_shared_dir" in inventory_rules.wrong_database(good | {"nodemend_shared_dir": ""}, ["a", "b"])[0]
+    assert "password" in inventory_rules.wrong_database({"nodemend_database": "postgresql://a:b@db/x"}, ["a"])[0]

@@ -15,7 +15,7 @@ from ..encoding import encode
 from ..jobs.records import Ending, Job
 from ..nodes.records import Node, State
 from ..nodes.table import Nodes
-from ..store.sql import upsert
+from ..store.sql import indexable, upsert
 from ..store.store import Store
 from .gauges import Gauges, read_gauges, worst_gauges
 from .readings import Readings
@@ -157,8 +157,8 @@ class Recorder:
         status = node.record.status
         if status is None:
             return
-        faults = {printable(fault.name): fault.message for fault in status.health.faults}
-        users = {printable(fault.name) for fault in status.health.faults if fault.users_doing}
+        faults = {indexable(fault.name): fault.message for fault in status.health.faults}
+        users = {indexable(fault.name) for fault in status.health.faults if fault.users_doing}
         if node.lost:
             faults[DOWN] = "it stopped reporting"
         if status.health.swept:
@@ -198,7 +198,7 @@ class Recorder:
         self._follow_faults(node, glance, now)
         self._count_watch(glance, now)
         glance.gauges = read_gauges(result.measurements for result in node.checks)
-        glance.warnings = [printable(each.name) for each in node.checks if each.status == "warn"]
+        glance.warnings = [indexable(each.name) for each in node.checks if each.status == "warn"]
         unknown = (printable(each.name) for each in node.checks if each.status == "unknown")
         glance.unknown = {name: glance.unknown.get(name, now) for name in unknown}
         if node.checks:

@@ -20,6 +20,7 @@ from ..nodes.clearing import Clearing
 from ..nodes.records import Node
 from ..nodes.storm import Storm
 from ..nodes.table import Nodes
+from ..store.sql import indexable
 from ..waiters import Waiters
 from .brakes import Brakes
 from .logbook import Logbook
@@ -324,7 +325,7 @@ class Remediation:
 
 def _plain(fault: Fault) -> Fault:
     """A file's name need not be text, and the database takes only text."""
-    return replace(fault, name=printable(fault.name), message=printable(fault.message))
+    return replace(fault, name=indexable(fault.name), message=printable(fault.message))
 
 
 def _reporting(node: Node) -> bool:

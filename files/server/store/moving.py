@@ -28,6 +28,7 @@ def back_up(settings: PostgreSQL, destination: str) -> None:
                 copy.execute("INSERT INTO migrations VALUES (?)", (name,))
             try:
                 for table, columns in _tables(copy).items():
+                    copy.execute(f"DELETE FROM {table}")
                     with db.raw.cursor().copy(f"COPY (SELECT {columns} FROM {table}{_order(table)}) TO STDOUT") as rows:
                         rows.set_types(_types(copy, table))
                         places = ", ".join("?" for _ in columns.split(", "))

@@ -18,7 +18,10 @@ __nodemend_database_settings:
   password_file: "{{ nodemend_config_dir }}/database.password"
   ca: "{{ nodemend_config_dir ~ '/database.crt' if nodemend_database_ca else none }}"
 __nodemend_database_files:
-  - {path: "{{ __nodemend_database_settings.password_file }}", secret: "{{ nodemend_database_password }}\n", mode: "0600", owner: "{{ __nodemend_server_user }}"}
+  - path: "{{ __nodemend_database_settings.password_file }}"
+    secret: "{{ nodemend_database_password }}\n"
+    mode: "0600"
+    owner: "{{ __nodemend_server_user }}"
   - path: "{{ nodemend_config_dir }}/database.crt"
     content: "{{ lookup('ansible.builtin.file', nodemend_database_ca | expanduser | realpath) if nodemend_database_ca else '' }}"
     mode: "0644"
