@@ -5,13 +5,13 @@ import hashlib
 import json
 import os
 import signal
-import sqlite3
 import subprocess
 import tempfile
 import uuid
 from pathlib import Path
 
 import pytest
+from ansible_collections.nodemend.hpc.files.server.config import read_storage
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
 
 from tests.integration.loopback import BIN, Loopback
@@ -248,7 +248,7 @@ def test_only_what_is_fetched_or_unused_expires(cluster, work):
     (work / "late").write_text("late")
     pending = submit(cluster, "cat late", "--dependency", f"afterany:{blocker}")
     cluster.configure("server", {"keep_jobs": 1})
-    with contextlib.closing(sqlite3.connect(cluster.root / "server/nodemend.db", timeout=30)) as db, db:
+    with contextlib.closing(read_storage(str(cluster.root / "server.yml")).connect()) as db:
         db.execute("UPDATE archives SET used = used - 400 * 86400")
     restart_server(cluster)
     wait_for(lambda: not gone.exists() and not list(gone.parent.glob(f"*-{unused}")), "expiry")

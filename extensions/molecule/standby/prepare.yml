@@ -19,7 +19,7 @@
           cp db.crt /root/db.crt
           printf '%s\n' "listen_addresses = '*'" "ssl_cert_file = '$PWD/db.crt'" "ssl_key_file = '$PWD/db.key'" > conf.d/lab.conf
           echo 'hostssl nodemend nodemend all scram-sha-256' >> pg_hba.conf
-          systemctl restart 'postgresql@*-main'
+          systemctl restart "postgresql@$(ls /etc/postgresql)-main"
           runuser -u postgres -- psql -c "CREATE ROLE nodemend LOGIN PASSWORD '{{ nodemend_database_password }}'" \
             -c "CREATE DATABASE nodemend OWNER nodemend ENCODING UTF8 TEMPLATE template0"
         creates: /root/db.crt
@@ -46,5 +46,5 @@
       ansible.builtin.command: >-
         runuser -u nodemend-server -- /var/lib/nodemend/server.release/bin/nodemend-server grant --config=/etc/nodemend/server.yml
       args:
-        stdin: "{{ [{'name': 'from-sqlite', 'sha256': 'a' * 64, 'duties': ['compute']}] | to_json }}"
+        stdin: "{{ [{'name': 'from-sqlite', 'sha256': 'a' * 64, 'duties': ['login']}] | to_json }}"
       changed_when: true

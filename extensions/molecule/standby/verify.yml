@@ -3,12 +3,11 @@
   hosts: head
   gather_facts: false
   tasks:
-    - name: Run a job, and find the node that SQLite knew
+    - name: Run a job
       ansible.builtin.shell:
         cmd: |
           set -e
           timeout 60 runuser -u alice -- nodemend wait $(cd /home/alice && runuser -u alice -- nodemend submit -- true)
-          nodemend node from-sqlite
       changed_when: true
 
 - name: Look at the servers
@@ -21,6 +20,14 @@
         ca_path: /etc/nodemend/ca.crt
         status_code: [401, 503]
       register: answer
+
+    - name: Find on the second what the first had in SQLite
+      ansible.builtin.command: >-
+        runuser -u nodemend-server -- /var/lib/nodemend/server.release/bin/nodemend-server revoke --config=/etc/nodemend/server.yml from-sqlite
+      register: revoked
+      changed_when: true
+      failed_when: "'from-sqlite' not in revoked.stdout"
+      when: inventory_hostname == 's2'
 
     - name: Look for the password
       ansible.builtin.command:
