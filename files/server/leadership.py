@@ -81,7 +81,7 @@ class Leadership:
                 connection.transport.abort()
         await runner.cleanup()
         db.lost = lambda error: step_down(error) if isinstance(error, Unreachable) else fail_stop(error)
-        threading.Thread(target=self._renew_while_starting, args=(db.epoch,), daemon=True).start()
+        threading.Thread(target=self._renew_while_busy, args=(db,), daemon=True).start()
         return db.as_sqlite()
 
     def begin(self, app: App, routes: web.Application) -> None:
@@ -126,11 +126,17 @@ class Leadership:
         why = f"{leader} leads" if leader else "no server leads at the moment" if self._db else "PostgreSQL is away"
         return web.json_response({"error": f"{self._config.url} is standing by; {why}"}, status=503)
 
-    def _renew_while_starting(self, epoch: int) -> None:
-        """Reading a large database takes longer than a lease. If this fails, so will the first commit."""
-        with contextlib.suppress(NodemendError), contextlib.closing(Connection(self._settings)) as db:
-            while self._deadline is not None and lease.renew(db, epoch, self._settings.lease):
-                time.sleep(self._settings.lease / 4)
+    def _renew_while_busy(self, db: LeaderConnection) -> None:
+        """A start, or one turn that writes many rows, may take longer than a lease. One that hangs gets no help."""
+        while True:
+            before = db.statements, db.sure_until
+            time.sleep(self._settings.lease / 4)
+            if self._deadline is not None or (db.statements > before[0] and db.sure_until == before[1]):
+                with (
+                    contextlib.suppress(NodemendError, OSError),
+                    contextlib.closing(Connection(self._settings)) as aside,
+                ):
+                    db.renew_through(aside)
 
     def _watch(self) -> None:
         """A call to a database that is away may never return."""

@@ -76,6 +76,19 @@ def test_a_slow_postgresql_has_no_node_blamed(database, make_pair, pauses):
 
 
 @pytest.mark.slow
+def test_one_turn_that_outlasts_the_lease_costs_the_leader_nothing(database, make_pair):
+    pair = make_pair(database)
+    name = json.loads((pair.root / "server.yml").read_text())["database"]["url"].rpartition("/")[2]
+    nap = "BEGIN PERFORM pg_sleep(0.1); RETURN NEW; END"
+    database.sql(f"CREATE FUNCTION nap() RETURNS trigger LANGUAGE plpgsql AS $$ {nap} $$", name)
+    database.sql("CREATE TRIGGER nap BEFORE UPDATE ON nodemend.jobs FOR EACH ROW EXECUTE FUNCTION nap()", name)
+    number, began = pair.submit("true", array=list(range(80)), begin=time.time() + 3600), time.monotonic()
+    pair.nodemend("cancel", number)
+    assert time.monotonic() - began > 2 * LEASE
+    assert len(pair.events(kind="leader")) == 1
+
+
+@pytest.mark.slow
 def test_remote_nodes_files_outlive_the_leader(make_pair):
     pair = make_pair(agent={"shared_storage": False}, server={"transfers": {"keep_free": "10M"}})
     (pair.work / "in").write_bytes(content := os.urandom(1 << 20))

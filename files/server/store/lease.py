@@ -83,6 +83,12 @@ class LeaderConnection(Connection):
             self.run("COMMIT")
         self.sure_until = asked + self._term
 
+    def renew_through(self, other: Connection) -> None:
+        """Renew the lease in mid-transaction."""
+        asked = time.monotonic()
+        if renew(other, self.epoch, self._term):
+            self.sure_until = asked + self._term
+
     def close(self) -> None:
         """A leader that is stopped hands over at once."""
         self.sure_until = time.monotonic() + self._term

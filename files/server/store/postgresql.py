@@ -106,6 +106,7 @@ class Connection:
     """As `sqlite3.Connection`. Transactions are explicit."""
 
     def __init__(self, settings: PostgreSQL) -> None:
+        self.statements = 0
         try:
             given = conninfo_to_dict(settings.url)
         except psycopg.Error as error:
@@ -142,6 +143,7 @@ class Connection:
 
     def run(self, sql: str, parameters: Sequence[object] = ()) -> Result:
         """Run a statement in PostgreSQL's own spelling."""
+        self.statements += 1
         try:
             return Result(self, self.raw.execute(sql, parameters or None))
         except psycopg.Error as error:

@@ -17,6 +17,7 @@ from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Nodemen
 from tests import postgresql
 from tests.in_process import ALICE, OPERATOR, MadeUpClock, Server
 from tests.integration.loopback import write_certificate
+from tests.released import released
 from tests.unit.server import machine
 from tests.unit.server.simulated_cluster import HOSTS, SETTINGS, Cluster
 
@@ -172,3 +173,23 @@ def test_a_url_with_a_password_is_refused_and_not_shown(url):
     with pytest.raises(NodemendError) as refusal:
         PostgreSQL(url)
     assert "secret" not in str(refusal.value)
+
+
+def test_a_database_of_the_first_release_moves_too(storage, tmp_path):
+    released().run_python(
+        """
+import sys
+from ansible_collections.nodemend.hpc.files.server import database
+db = database.connect(sys.argv[1])
+db.execute("INSERT INTO settings VALUES ('next_job', 2)")
+db.execute("INSERT INTO submissions VALUES (1, 1, 'a', 1, NULL, 77, '{\\"name\\":\\"old\\"}', '{}', 'null', '[]')")
+db.execute("INSERT INTO jobs VALUES (1, 1, 'a', 'pending', NULL, '{}')")
+db.execute("INSERT INTO job_storage VALUES (1, 'a', 1, 0, 9e999, '{}')")
+db.execute("INSERT INTO archives VALUES (7, 'a', 'sum', 3, 1, 1, 'n1', 1, 0, 5)")
+""",
+        storage.state_dir,
+    )
+    moving.move(storage, None, replace=False)
+    storage.back_up(str(tmp_path / "backup"))
+    assert (kept := contents(tmp_path / "backup")) == contents(tmp_path / "state/nodemend.db.moved")
+    assert kept["jobs"] == [(1, 1, "a", "pending", None, "{}", "old")]
