@@ -117,19 +117,18 @@ def wrong_groups(groups: Mapping[str, list[str]], *, postgresql: bool = False) -
 
 def wrong_database(values: Mapping[str, Any], addresses: list[str]) -> list[str]:
     """`addresses` are the servers'."""
+    if not values.get("nodemend_database"):
+        return []
     problems = []
     try:
-        if values.get("nodemend_database"):
-            vet_database_url(str(values["nodemend_database"]))
+        vet_database_url(str(values["nodemend_database"]))
     except NodemendError as error:
         problems.append(f"nodemend_database: {error}")
-    if len(addresses) > 1 and values.get("nodemend_database"):
-        if not os.path.isabs(str(values.get("nodemend_shared_dir"))):
-            problems.append(
-                "several servers need nodemend_shared_dir, the absolute path of a directory that they share"
-            )
-        if len(set(addresses)) < len(addresses):
-            problems.append("two servers have one address; set nodemend_server_address for each host, not for all")
+    # Also for one server, so that no file is left behind when a standby joins it.
+    if not re.fullmatch(r"/\S*", str(values.get("nodemend_shared_dir"))):
+        problems.append("nodemend_database needs nodemend_shared_dir, an absolute path that all servers share")
+    if len(set(addresses)) < len(addresses):
+        problems.append("two servers have one address; set nodemend_server_address for each host, not for all")
     return problems
 
 

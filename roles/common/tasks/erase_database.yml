@@ -19,4 +19,4 @@
   ansible.builtin.file:
     path: "{{ __nodemend_shared_dir }}"
     state: absent
-  when: inventory_hostname == __nodemend_server and nodemend_shared_dir != ''
+  when: inventory_hostname == __nodemend_server

@@ -5,7 +5,6 @@
       {{ [{'path': __nodemend_server_state, 'mode': '0700', 'owner': __nodemend_server_user}] + __nodemend_database_files }}
 
 - name: Prove that the servers share a directory
-  when: nodemend_shared_dir != ''
   any_errors_fatal: true
   block:
     - name: Leave a mark there

@@ -9,7 +9,7 @@ __nodemend_server_settings:
   state_dir: "{{ __nodemend_server_state }}"
   url: "{{ __nodemend_server_urls[__nodemend_servers.index(inventory_hostname)] if nodemend_database else none }}"
   database: "{{ __nodemend_database_settings if nodemend_database else none }}"
-  shared_dir: "{{ __nodemend_shared_dir if nodemend_database and nodemend_shared_dir else none }}"
+  shared_dir: "{{ __nodemend_shared_dir if nodemend_database else none }}"
   queues: "{{ nodemend_queues }}"
   repairs: "{{ nodemend_repair_policy or none }}"
   notify: "{{ nodemend_notify or none }}"
