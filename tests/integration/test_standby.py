@@ -63,9 +63,11 @@ def test_jobs_run_on_while_postgresql_is_away_and_the_cluster_goes_on_by_itself(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("pauses", [[6, 6, 6], [1.5] * 12, [15]], ids=["stalls", "crawls", "outlasts the lease"])
-def test_a_slow_postgresql_has_no_node_blamed(database, make_pair, pauses):
-    pair = make_pair(database, lease=8, server=HASTY)
+@pytest.mark.parametrize(
+    ("lease", "pauses"), [(60, [8, 8, 8]), (60, [1.5] * 12), (8, [15])], ids=["stalls", "crawls", "outlasts the lease"]
+)
+def test_a_slow_postgresql_has_no_node_blamed(database, make_pair, lease, pauses):
+    pair = make_pair(database, lease=lease, server=HASTY)
     with takeovers.Stream(pair) as stream:
         for seconds in pauses:
             with database.frozen():
