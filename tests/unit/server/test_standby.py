@@ -49,3 +49,17 @@ def test_a_second_runner_gets_nothing_until_the_time_of_the_firsts_repair_is_up(
         confirm("@runner")
     assert head.repairs_due([]) == []
     assert [each["outcome"] for each in head.call(OPERATOR, "GET", "/v1/repairs")] == ["running", "interrupted"]
+
+
+def test_a_checkpointed_job_whose_node_dies_with_the_leader_goes_on_elsewhere(cluster):
+    number = cluster.submit(checkpoint={"every": 10})
+    cluster.wait(30)
+    (node,) = cluster.job(number)["nodes"]
+    cluster.hosts[node].power_off()
+    cluster.clock.reboot(off_for=8)
+    cluster.server.restart()
+    cluster.wait(150)
+    job = cluster.job(number)
+    assert (job["state"], job["attempts"], node in job["nodes"]) == ("running", 2, False)
+    assert len(cluster.server.call(OPERATOR, "GET", "/v1/events", kind="job_restored")) == 1
+    assert [event["node"] for event in cluster.server.call(OPERATOR, "GET", "/v1/events", kind="down")] == [node]
