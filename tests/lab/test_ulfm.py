@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tests.lab.builds.helpers import HERE, changes
+from tests.lab.harness import repository
 
 JOB = """#!/bin/bash
 . /usr/share/modules/init/bash
@@ -21,7 +22,7 @@ def test_a_job_loses_a_rank_shrinks_and_finishes(lab, cluster, tmp_path):
     lab.fetch("g++", "pkgconf", "perl", "libevent-dev", "libhwloc-dev", "libpmix-dev", "zlib1g-dev")
     for node in lab.nodes:
         lab.install(node, "environment-modules")
-    [tarball] = lab.source("openmpi").glob("openmpi_5.0.7.orig.tar.*")
+    tarball = repository.source("openmpi")
     cache = os.environ.get("NODEMEND_TEST_BUILDS", str(tmp_path))
     variables = {"openmpi_tarball": str(tarball), "source_build_cache": cache}
     assert changes(lab.playbook(HERE / "ulfm.yml", variables=variables).stdout) > 0

@@ -4,13 +4,14 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ...waiting import wait_for
-from . import cgroups, image, network, repository, roots
+from . import cgroups, image, network, platforms, repository, roots
 from .machine import Machine
+from .platforms import USUAL, Platform
 from .roots import LIVE
 from .system import CHECKOUT, STATE, LabError, run
 
@@ -46,12 +47,25 @@ class Lab(Machine):
     def nodes(self) -> list[str]:
         return sorted((root.name for root in LIVE.glob("n*")), key=lambda name: int(name[1:]))
 
-    def up(self, nodes: int = 3, standby: bool = False) -> None:
-        """Boot fresh hosts, in place of any that there are. `standby` adds two servers and one for PostgreSQL."""
-        image.build()
+    def up(self, nodes: int = 3, standby: bool = False, runs: Mapping[str, Platform] | None = None) -> None:
+        """Boot fresh hosts, in place of any that there are.
+
+        `standby` adds two servers and one for PostgreSQL. `runs` has the platform of some hosts, or of `all`.
+        """
+        runs = runs or {}
+        names = [*(network.NAMED if standby else ["head"]), *(f"n{number}" for number in range(1, nodes + 1))]
+        if unknown := runs.keys() - {"all", *names}:
+            raise LabError(f"the lab would have no host {min(unknown)}")
+        hosts = {name: runs.get(name, runs.get("all", USUAL)) for name in names}
+        for platform in set(hosts.values()):
+            image.build(platform)
         self._discard()
-        roots.create([*(network.NAMED if standby else ["head"]), *(f"n{number}" for number in range(1, nodes + 1))])
+        roots.create(hosts)
         self._boot()
+
+    @property
+    def platforms(self) -> set[Platform]:
+        return {platforms.of(LIVE / host) for host in self.hosts} or {USUAL}
 
     def down(self) -> None:
         """Leave no process, mount, namespace or loop device, whatever state the lab was left in."""
@@ -194,7 +208,7 @@ def _power_on(host: str) -> None:
         f"--bind={LIVE / 'home'}:/srv/exports/home",
         f"--bind={LIVE / 'shared'}:/srv/exports/shared",
         f"--bind={JOBS}:/srv/nodemend",
-        f"--bind-ro={repository.REPOSITORY}:/srv/apt",
+        f"--bind-ro={repository.directory(platforms.of(LIVE / host))}:/srv/apt",
     ]
     LOGS.mkdir(exist_ok=True)
     power = [Path(__file__).with_name("power.sh"), " ".join(map(str, cgroups.paths(host)))]

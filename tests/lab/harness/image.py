@@ -1,15 +1,18 @@
-"""The disk that holds the lab, and the Debian tree that every host starts as a snapshot of."""
+"""The disk that holds the lab, and the Debian trees that hosts start as snapshots of."""
 
 import os
+import shlex
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from . import repository
+from . import platforms, repository
+from .platforms import BOOKWORM, OLDEST, USUAL, Platform
 from .system import STATE, run
 
 DISK = STATE / "disk"
 BASE = DISK / "base"
-DRAFT = DISK / "draft"
+PYTHON_TOOLS = "dpkg-dev libbz2-dev libffi-dev liblzma-dev libsqlite3-dev libssl-dev zlib1g-dev"
 
 
 def mount_btrfs(image: Path, size: str, at: Path) -> None:
@@ -54,19 +57,21 @@ def delete_subvolumes(path: Path) -> None:
 
 def draft_of(tree: Path) -> Path:
     """A snapshot to work on, so that an interrupted build spoils nothing."""
-    delete_subvolumes(DRAFT)
-    snapshot(tree, DRAFT)
-    return DRAFT
+    delete_subvolumes(draft := tree.with_suffix(".draft"))
+    snapshot(tree, draft)
+    return draft
 
 
-def build() -> None:
-    """Bring the repository and the base tree up to the package lists. Costs nothing when they are."""
+def build(platform: Platform = USUAL) -> None:
+    """Bring a platform's repository and base tree up to the package lists. Costs nothing when they are."""
     mount_disk()
-    wanted = repository.listed("image")
-    repository.fetch([*wanted, *repository.listed("repository")])
-    if not BASE.exists():
-        _bootstrap()
-    install(BASE, wanted)
+    wanted = repository.listed("image") + (repository.listed("programs") if platform == USUAL else [])
+    repository.fetch([*wanted, *repository.listed("repository")], platform)
+    if not platform.own(BASE).exists():
+        _bootstrap(platform)
+    install(platform.own(BASE), wanted)
+    if platform == OLDEST and not (repository.directory(platform) / "python3.11.deb").exists():
+        _offer_python()
 
 
 def install(tree: Path, packages: Iterable[str]) -> bool:
@@ -76,21 +81,38 @@ def install(tree: Path, packages: Iterable[str]) -> bool:
     if not new:
         return False
     draft = draft_of(tree)
-    # This policy keeps packages from starting their daemons on the real machine.
-    policy = draft / "usr/sbin/policy-rc.d"
-    policy.write_text("#!/bin/sh\nexit 101\n")
-    policy.chmod(0o755)
-    _in_tree(draft, "apt-get update && apt-get install --yes " + " ".join(new))
-    policy.unlink()
+    _install(draft, new)
     repository.remember(draft / record, new)
     delete_subvolumes(tree)
     draft.rename(tree)
     return True
 
 
-def _bootstrap() -> None:
-    delete_subvolumes(DRAFT)
-    run("btrfs", "subvolume", "create", DRAFT)
+def _install(tree: Path, packages: list[str]) -> None:
+    # This policy keeps packages from starting their daemons on the real machine.
+    policy = tree / "usr/sbin/policy-rc.d"
+    policy.write_text("#!/bin/sh\nexit 101\n")
+    policy.chmod(0o755)
+    in_tree(tree, "apt-get update && apt-get install --yes " + shlex.join(packages))
+    policy.unlink()
+
+
+def _offer_python() -> None:
+    """Debian 11 has no counterpart of EL's python3.11. This one is Debian 12's source, on Debian 11's libraries."""
+    repository.fetch(PYTHON_TOOLS.split(), OLDEST)
+    draft = draft_of(OLDEST.own(BASE))
+    _install(draft, PYTHON_TOOLS.split())
+    shutil.copy(repository.source("python3.11", BOOKWORM), draft / "tmp/python.tar")
+    in_tree(draft, Path(__file__).with_name("python.sh").read_text())
+    shutil.copy(draft / "tmp/python3.11.deb", repository.directory(OLDEST))
+    repository.index(OLDEST)
+    delete_subvolumes(draft)
+    in_tree(OLDEST.own(BASE), "apt-get update")
+
+
+def _bootstrap(platform: Platform) -> None:
+    delete_subvolumes(draft := platform.own(BASE).with_suffix(".draft"))
+    run("btrfs", "subvolume", "create", draft)
     run(
         "mmdebstrap",
         "--variant=apt",
@@ -99,19 +121,21 @@ def _bootstrap() -> None:
         "--dpkgopt=path-exclude=/usr/share/locale/*",
         '--aptopt=APT::Install-Recommends "false"',
         '--aptopt=Acquire::Check-Date "false"',
-        repository.SUITE,
-        DRAFT,
-        f"deb [trusted=yes] copy:{repository.REPOSITORY} ./",
+        platform.suite,
+        draft,
+        f"deb [trusted=yes] copy:{repository.directory(platform)} ./",
     )
-    (DRAFT / "etc/apt/sources.list").write_text("deb [trusted=yes] file:/srv/apt ./\n")
+    (draft / platforms.MARK).write_text(platform.name)
+    (draft / "etc/apt/sources.list").write_text("deb [trusted=yes] file:/srv/apt ./\n")
     # systemd would make the last two as nested subvolumes, which snapshots leave out.
     for directory in ("srv/apt", "var/lib/machines", "var/lib/portables"):
-        (DRAFT / directory).mkdir(parents=True, exist_ok=True)
-    DRAFT.rename(BASE)
+        (draft / directory).mkdir(parents=True, exist_ok=True)
+    draft.rename(platform.own(BASE))
 
 
-def _in_tree(tree: Path, script: str) -> None:
-    mounts = f"mount --bind {repository.REPOSITORY} srv/apt && mount -t proc proc proc"
+def in_tree(tree: Path, script: str) -> None:
+    """Run a shell script in a tree that is not running, with no network."""
+    mounts = f"mount --bind {repository.directory(platforms.of(tree))} srv/apt && mount -t proc proc proc"
     run(
         *("unshare", "--mount", "--pid", "--uts", "--net", "--fork", "--kill-child"),
         *("sh", "-c", f'{mounts} && exec chroot . sh -c "$0"', script),

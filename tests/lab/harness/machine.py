@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from . import repository
+from .platforms import USUAL, Platform
 from .system import CHECKOUT, run
 
 Done = subprocess.CompletedProcess[str]
@@ -17,6 +18,10 @@ LOGIN_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 class Machine(ABC):
     inventory: Path
+
+    @property
+    def platforms(self) -> set[Platform]:
+        return {USUAL}
 
     @abstractmethod
     def _as_root(self, host: str, command: list[str]) -> list[str]:
@@ -48,10 +53,8 @@ class Machine(ABC):
 
     def fetch(self, *packages: str) -> None:
         """Offer more packages in the apt repository. Hosts see them after `apt-get update`."""
-        repository.fetch(packages)
-
-    def source(self, package: str) -> Path:
-        return repository.source(package)
+        for platform in self.platforms:
+            repository.fetch(packages, platform)
 
     def install(self, host: str, *packages: str) -> None:
         self.fetch(*packages)

@@ -1,6 +1,6 @@
-"""The lab's apt repository: Debian packages with all that they depend on, downloaded once.
+"""The lab's apt repositories: Debian packages with all that they depend on, downloaded once.
 
-Hosts have no route out. They see this directory at /srv/apt, as an air-gapped site sees its mirror.
+Hosts have no route out. Each sees its platform's at /srv/apt, as an air-gapped site sees its mirror.
 """
 
 import os
@@ -8,21 +8,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from .platforms import TESTING, USUAL, Platform
 from .system import CHECKOUT, STATE, run
 
-SUITE = "trixie"
-NEWER_SUITE = "forky"
 # Debian 13's own CRIU fails on Linux 7, so it comes from the next release, with the one library that it needs newer.
 PREFERENCES = f"""\
 Package: src:criu src:libnl3
-Pin: release n={NEWER_SUITE}
+Pin: release n={TESTING.suite}
 Pin-Priority: 600
 
 Package: *
-Pin: release n={NEWER_SUITE}
+Pin: release n={TESTING.suite}
 Pin-Priority: 100
 """
-REPOSITORY = STATE / "apt"
 RESOLVER = STATE / "resolver"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
@@ -43,41 +41,48 @@ def remember(record: Path, packages: Iterable[str]) -> None:
         file.writelines(f"{package}\n" for package in packages)
 
 
-def fetch(packages: Iterable[str]) -> None:
-    """Add packages to the repository."""
-    record = REPOSITORY / "requested"
-    new = lacking(record, packages)
-    if not new:
-        return
-    _resolver().get("install", "--download-only", "?essential", "apt", *new)
-    index = run("apt-ftparchive", "--db", RESOLVER / "index.db", "packages", ".", cwd=REPOSITORY).stdout
-    (REPOSITORY / "Packages").write_text(index)
-    (REPOSITORY / "Release").unlink(missing_ok=True)
-    release = run("apt-ftparchive", "-o", f"APT::FTPArchive::Release::Codename={SUITE}", "release", ".", cwd=REPOSITORY)
-    (REPOSITORY / "Release").write_text(release.stdout)
-    remember(record, new)
+def directory(platform: Platform = USUAL) -> Path:
+    return platform.own(STATE / "apt")
 
 
-def source(package: str) -> Path:
-    """A directory with a Debian source package's files; hosts see it as /srv/apt/source/PACKAGE."""
-    directory = REPOSITORY / "source" / package
-    if not (directory / "complete").exists():
-        directory.mkdir(parents=True, exist_ok=True)
-        _resolver(sources=True).get("source", "--download-only", f"{package}/{SUITE}", cwd=directory)
-        (directory / "complete").touch()
-    return directory
+def fetch(packages: Iterable[str], platform: Platform = USUAL) -> None:
+    """Add packages to a platform's repository."""
+    record = directory(platform) / "requested"
+    if new := lacking(record, packages):
+        apt = Apt(platform.own(RESOLVER), directory(platform))
+        newer = [("deb", TESTING.suite)] if platform == USUAL else []
+        apt.update([("deb", platform.suite), *newer], PREFERENCES if newer else "")
+        apt.get("install", "--download-only", "?essential", "apt", *new)
+        index(platform)
+        remember(record, new)
+
+
+def index(platform: Platform) -> None:
+    """Offer each package that lies in the repository."""
+    here, cache = directory(platform), platform.own(RESOLVER) / "index.db"
+    (here / "Packages").write_text(run("apt-ftparchive", "--db", cache, "packages", ".", cwd=here).stdout)
+    (here / "Release").unlink(missing_ok=True)
+    codename = f"APT::FTPArchive::Release::Codename={platform.suite}"
+    (here / "Release").write_text(run("apt-ftparchive", "-o", codename, "release", ".", cwd=here).stdout)
+
+
+def source(package: str, platform: Platform = USUAL) -> Path:
+    """The upstream archive in a platform's source package."""
+    here = platform.own(STATE / "source") / package
+    if not (here / "complete").exists():
+        here.mkdir(parents=True, exist_ok=True)
+        apt = Apt(platform.own(STATE / "source-resolver"), here)
+        apt.update([("deb-src", platform.suite)])
+        apt.get("source", "--download-only", "--tar-only", package, cwd=here)
+        (here / "complete").touch()
+    [archive] = here.glob("*.orig.tar.*[z2]")
+    return archive
 
 
 def _mirror() -> str:
     """The Debian mirror that this machine uses itself."""
     known = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").stdout.split()
     return known[0] if known else "http://deb.debian.org/debian"
-
-
-def _resolver(sources: bool = False) -> "Apt":
-    apt = Apt(RESOLVER, REPOSITORY)
-    apt.update([("deb", SUITE), ("deb", NEWER_SUITE), *([("deb-src", SUITE)] if sources else [])], PREFERENCES)
-    return apt
 
 
 @dataclass

@@ -1,9 +1,11 @@
 """What turns snapshots of the base tree into a small site: names, keys, users and shared file systems."""
 
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from . import image, network
+from .platforms import Platform
 from .system import STATE, run
 
 LIVE = image.DISK / "live"
@@ -28,21 +30,21 @@ DANGEROUS_UNITS = (
 NEEDLESS_UNITS = "apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer console-getty.service"
 
 
-def create(hosts: list[str]) -> None:
+def create(hosts: Mapping[str, Platform]) -> None:
     LIVE.mkdir()
     for name in ("home", "shared", "controller"):
         run("btrfs", "subvolume", "create", LIVE / name)
     (LIVE / "shared").chmod(0o1777)
-    make_homes(LIVE / "home")
-    for host in hosts:
-        image.snapshot(image.BASE, LIVE / host)
+    for host, platform in hosts.items():
+        image.snapshot(platform.own(image.BASE), LIVE / host)
         furnish(LIVE / host, host, {name: network.address(name) for name in hosts})
         _confine(LIVE / host)
+    make_homes(LIVE / "home", LIVE / "head")
 
 
-def make_homes(parent: Path) -> None:
+def make_homes(parent: Path, root: Path) -> None:
     for user, uid in USERS.items():
-        shutil.copytree(image.BASE / "etc/skel", parent / user)
+        shutil.copytree(root / "etc/skel", parent / user)
         run("chown", "--recursive", f"{uid}:{uid}", parent / user)
         (parent / user).chmod(0o700)
 

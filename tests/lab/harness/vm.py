@@ -89,7 +89,7 @@ def _qemu(ssh_port: int) -> list[object]:
         *("-append", f"root=/dev/vda rw console={console} mitigations=off quiet"),
         *("-drive", f"file={HOME / 'root.img'},format=raw,if=virtio,snapshot=on"),
         *("-drive", f"file={RUN / 'spare.img'},format=raw,if=virtio,cache=unsafe"),
-        *("-virtfs", f"local,path={repository.REPOSITORY},mount_tag=apt,security_model=none,readonly=on"),
+        *("-virtfs", f"local,path={repository.directory()},mount_tag=apt,security_model=none,readonly=on"),
         *("-netdev", f"user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{ssh_port}-{ADDRESS}:22"),
         *("-device", "virtio-net-pci,netdev=net,romfile=", "-device", "virtio-rng-pci"),
     ]
@@ -112,7 +112,7 @@ def _make_disk() -> None:
     (HOME / "root.img").unlink(missing_ok=True)
     root = image.draft_of(TREE)
     roots.furnish(root, "vm", {"vm": ADDRESS})
-    roots.make_homes(root / "home")
+    roots.make_homes(root / "home", root)
     for path, text in FILES.items():
         (root / path).write_text(text)
     run("systemctl", f"--root={root}", "enable", "systemd-networkd.service")
