@@ -245,6 +245,8 @@ class _Supervisor:
         if left and not spared:
             self._end_processes(LEFTOVER_GRACE if end.outcome == "exited" else context.config.kill_grace)
         if self._meter:
+            # Without a cgroup, the time of a child that has just ended counts only once it is reaped.
+            context.loop.reap()
             self._meter.close()
         if self._private_ipc and not spared:
             leave_private_ipc()

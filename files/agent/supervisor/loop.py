@@ -23,7 +23,7 @@ class Loop:
         woken, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        self.watch(woken, lambda: self._reap(woken))
+        self.watch(woken, lambda: self._wake(woken))
 
     def watch(self, descriptor: int, callback: Callable[[], object]) -> None:
         """Call back whenever the descriptor is readable."""
@@ -55,9 +55,13 @@ class Loop:
                     key.data()
         return True
 
-    def _reap(self, woken: int) -> None:
+    def _wake(self, woken: int) -> None:
         with contextlib.suppress(BlockingIOError):
             os.read(woken, 4096)
+        self.reap()
+
+    def reap(self) -> None:
+        """Collect the children that have ended."""
         while True:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
