@@ -14,6 +14,8 @@ import time
 from pathlib import Path
 
 PATIENCE = 30
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+"""As the agent gets it from systemd. That of EL's sudo lacks the first two."""
 OPTIONS = ["--tcp-established", "--network-lock", "skip", "--manage-cgroups=ignore", "--log-file", "log"]
 SUBJECT = """
 import os, socket, time
@@ -62,7 +64,7 @@ def prove() -> None:
 
 
 def main() -> None:
-    sys.stderr = sys.stdout
+    sys.stderr, os.environ["PATH"] = sys.stdout, PATH
     if os.getpid() == 1:
         prove()
     elif not shutil.which("criu"):

@@ -2,7 +2,9 @@
 argument_specs:
   main:
     short_description: Install CRIU, and prove it with a real dump and restore
-    description: The role fails on a host where the proof does. In C(site.yml) that host then goes on without CRIU.
+    description:
+      - Where the distribution has no CRIU of 3.19 or later, the role builds one from source.
+      - It fails on a host where the proof does. In C(site.yml) that host then goes on without CRIU.
     options:
       criu_packages:
         description: What to install from the host's repositories.
@@ -14,3 +16,13 @@ argument_specs:
         type: list
         elements: str
         default: []
+      criu_from_source:
+        description: Build CRIU although the distribution has a recent one.
+        type: bool
+        default: false
+      criu_tarball:
+        description: The source, as a URL or a file on the controller. By default that of CRIU 4.2.1.
+        type: str
+      criu_sha256:
+        description: The checksum of O(criu_tarball).
+        type: str

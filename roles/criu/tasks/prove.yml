@@ -12,7 +12,7 @@
   ansible.builtin.fail:
     msg: >-
       CRIU does not work on Linux {{ ansible_facts.kernel }}: {{ __criu_proof.stdout_lines | select | last | default(__criu_proof.stderr) }};
-      a newer one, given in criu_package_files, may
+      another may: set criu_from_source, or criu_package_files
   when: __criu_proof.rc != 0
 
 - name: Tell the agent

@@ -1,5 +1,5 @@
 #!/bin/sh
-# build.sh CONFIGURE_FLAG...: turns ./tarball and ./*.patch into ./result.tar.gz, and installs nothing.
+# build.sh FLAG...: turns ./tarball and ./*.patch into ./result.tar.gz, and installs nothing.
 set -eu
 umask 022
 work=$PWD
@@ -18,7 +18,11 @@ step tar --extract --no-same-owner --strip-components=1 --file ../tarball
 for patch in ../*.patch; do
     [ ! -e "$patch" ] || step patch --batch --forward -p1 --input "$patch"
 done
-step ./configure "$@"
-step make -j "$(nproc)"
-step make install DESTDIR="$work/stage"
+if [ -e configure ]; then
+    step ./configure "$@"
+    step make -j "$(nproc)"
+    step make install DESTDIR="$work/stage"
+else
+    step make -j "$(nproc)" "$@" DESTDIR="$work/stage"
+fi
 step tar --create --gzip --directory ../stage --file ../result.tar.gz .

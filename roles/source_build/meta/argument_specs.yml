@@ -3,7 +3,7 @@ argument_specs:
   main:
     short_description: Build a tarball once, and install the result on all like hosts
     description:
-      - The roles C(openmpi) and C(blcr) include this one. A site sets only the cache and the timeout.
+      - The roles C(openmpi), C(blcr) and C(criu) include this one. A site sets only the cache and the timeout.
       - Hosts are alike when distribution, release, architecture and O(source_build_likeness) agree.
     options:
       source_build_name:
@@ -24,7 +24,7 @@ argument_specs:
         elements: str
         default: []
       source_build_flags:
-        description: The arguments of C(configure).
+        description: The arguments of C(configure) or, where there is none, of one C(make) that builds and installs.
         type: list
         elements: str
         required: true
