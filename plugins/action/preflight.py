@@ -9,24 +9,29 @@ from typing import Any
 
 from ansible.errors import AnsibleUndefinedVariable
 
+from ..module_utils.provision.host import MIN_PYTHON
 from ..plugin_utils import authority, inventory_rules
 from ..plugin_utils.action import Action
 
 
 class ActionModule(Action):
     def act(self, arguments: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        options = inventory_rules.role_options()
+        may_lack_python, options = arguments.pop("may_lack_python", False), inventory_rules.role_options()
         values = self._values(options.keys() & task_vars.keys(), task_vars)
         blockers = [
             *inventory_rules.wrong_groups(task_vars["groups"], postgresql=bool(values.get("nodemend_database"))),
             *inventory_rules.wrong_database(values, self._templar.template(task_vars["__nodemend_server_addresses"])),
             *inventory_rules.wrong_host(task_vars["inventory_hostname"], task_vars["group_names"]),
+            *inventory_rules.wrong_image(values, task_vars["groups"]),
             *inventory_rules.unknown_variables(task_vars, options),
             *inventory_rules.wrong_values(values, options),
         ]
         result: dict[str, Any] = {}
         if not blockers:
             result = self.on_host({**arguments, "controller_time": time.time()}, task_vars)
+            oldest = MIN_PYTHON[arguments["kind"]]
+            if may_lack_python and (result.get("failed") or tuple(result["host"]["python"]) < oldest):
+                return {"lacks_python": oldest[1]}
             if result.get("failed"):
                 return result
             host = result["host"]

@@ -23,6 +23,7 @@ options:
   listen: {description: The address that the server listens on., type: str, required: true}
   port: {description: The server's port., type: int, required: true}
   authority_dir: {description: A directory on the controller that must hold the server's authority., type: path}
+  may_lack_python: {description: Return RV(lacks_python) where a lack of Python would fail it., type: bool}
   controller_time: {description: Set by the action plugin., type: float}
 """
 
@@ -32,9 +33,11 @@ EXAMPLES = r"""
 
 RETURN = r"""
 blockers: {description: One line for each thing in the way., type: list, elements: str, returned: success}
+lacks_python: {description: The minor version of the oldest Python that will do., type: int, returned: if it is lacking}
 host: {description: What the roles need to know of the host., type: dict, returned: success}
 """
 
+from dataclasses import fields
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
@@ -42,7 +45,7 @@ from ansible_collections.nodemend.hpc.plugins.module_utils.provision import host
 
 
 def inspect(module: Any) -> dict[str, Any]:
-    needs = host.Needs(**{key: value for key, value in module.params.items() if key != "authority_dir"})
+    needs = host.Needs(**{each.name: module.params[each.name] for each in fields(host.Needs)})
     found = host.observe(needs)
     return {"blockers": host.blockers(found, needs), "host": vars(found)}
 
@@ -57,6 +60,7 @@ def main() -> None:
         "listen": {"type": "str", "required": True},
         "port": {"type": "int", "required": True},
         "authority_dir": {"type": "path"},
+        "may_lack_python": {"type": "bool"},
         "controller_time": {"type": "float"},
     }
     tasks.run(AnsibleModule(options, supports_check_mode=True), inspect)

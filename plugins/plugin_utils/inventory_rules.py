@@ -115,6 +115,21 @@ def wrong_groups(groups: Mapping[str, list[str]], *, postgresql: bool = False) -
     return problems
 
 
+def wrong_image(values: Mapping[str, Any], groups: Mapping[str, list[str]]) -> list[str]:
+    """What is wrong with `nodemend_image_of`."""
+    if not (group := str(values.get("nodemend_image_of") or "")):
+        return []
+    if not groups.get(group):
+        return [f"nodemend_image_of: the inventory has no host in a group {group}; list the stateless nodes there"]
+    if values.get("nodemend_enrols"):
+        return ["nodemend_enrols is for cloud machines; leave it out where nodemend_image_of is set"]
+    ours = {host for name, hosts in groups.items() if name.startswith("nodemend_") for host in hosts}
+    return [
+        f"{host} boots from an image, so site.yml must not provision it: take it out of the nodemend_* groups"
+        for host in sorted(ours.intersection(groups[group]))[:1]
+    ]
+
+
 def wrong_database(values: Mapping[str, Any], addresses: list[str]) -> list[str]:
     """`addresses` are the servers'."""
     if not values.get("nodemend_database"):

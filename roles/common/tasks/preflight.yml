@@ -1,13 +1,9 @@
 ---
-- name: Preflight
-  nodemend.hpc.preflight:
-    kind: "{{ 'server' if __nodemend_is_server else 'host' }}"
-    single_user: "{{ nodemend_single_user }}"
-    install_dir: "{{ nodemend_install_dir }}"
-    config_dir: "{{ nodemend_config_dir }}"
-    state_dir: "{{ nodemend_state_dir }}"
-    scratch_dir: "{{ nodemend_scratch_dir if 'compute' in __nodemend_duties else omit }}"
-    listen: "{{ nodemend_listen }}"
-    port: "{{ nodemend_port }}"
-    authority_dir: "{{ nodemend_authority_dir if __nodemend_is_server and not nodemend_new_authority | bool else omit }}"
-  register: __nodemend_preflight
+- name: Check the host with the Python that Ansible chose
+  ansible.builtin.import_tasks: inspect.yml
+  vars:
+    __nodemend_first_look: true
+
+- name: Look for a better one
+  ansible.builtin.include_tasks: python.yml
+  when: __nodemend_preflight.lacks_python is defined

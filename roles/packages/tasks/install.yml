@@ -10,14 +10,19 @@
     cache_valid_time: 86400
   when: ansible_facts.os_family == 'Debian'
 
-- name: Install with dnf
-  ansible.builtin.dnf:
-    name: "{{ packages_wanted }}"
-  when: ansible_facts.os_family != 'Debian' and ansible_facts.distribution_major_version != '7'
-
-# Ansible no longer has a module for the yum of EL7.
-- name: Install with yum
+# Ansible's module needs the system's own Python, which on EL8 is too old for it, and it has none for EL7's yum.
+- name: Install with dnf or yum
   ansible.builtin.command:
-    argv: "{{ ['yum', '--assumeyes', '--setopt=skip_missing_names_on_install=0', 'install'] + packages_wanted }}"
+    argv: "{{ __packages_installer + ['--assumeyes', 'install'] + packages_wanted }}"
+  vars:
+    __packages_installer: >-
+      {{ ['yum', '--setopt=skip_missing_names_on_install=0'] if ansible_facts.distribution_major_version == '7'
+         else ['dnf', '--setopt=strict=1'] }}
   changed_when: true
-  when: ansible_facts.os_family != 'Debian' and ansible_facts.distribution_major_version == '7'
+  when: ansible_facts.os_family != 'Debian' and not ansible_check_mode
+
+- name: Report what a real run would install
+  ansible.builtin.debug:
+    msg: "{{ packages_wanted | join(', ') }} would be installed"
+  changed_when: true
+  when: ansible_facts.os_family != 'Debian' and ansible_check_mode
