@@ -139,9 +139,13 @@ class Agent:
 
     def _status(self) -> NodeStatus:
         pause = "; ".join(self._pauses.values())
-        return NodeStatus(
+        status = NodeStatus(
             self._capacity, self.health(), self.config.observe, pause, self.foreign_jobs, dict(self._extras)
         )
+        if self.monitor and self.config.stateless:
+            # Read after the faults and sent with them, so the server can give back each gate that it knows.
+            status.extras["kept"] = self.monitor.lasting_files()
+        return status
 
     def _job_view(self) -> JobView:
         for identity in list(self._survivors):

@@ -32,6 +32,7 @@ class Config:
     operators: str = "nodemend"
     single_user: bool = False
     observe: bool = False
+    stateless: bool = False
 
     checks: dict[str, Any] = field(default_factory=dict)
     checks_dir: Optional[str] = None

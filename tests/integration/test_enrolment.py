@@ -1,14 +1,18 @@
 """Machines that join on an invitation, also through a proxy, and are forgotten."""
 
 import contextlib
+import http.client
 import json
+import secrets
 import select
+import shutil
 import signal
 import socket
 import socketserver
 import threading
 
 import pytest
+from ansible_collections.nodemend.hpc.plugins.module_utils.client import Client, trust
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import Refused
 
 from tests.integration.loopback import Loopback
@@ -118,6 +122,70 @@ def test_an_expired_revoked_or_missing_invitation_admits_nobody(cluster):
         assert "wrong, expired or revoked" in enrol(cluster, "late", invitation, check=False).stderr
     assert "holds no invitation" in enrol(cluster, "late", "", check=False).stderr
     assert "late" not in names(cluster)
+
+
+def boot(cluster, machine, invitation, **options):
+    """A stateless machine has lost all that it had."""
+    if machine in cluster.daemons:
+        cluster.stop(machine, signal.SIGKILL)
+    shutil.rmtree(cluster.root / machine, ignore_errors=True)
+    checks = {"kernel_log": {"path": str(cluster.root / f"{machine}.kern")}}
+    (cluster.root / f"{machine}.kern").write_text("")
+    return enrol(cluster, machine, invitation, stateless=True, checks=checks, **options)
+
+
+def test_a_stateless_node_returns_with_its_gate_and_its_baseline(cluster):
+    terms = {"stateless": True, "forget_after": 0.1, "seconds": 600}
+    invitation = cluster.api.post("/v1/invitations", terms)["invitation"]
+    boot(cluster, "ram", invitation)
+    cluster.start("ram")
+    cluster.wait_for_node("ram", "ready")
+    (cluster.root / "ram.kern").write_text("EDAC MC0: 1 UE memory read error\n")
+    cluster.wait_for_node("ram", "gated")
+    baseline, earlier = (
+        (cluster.root / "ram/state_dir/baseline.json").read_text(),
+        (cluster.root / "ram/credential").read_text(),
+    )
+    cluster.stop("ram", signal.SIGKILL)
+    cluster.wait_for_node("ram", "down")
+    cluster.stop("server", signal.SIGKILL)
+    cluster.start("server")
+
+    boot(cluster, "ram", invitation)
+    assert (cluster.root / "ram/state_dir/baseline.json").read_text() == baseline
+    cluster.start("ram")
+    wait_for(lambda: any(each["name"] == "kernel_log" for each in cluster.node("ram")["checks"]), "a sweep")
+    assert "MC0" in cluster.wait_for_node("ram", "gated")["reason"]
+    cluster.nodemend("clear", "ram", "kernel_log")
+    cluster.wait_for_node("ram", "ready")
+    boot(cluster, "ram", invitation)
+    cluster.start("ram")
+    cluster.wait_for_node("ram", "ready")
+    cluster.stop("ram")
+    with pytest.raises(Refused, match="not signed in"):
+        Client(cluster.url, cluster.ca, earlier.strip).get("/v1/whoami")
+
+
+def test_only_the_same_machine_returns_and_only_while_it_is_welcome(cluster):
+    made = cluster.api.post("/v1/invitations", {"stateless": True, "prefix": "diskless"})
+    assert "made with --stateless" in boot(cluster, "diskless", invite(cluster), check=False).stderr
+    boot(cluster, "diskless", made["invitation"])
+
+    def ask(name, source):
+        connection = http.client.HTTPSConnection(
+            "127.0.0.1", cluster.port, source_address=(source, 0), context=trust(cluster.ca)
+        )
+        with contextlib.closing(connection):
+            body = {"invitation": made["invitation"], "name": name, "sha256": secrets.token_hex(32)}
+            connection.request("POST", "/v1/enrol", json.dumps(body), {"Content-Type": "application/json"})
+            return json.load(connection.getresponse()).get("error", "")
+
+    assert "joined from another address than 127.0.0.2" in ask("diskless", "127.0.0.2")
+    assert "used up" in ask("n1", "127.0.0.1")
+    assert ask("diskless", "127.0.0.1") == ""
+    assert made["id"] in [each["id"] for each in cluster.query("invitation", "list")]
+    cluster.server_command("revoke", "diskless")
+    assert "used up" in ask("diskless", "127.0.0.1")
 
 
 def test_only_operators_invite(cluster):

@@ -1,7 +1,8 @@
-"""Create, list and revoke invitations, with which cloud machines join as compute nodes.
+"""Create, list and revoke invitations, with which cloud machines and stateless nodes join as compute nodes.
 
 examples:
   nodemend invitation create --prefix cloud- --places 20 --expires 2h
+  nodemend invitation create --stateless --prefix node --places 500 --expires 7d
   nodemend invitation list
   nodemend invitation revoke 3
 """
@@ -29,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         help="forget one that is down so long; default 1h",
     )
+    create.add_argument("--stateless", action="store_true", help="those that have joined may again, at each boot")
     show.add_json(actions.add_parser("list", help="list those that can still be used"))
     actions.add_parser("revoke", help="withdraw one; machines that have joined stay").add_argument("id", type=int)
 
@@ -37,7 +39,8 @@ def run(args: argparse.Namespace) -> int:
     client = connect()
     if args.action == "create":
         terms = {"prefix": args.prefix, "places": args.places, "forget_after": args.forget_after}
-        print(client.post("/v1/invitations", {**terms, "seconds": args.expires})["invitation"])
+        terms |= {"seconds": args.expires, "stateless": args.stateless}
+        print(client.post("/v1/invitations", terms)["invitation"])
         return 0
     if args.action == "revoke":
         client.post("/v1/invitations/revoke", {"id": args.id})
@@ -45,5 +48,16 @@ def run(args: argparse.Namespace) -> int:
     found = client.get("/v1/invitations")
     if args.json:
         return show.as_json(found)
-    rows = [(each["id"], each["user"], each["places"], show.moment(each["expires"]), each["prefix"]) for each in found]
-    return show.table(("ID", "USER", "PLACES", "EXPIRES", "PREFIX"), rows, "no invitations")
+    kinds = {False: "cloud", True: "stateless"}
+    rows = [
+        (
+            each["id"],
+            each["user"],
+            each["places"],
+            show.moment(each["expires"]),
+            kinds[each["stateless"]],
+            each["prefix"],
+        )
+        for each in found
+    ]
+    return show.table(("ID", "USER", "PLACES", "EXPIRES", "FOR", "PREFIX"), rows, "no invitations")

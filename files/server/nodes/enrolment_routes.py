@@ -31,11 +31,11 @@ class EnrolmentRoutes:
 
     @route("POST", "/v1/invitations/revoke", "operator")
     async def revoke(self, call: Call, body: Revocation) -> None:
-        """Withdraw an invitation. The machines that have used it stay."""
+        """Withdraw an invitation. The machines that have used it stay, stateless ones until they boot."""
         if not self.enrolments.withdraw(body.id):
             raise Refused(404, f"there is no invitation {body.id}")
 
     @route("POST", "/v1/enrol", "anyone")
-    async def enrol(self, call: Call, body: Enrolment) -> None:
-        """Join the cluster as a compute node. The invitation is the credential."""
-        self.enrolments.enrol(body)
+    async def enrol(self, call: Call, body: Enrolment) -> dict[str, Any]:
+        """Join the cluster as a compute node. The invitation is the credential. `kept` is a stateless node's state."""
+        return {"kept": self.enrolments.enrol(body, call.request.remote or "unknown")}

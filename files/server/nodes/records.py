@@ -83,6 +83,8 @@ class Extras:
     cleared: list[str] = field(default_factory=list)
     slurm: SlurmStatus | None = None
     hardware: Hardware | None = None
+    kept: dict[str, str] = field(default_factory=dict)
+    """The files of a stateless node's agent that must outlast a reboot, by name."""
 
 
 @dataclass

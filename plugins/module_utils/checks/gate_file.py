@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from .. import state_file
+from ..records import to_json
 from .gate import Gate
 from .slot import aside
 
@@ -28,6 +29,10 @@ class GateFile:
     def load(self) -> dict[str, Gate]:
         """By the name of the check."""
         return saved.gates if self._path and (saved := state_file.load(_Saved, self._path)) else {}
+
+    def text(self) -> str:
+        """What the file holds once it is written."""
+        return to_json(_Saved(self._gates()))
 
     def save(self, patience: float = 0) -> None:
         """Write if `stale`, which a full disk leaves set."""

@@ -9,6 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..messages.health import CheckResult, Fault, Health
@@ -103,6 +104,12 @@ class Monitor:
             CheckResult(name, seen.status, _one_line(seen.message), seen.measurements) for name, seen in outcomes
         ]
         return Health(swept, faults, results)
+
+    def lasting_files(self) -> dict[str, str]:
+        """All that the checks remember over a reboot, by the name of its file in the state directory."""
+        directory = Path(self.host.state_dir or "/nonexistent")
+        paths = [*directory.glob("baseline.json"), *sorted(directory.glob("check-*.json"))]
+        return {"gate.json": self._file.text(), **{path.name: path.read_text() for path in paths}}
 
     def before_job(self, spec: JobSpec) -> str | None:
         """Why the job cannot start here. Mounts and room are looked at now, not as of the last sweep."""

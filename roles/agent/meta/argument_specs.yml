@@ -66,6 +66,15 @@ argument_specs:
         description: Make this host an image for cloud machines. It gets no credential, and its agent waits for nodemend enrol.
         type: bool
         default: false
+      nodemend_image_of:
+        description: Make this host the image from which the stateless nodes in this group of the inventory boot.
+        type: str
+        default: ""
+      nodemend_ssh_host_keys:
+        description: Public SSH keys by which the runner knows the node besides its own, such as those of stateless nodes.
+        type: list
+        elements: str
+        default: []
       nodemend_shared_storage:
         description: Whether the node sees the users' directories. On unless nodemend_enrols.
         type: bool

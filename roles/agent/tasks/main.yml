@@ -45,6 +45,10 @@
       mode: "0600"
     unit: "{{ lookup('ansible.builtin.template', 'nodemend-agent.service.j2') if __nodemend_systemd else omit }}"
 
+- name: Prepare an image for stateless nodes
+  ansible.builtin.include_tasks: stateless.yml
+  when: __nodemend_stateless | length > 0
+
 - name: Let the repair runner in
   ansible.builtin.include_tasks: repair_access.yml
   when: __nodemend_computes and nodemend_repair_access | bool

@@ -11,11 +11,15 @@
         mode: "0640"
         group: "{{ __nodemend_runner_user }}"
       - path: "{{ __nodemend_runner_dir }}/known_hosts/{{ inventory_hostname }}"
-        content: "{{ __nodemend_host.ssh_host_keys | map('regex_replace', '(.+)', 'node \\1\n') | join }}"
+        content: "{{ (__nodemend_host.ssh_host_keys + nodemend_ssh_host_keys) | map('regex_replace', '(.+)', 'node \\1\n') | join }}"
         mode: "0644"
   vars:
     __nodemend_memberships: "{{ dict(group_names | product([{'hosts': {inventory_hostname: none}}])) }}"
   no_log: true
+
+- name: Describe the nodes that boot from this image
+  ansible.builtin.include_tasks: stateless_repairs.yml
+  when: __nodemend_stateless | length > 0
 
 - name: Give the runner its inventory  # noqa: run-once[task]
   nodemend.hpc.file_set:

@@ -1,7 +1,8 @@
 ---
 __nodemend_agent_state: "{{ nodemend_state_dir }}/agent"
 __nodemend_computes: "{{ 'compute' in __nodemend_duties }}"
-__nodemend_is_image: "{{ nodemend_enrols | bool }}"
+__nodemend_stateless: "{{ groups.get(nodemend_image_of, []) }}"
+__nodemend_is_image: "{{ nodemend_enrols | bool or __nodemend_stateless | length > 0 }}"
 __nodemend_jobs_unit: "{{ __nodemend_computes and __nodemend_systemd and __nodemend_host.cgroup2 }}"
 __nodemend_pam: "{{ __nodemend_computes and __nodemend_systemd and __nodemend_host.pam }}"
 
@@ -33,6 +34,7 @@ __nodemend_agent_settings:
   single_user: "{{ nodemend_single_user | bool }}"
   cgroup: "{{ '/system.slice/nodemend-jobs.service' if __nodemend_jobs_unit else none }}"
   shared_storage: "{{ nodemend_shared_storage | bool }}"
+  stateless: "{{ true if __nodemend_stateless else none }}"
   pam_service: "{{ 'nodemend' if __nodemend_pam else none }}"
 # Roles that ran earlier add their sections as facts named __nodemend_agent_from_ROLE. The user's variables come last.
 __nodemend_agent_layers: >-
@@ -90,9 +92,10 @@ __nodemend_paths_for_repairs:
   nodemend_scratch_dir: "{{ nodemend_scratch_dir }}"
   nodemend_socket: "{{ nodemend_socket }}"
 # Those that order something for one run are not the node's.
+__nodemend_not_for_repairs:
+  [nodemend_new_authority, nodemend_record_baseline, nodemend_notify, nodemend_repair_vars, nodemend_database_password]
 __nodemend_names_for_repairs: >-
-  {{ hostvars[inventory_hostname] | list | select('match', 'nodemend_')
-     | reject('in', ['nodemend_new_authority', 'nodemend_record_baseline', 'nodemend_notify', 'nodemend_repair_vars', 'nodemend_database_password']) }}
+  {{ hostvars[inventory_hostname] | list | select('match', 'nodemend_') | reject('in', __nodemend_not_for_repairs) }}
 __nodemend_vars_for_repairs: >-
   {{ dict(__nodemend_names_for_repairs | zip(query('ansible.builtin.vars', *__nodemend_names_for_repairs)))
      | combine(__nodemend_paths_for_repairs, __nodemend_way_in_by_ssh if __nodemend_systemd else __nodemend_way_in_locally,

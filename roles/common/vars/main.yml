@@ -44,9 +44,10 @@ __nodemend_program_paths: >-
      + (__nodemend_system_paths if __nodemend_systemd else []) }}
 __nodemend_completion: /usr/local/share/bash-completion/completions/nodemend
 __nodemend_system_paths:
-  [/etc/pam.d/nodemend, /etc/profile.d/nodemend-jobs.sh, /etc/sudoers.d/nodemend-repair, /var/lib/nodemend-repair, "{{ __nodemend_completion }}"]
+  [/etc/pam.d/nodemend, /etc/profile.d/nodemend-jobs.sh, /etc/sudoers.d/nodemend-repair, /var/lib/nodemend-repair, "{{ __nodemend_completion }}",
+   /etc/systemd/system/nodemend-enrol.service, /etc/systemd/system/multi-user.target.wants/nodemend-enrol.service]
 __nodemend_config_names:
-  [ca.crt, agent.yml, agent.credential, agent.credential.next, server.yml, server.pem, database.password, database.crt,
+  [ca.crt, invitation, agent.yml, agent.credential, agent.credential.next, server.yml, server.pem, database.password, database.crt,
    runner.yml, runner.credential, runner.credential.next, runner, playbooks]
 __nodemend_data_paths: >-
   {{ [nodemend_config_dir ~ '/checks.d']

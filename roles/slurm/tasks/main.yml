@@ -11,6 +11,11 @@
     - __slurm_is_node or (slurm_edit_conf | bool and __slurm_conf.stat.exists)
     - __slurm_config.rc != 0
 
+- name: Refuse a Slurm that is too old
+  ansible.builtin.fail:
+    msg: Slurm {{ __slurm_version }} is not supported; Nodemend needs 20.11 or later.
+  when: __slurm_config is not skipped and __slurm_version is version('20.11', '<')
+
 - name: Install the hooks
   ansible.builtin.include_tasks: node.yml
   when: __slurm_is_node

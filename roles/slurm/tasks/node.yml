@@ -4,7 +4,7 @@
     argv: ["{{ slurm_bin_dir }}/scontrol", show, aliases]
   environment: "{{ __slurm_environment }}"
   register: __slurm_aliases
-  when: not slurm_node_name
+  when: not (slurm_node_name or __slurm_is_image)
   check_mode: false
   changed_when: false
   failed_when: false
@@ -12,7 +12,7 @@
 - name: Refuse a host whose name in Slurm is not known
   ansible.builtin.fail:
     msg: Slurm knows no single node with this host's name. Set slurm_node_name to its NodeName.
-  when: (slurm_node_name or __slurm_aliases.stdout).split() | length != 1
+  when: not __slurm_is_image and (slurm_node_name or __slurm_aliases.stdout).split() | length != 1
 
 - name: Install the prolog and the epilog
   ansible.builtin.template:
@@ -45,7 +45,7 @@
   ansible.builtin.set_fact:
     __nodemend_agent_from_slurm:  # noqa: var-naming[no-role-prefix]
       slurm:
-        node: "{{ slurm_node_name or __slurm_aliases.stdout | trim }}"
+        node: "{{ '' if __slurm_is_image else slurm_node_name or __slurm_aliases.stdout | trim }}"
         bin_dir: "{{ slurm_bin_dir }}"
         environment: "{{ __slurm_environment }}"
       checks: "{{ __slurm_slurmd | combine(__slurm_munge if 'auth/munge' in __slurm_config.stdout else {}) }}"

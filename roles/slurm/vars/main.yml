@@ -3,6 +3,8 @@ __slurm_hooks:
   Prolog: /usr/local/sbin/nodemend-prolog
   Epilog: /usr/local/sbin/nodemend-epilog
 __slurm_is_node: "{{ nodemend_scheduler | default('builtin') == 'slurm' and 'nodemend_compute' in group_names }}"
+# A node that boots from an image has its own name in Slurm too.
+__slurm_is_image: "{{ nodemend_image_of | default('') | length > 0 }}"
 # With no file here, Slurm's commands find their configuration by themselves, as on a configless node.
 __slurm_environment: "{{ {'SLURM_CONF': slurm_conf} if __slurm_conf.stat.exists else {} }}"
 # One host that only observes is enough, since all share the configuration.
