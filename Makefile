@@ -18,7 +18,7 @@ test-tools: $(VENV)
 	.ci/install tests
 	! command -v gcc > /dev/null || .venv/bin/pip install --quiet --editable '.[compiled]'
 
-.PHONY: up down demo lab lab-slurm lab-down lint test test-slow bench demo-lab soak
+.PHONY: up down demo lab lab-slurm lab-down lint test test-slow test-platforms bench demo-lab soak
 
 up: $(VENV)
 	ansible-playbook -i inventories/local nodemend.hpc.site
@@ -60,7 +60,11 @@ test: test-tools
 
 test-slow: test-tools
 	.ci/install vm
-	pytest -m slow
+	pytest -m slow --ignore=tests/lab/platforms
+
+test-platforms: test-tools
+	.ci/install vm
+	pytest -m slow tests/lab/platforms
 	pytest -n 4 --database=postgresql -m "not lab and not slow" --timeout=1800 $(ON_POSTGRESQL)
 
 bench: test-tools

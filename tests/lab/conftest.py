@@ -69,13 +69,13 @@ def cluster(lab):
 
 
 @pytest.fixture(scope="module")
-def vm(lab_machine):
-    """A fresh virtual machine that no role has touched."""
+def vm(lab_machine, request):
+    """A fresh virtual machine that no role has touched. With the parameter `selinux`, that is enforcing."""
     if reason := vm_obstacle():
         pytest.skip(reason)
     machine = VM()
     with afterwards("vm", "down"):
-        machine.up()
+        machine.up(selinux=getattr(request, "param", "") == "selinux")
         yield machine
 
 

@@ -66,7 +66,8 @@ def build(platform: Platform = USUAL) -> None:
     """Bring a platform's repository and base tree up to the package lists. Costs nothing when they are."""
     mount_disk()
     wanted = repository.listed("image") + (repository.listed("programs") if platform == USUAL else [])
-    repository.fetch([*wanted, *repository.listed("repository")], platform)
+    offered = set(repository.listed("repository")) - ({"criu"} if platform == OLDEST else set())
+    repository.fetch([*wanted, *offered], platform)
     if not platform.own(BASE).exists():
         _bootstrap(platform)
     install(platform.own(BASE), wanted)

@@ -17,7 +17,7 @@ from .system import CHECKOUT, STATE, LabError, obstacle, run
 HOME = STATE / "vm"
 RUN = HOME / "run"
 SSH_CONFIG = HOME / "ssh_config"
-TREE = image.DISK / "vm"
+SELINUX = "selinux-policy-default policycoreutils selinux-utils auditd"
 QEMU = f"qemu-system-{platform.machine()}"
 ADDRESS = "10.0.2.15"
 # Debian's name for the architecture, its serial console, and its QEMU options.
@@ -42,10 +42,10 @@ class VM(Machine):
 
     inventory = CHECKOUT / "tests/lab/vm-inventory.yml"
 
-    def up(self) -> None:
+    def up(self, selinux: bool = False) -> None:
         """Boot from fresh disks, in place of any machine that is running."""
         self.down()
-        _build()
+        disk = _build(selinux)
         RUN.mkdir()
         run("truncate", "--size", "8G", RUN / "spare.img")
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -54,7 +54,7 @@ class VM(Machine):
             f"HostName 127.0.0.1\nPort {port}\nConnectTimeout 30\nServerAliveInterval 20\n"
             f"ControlMaster auto\nControlPersist 60\nControlPath {RUN / 'ssh'}\n{roots.SSH_LOGIN}"
         )
-        run(*cgroups.entering(cgroups.paths("vm")[0], *_qemu(port)))
+        run(*cgroups.entering(cgroups.paths("vm")[0], *_qemu(port, disk, selinux)))
         self._wait_for_boot()
 
     def down(self) -> None:
@@ -81,13 +81,16 @@ class VM(Machine):
         wait_for(booted, f"the virtual machine to boot (see {HOME / 'console'})", 600, every=2)
 
 
-def _qemu(ssh_port: int) -> list[object]:
+def _qemu(ssh_port: int, disk: Path, selinux: bool) -> list[object]:
     _, console, board = PLATFORMS[platform.machine()]
     return [
         *(QEMU, *board.split(), "-accel", "tcg", "-smp", 2, "-m", "4G", "-display", "none", "-daemonize"),
         *("-kernel", HOME / "vmlinuz", "-initrd", HOME / "initrd.img", "-serial", f"file:{HOME / 'console'}"),
-        *("-append", f"root=/dev/vda rw console={console} mitigations=off quiet"),
-        *("-drive", f"file={HOME / 'root.img'},format=raw,if=virtio,snapshot=on"),
+        *(
+            "-append",
+            f"root=/dev/vda rw console={console} mitigations=off quiet{' security=selinux enforcing=1' * selinux}",
+        ),
+        *("-drive", f"file={disk},format=raw,if=virtio,snapshot=on"),
         *("-drive", f"file={RUN / 'spare.img'},format=raw,if=virtio,cache=unsafe"),
         *("-virtfs", f"local,path={repository.directory()},mount_tag=apt,security_model=none,readonly=on"),
         *("-netdev", f"user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{ssh_port}-{ADDRESS}:22"),
@@ -95,22 +98,24 @@ def _qemu(ssh_port: int) -> list[object]:
     ]
 
 
-def _build() -> None:
+def _build(selinux: bool) -> Path:
     image.build()
     architecture = PLATFORMS[platform.machine()][0]
     kernel = [f"linux-image-{architecture}", f"linux-headers-{architecture}"]
-    packages = [*repository.listed("image"), *repository.listed("vm"), *kernel]
+    packages = [*repository.listed("image"), *repository.listed("vm"), *kernel, *SELINUX.split() * selinux]
     repository.fetch(packages)
-    if not TREE.exists():
-        image.snapshot(image.BASE, TREE)
-    if image.install(TREE, packages) or not (HOME / "root.img").exists():
-        _make_disk()
+    tree, disk = image.DISK / ("vm-selinux" if selinux else "vm"), HOME / ("selinux.img" if selinux else "root.img")
+    if not tree.exists():
+        image.snapshot(image.BASE, tree)
+    if image.install(tree, packages) or not disk.exists():
+        _make_disk(tree, disk)
+    return disk
 
 
-def _make_disk() -> None:
+def _make_disk(tree: Path, disk: Path) -> None:
     HOME.mkdir(exist_ok=True)
-    (HOME / "root.img").unlink(missing_ok=True)
-    root = image.draft_of(TREE)
+    disk.unlink(missing_ok=True)
+    root = image.draft_of(tree)
     roots.furnish(root, "vm", {"vm": ADDRESS})
     roots.make_homes(root / "home", root)
     for path, text in FILES.items():
@@ -119,6 +124,10 @@ def _make_disk() -> None:
     roots.mask(root, "systemd-networkd-wait-online.service")
     for name in ("vmlinuz", "initrd.img"):
         shutil.copy(max(Path(root, "boot").glob(f"{name}-*")), HOME / name)
+    if (root / "etc/selinux/default").exists():
+        image.in_tree(
+            root, "umount /srv/apt; setfiles -F -m -e /proc /etc/selinux/default/contexts/files/file_contexts /"
+        )
     run("mkfs.ext4", "-F", "-q", "-d", root, HOME / "draft.img", "16G")
-    (HOME / "draft.img").rename(HOME / "root.img")
+    (HOME / "draft.img").rename(disk)
     image.delete_subvolumes(root)

@@ -1,0 +1,36 @@
+"""Debian's policy, enforcing. The audit log is the oracle."""
+
+import re
+
+import pytest
+
+from tests.lab.checkpoints.jobs import counter, expect_unbroken_count
+from tests.lab.harness.cluster import Cluster
+from tests.lab.harness.system import CHECKOUT
+from tests.lab.platforms import story
+from tests.lab.test_checkpoint_nfs_vm import roll_back
+
+pytestmark = pytest.mark.parametrize("vm", ["selinux"], indirect=True, scope="module")
+DENIAL = re.compile(r"denied +\{ (.*?) \}.* scontext=\w+:\w+:(\w+).* tcontext=\w+:\w+:(\w+).* tclass=(\w+)")
+
+
+def denials(vm):
+    return {found.groups(): found[0] for found in DENIAL.finditer(vm.sh("vm", "cat /var/log/audit/audit.log"))}
+
+
+def test_site_and_the_main_story_are_denied_nothing(vm):
+    assert vm.sh("vm", "getenforce") == "Enforcing"
+    vm.sh("vm", "mkdir /shared; echo 'tmpfs /shared tmpfs size=8m 0 0' >> /etc/fstab; mount /shared")
+    vm.sh("vm", "useradd --system --create-home probe; systemctl daemon-reload; apt-get update")
+    # What the policy denies a host that has no Nodemend.
+    before = denials(vm)
+    vm.playbook("nodemend.hpc.site", "-i", CHECKOUT / "tests/lab/vm-storage-inventory.yml")
+    cluster = Cluster(vm, "vm")
+    cluster.wait_for_node("vm", "ready", timeout=300)
+    story.a_job_leaks(cluster, "vm", "/var/lib/nodemend/scratch")
+    story.a_lost_share_is_gated_and_repaired(cluster, "vm")
+    job = counter(cluster)
+    job.checkpoint()
+    roll_back(job)
+    assert expect_unbroken_count(job)["attempts"] == 2
+    assert [line for kind, line in denials(vm).items() if kind not in before] == []
