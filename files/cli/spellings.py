@@ -33,11 +33,6 @@ _MAIL = {
 }
 
 
-def node_count(text: str) -> int:
-    """`4`, or the least of `2-4`."""
-    return count(re.sub(r"-\d+$", "", text))
-
-
 def memory(text: str) -> int:
     """Bytes. A bare number counts MiB, as in Slurm."""
     return parse_size(f"{text}M" if re.fullmatch(r"[\d.]+", text) else text)
