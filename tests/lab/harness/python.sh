@@ -1,6 +1,8 @@
 # Turns the archive /tmp/python.tar into /tmp/python3.11.deb.
 set -e
-mkdir -p /tmp/python /tmp/package/DEBIAN
+mkdir -p /tmp/python /tmp/package/DEBIAN /dev/shm
+# Without it, configure leaves out the semaphores that Ansible needs.
+mount -t tmpfs tmpfs /dev/shm
 cd /tmp/python
 tar --extract --strip-components=1 --file ../python.tar
 ./configure --prefix=/usr --disable-test-modules --without-ensurepip --without-static-libpython OPT='-DNDEBUG -O1'
