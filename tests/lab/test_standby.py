@@ -6,8 +6,6 @@ from tests.lab.checkpoints.jobs import counter, expect_unbroken_count
 from tests.lab.standby.site import Site
 from tests.soak import takeovers
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(scope="module")
 def site(lab_machine):
@@ -22,6 +20,7 @@ def test_a_leader_that_is_killed_frozen_or_cut_off_is_replaced(site):
     assert verdict["violations"] == []
 
 
+@pytest.mark.slow
 def test_a_checkpointed_job_whose_node_dies_with_the_leader_is_rescued(site):
     job = counter(site)
     job.checkpoint()
