@@ -58,9 +58,10 @@ def an_mpi_job_is_rescued(cluster):
     assert victim not in job.wait_for_restore()["nodes"]
     job.open_gates("open")
     assert job.wait_for_end()["attempts"] == 2
-    assert (job.output(), job.sh("cat result")) == (plain.output(), plain.sh("cat result"))
     lab.start(victim)
     cluster.wait_for_node(victim, "ready")
+    seen = [(each.output(), each.sh("cat result"), each.events("cleaned")) for each in (job, plain)]
+    assert seen[0] == seen[1], seen
 
 
 def all_are_ready(cluster, nodes):
