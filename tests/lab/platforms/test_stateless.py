@@ -39,7 +39,7 @@ class Site(Cluster):
         (root / "etc/hostname").write_text(f"{node}\n")
         (root / "etc/machine-id").write_text("")
         (root / "etc/nodemend/invitation").write_text(self.invitation)
-        before = {each["name"]: each["boot_id"] for each in self.query("nodes")}.get(node)
+        before = node in [each["name"] for each in self.query("nodes")] and self.query("node", node)["boot_id"]
         lab.start(node)
         wait_for(lambda: self.query("node", node)["boot_id"] not in (before, ""), f"{node} to report", every=0.3)
 
