@@ -75,7 +75,11 @@ class LaunchingWorkload(Workload):
             self.launch(self.command(place), environment, context.spec.directory)
 
     def owns(self, process: processes.Process) -> bool:
-        return os.fsencode(f"\0{self._place}/daemon\0") in processes.content(process.pid, "cmdline")
+        """`mpirun` does not always wait for `remote`."""
+        words = processes.content(process.pid, "cmdline").split(b"\0")
+        return any(
+            word.endswith(os.fsencode(f"/{kit.KIT_NAME}/{name}")) for word in words for name in ("daemon", "remote")
+        )
 
     def failed_on(self) -> str:
         """The job wrote the file, so it counts only for two numbers that fit."""

@@ -9,6 +9,11 @@
   changed_when: "'installed ' in __nodemend_python.stdout | default('')"
   failed_when: false
 
+- name: Show why none was installed
+  ansible.builtin.debug:
+    msg: "{{ __nodemend_python.stdout | default('') ~ __nodemend_python.stderr | default('') }}"
+  when: "'found ' not in __nodemend_python.stdout | default('') and not ansible_check_mode"
+
 - name: Use it for this run
   ansible.builtin.set_fact:
     ansible_python_interpreter: "{{ item | trim }}"
