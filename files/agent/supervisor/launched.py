@@ -75,11 +75,9 @@ class LaunchingWorkload(Workload):
             self.launch(self.command(place), environment, context.spec.directory)
 
     def owns(self, process: processes.Process) -> bool:
-        """`mpirun` does not always wait for `remote`."""
-        words = processes.content(process.pid, "cmdline").split(b"\0")
-        return any(
-            word.endswith(os.fsencode(f"/{kit.KIT_NAME}/{name}")) for word in words for name in ("daemon", "remote")
-        )
+        """`mpirun` does not always wait for `remote`. A process with no command line is in mid-exit."""
+        line = processes.content(process.pid, "cmdline")
+        return not line or any(os.fsencode(f"/{kit.KIT_NAME}/{name}\0") in line for name in ("daemon", "remote"))
 
     def failed_on(self) -> str:
         """The job wrote the file, so it counts only for two numbers that fit."""
