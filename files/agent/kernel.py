@@ -129,6 +129,14 @@ def borrow_descriptor(pidfd: int, number: int) -> int:
     return _call("syscall", "a descriptor of the job", _PIDFD_GETFD, pidfd, number, 0)
 
 
+def ptrace(request: int, pid: int, data: int = 0) -> None:
+    _call("ptrace", "a process of the job", request, pid, 0, data)
+
+
+def signal_main_thread(pid: int, number: int) -> None:
+    _call("tgkill", "a process of the job", pid, pid, number)
+
+
 def punch_hole(descriptor: int, length: int) -> None:
     """Give back the space of a file's first bytes. The rest keeps its place."""
     _call("fallocate", "a hole in a file", descriptor, _PUNCH_HOLE, 0, length)

@@ -27,6 +27,7 @@ from ..enclosure import ROOT_PID
 from ..images import Runs
 from ..task import Setback, Task
 from ..view import KIT, TEMPORARY, VAULT, within
+from ..waking import wake
 from . import criu_images, criu_links
 from .base import Engine
 
@@ -205,7 +206,7 @@ class Criu(Engine):
     def resume(self) -> None:
         # Children first, so that no parent finds one stopped.
         for process in reversed(self.enclosure.members()):
-            processes.send(process, signal.SIGCONT)
+            wake(process)
 
     @property
     def _dumping(self) -> str:
