@@ -24,7 +24,9 @@ diskless:
     n[2:3]:
 all:
   vars:
-    nodemend_checks: {kernel_log: {path: /run/kern.log}, flag: {kind: command, command: [test, "!", -e, /shared/flag]}}
+    nodemend_checks:
+      kernel_log: {path: /run/kern.log}
+      flag: {kind: command, command: [sh, -c, "test ! -e /shared/$(hostname)"]}
     nodemend_repair_policy: {cooldown: 0, ladders: {flag: [{playbook: clean_node, verify: 1, attempts: 1}]}}
 """
 
@@ -89,13 +91,13 @@ def test_a_gate_a_drain_and_the_count_of_repairs_outlast_a_reboot(site):
     site.boot("n3")
     site.wait_for_node("n3", "ready")
 
-    site.nodemend("drain", "n3", "--reason", "so that only n2 has the fault")
-    lab.kill("n3")
     before = site.query("repairs", "--node", "n2")[-1]["id"]
-    lab.sh("head", "touch /shared/flag")
+    lab.sh("head", "touch /shared/n2")
     wait_for_repair(site, "n2", "clean_node", "ineffective", after=before)
-    wait_for(lambda: "held for a person" in site.query("node", "n2")["reason"], "the hold")
+    wait_for(lambda: "held for a person" in site.nodemend("repairs").stdout, "the hold")
     repairs = site.query("repairs", "--node", "n2")
     site.boot("n2")
-    assert "held for a person" in site.wait_for_node("n2", "gated")["reason"]
+    wait_for(lambda: site.query("node", "n2")["checks"], "its first sweep")
+    assert "flag" in site.wait_for_node("n2", "gated")["reason"]
+    assert "held for a person" in site.nodemend("repairs").stdout
     assert site.query("repairs", "--node", "n2") == repairs
