@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ansible_collections.nodemend.hpc.files.cli.server import newest
 
+from tests.integration.repair_rig import RunnerDouble
 from tests.waiting import wait_for
 
 from .. import apart, inspection
@@ -23,6 +24,8 @@ DRAINED_FOR = 4
 PATIENCE = 120
 """For all of Alice's jobs to have met their limits."""
 ALARMS = ("storm", "held", "alert", "repair_started", "repairs_paused", "fenced")
+OPERATORS_RULES = "free_disk has started for disk:/tmp"
+"""The one playbook that may be ordered: it applies the operator's rules to a host's own /tmp."""
 
 
 class Run:
@@ -43,6 +46,7 @@ class Run:
         self.alice.begin()
         until, enough = time.monotonic() + seconds, threading.Event()
         with ThreadPoolExecutor() as pool:
+            runner = pool.submit(self._take_repairs, RunnerDouble(self.cluster), enough)
             stream = pool.submit(self.bob.submit_until, enough.is_set)
             try:
                 self._expect(self._log_the_odd_name, "the oddly named process")
@@ -55,6 +59,7 @@ class Run:
             finally:
                 enough.set()
                 self.alice.stop_submitting()
+            runner.result()
             return stream.result()
 
     def recover(self):
@@ -90,13 +95,21 @@ class Run:
             "careless submissions": self.alice.submissions,
         }
 
+    def _take_repairs(self, runner, enough):
+        """As at a site with no rules, each playbook succeeds and changes nothing."""
+        while not enough.wait(0.2):
+            for order in runner.poll():
+                runner.known.append(order["id"])
+                runner.finish(order)
+
     def _alarms(self, events):
         bobs = {job.id for job in self.bob.sent}
         for event in events:
             too_early = "handles signal" in event["message"]
             wrongly_gated = event["kind"] == "gated" and "alice" not in event["message"]
+            by_the_rules = event["node"] == TMP_FILLED and event["message"].endswith(OPERATORS_RULES)
             if (
-                event["kind"] in (*ALARMS, "down")
+                (event["kind"] in (*ALARMS, "down") and not by_the_rules)
                 or (wrongly_gated and "first sweep" not in event["message"])
                 or (event["kind"] == "checkpoint_failed" and event["job"] in bobs and not too_early)
             ):
