@@ -49,7 +49,7 @@ def an_mpi_job_is_rescued(cluster):
     """Two ranks share a node, and so memory. The oracle is a plain run."""
     lab, shape = cluster.machine, (*TWO_NODES, "--tasks-per-node=2")
     plain = Job(cluster, *shape, "--", "mpirun", "python3", "ring.py", 40)
-    plain.wait_for_end()
+    plain.wait_for_end(timeout=60)
     assert plain.output().endswith("from 4 ranks\n")
     job = Job(cluster, *shape, "--checkpointable", "--", "mpirun", "python3", "ring.py", 40, "GATES/open")
     victim = job.wait_for_output("step 20")["nodes"][1]
@@ -57,7 +57,7 @@ def an_mpi_job_is_rescued(cluster):
     lab.kill(victim)
     assert victim not in job.wait_for_restore()["nodes"]
     job.open_gates("open")
-    assert job.wait_for_end()["attempts"] == 2
+    assert job.wait_for_end(timeout=60)["attempts"] == 2
     lab.start(victim)
     cluster.wait_for_node(victim, "ready")
     seen = [(each.output(), each.sh("cat result"), each.events("cleaned")) for each in (job, plain)]
