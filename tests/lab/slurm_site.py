@@ -9,7 +9,7 @@ from tests.lab.harness.cluster import Cluster
 from tests.waiting import wait_for
 
 # Slurm is told of more CPUs than the machine has.
-UNBOUND = "PRTE_MCA_hwloc_default_binding_policy=none"
+UNBOUND = "PRTE_MCA_hwloc_default_binding_policy=none PMIX_MCA_mca_base_suppress_deprecated_warning=1"
 # The token lives only in memory, so the lines agree only if the very process goes on.
 COUNTER = """\
 token=$RANDOM$RANDOM

@@ -110,7 +110,7 @@ def daemon_command(kit: str, listener: int | None, command: list[str]) -> list[s
 
 
 def with_launcher(environment: Mapping[str, str], kit: str, *, whole_nodes: bool) -> dict[str, str]:
-    """The job's environment, with what Open MPI 1 to 5, MPICH and Intel MPI need to find the launcher."""
+    """The job's environment, with what Open MPI 1 to 6, MPICH and Intel MPI need to find the launcher."""
     remote, hosts = f"{kit}/remote", f"{kit}/hosts"
     preferences = {}
     if not whole_nodes:
@@ -126,6 +126,8 @@ def with_launcher(environment: Mapping[str, str], kit: str, *, whole_nodes: bool
         "NODEMEND_RSH": remote,
         "PRTE_MCA_plm_ssh_agent": remote,
         "PRTE_MCA_prte_default_hostfile": hosts,
+        # Open MPI 6 still heeds the names that 5 needs, but would complain of them in the job's output.
+        "PMIX_MCA_mca_base_suppress_deprecated_warning": "1",
         "OMPI_MCA_plm_rsh_agent": remote,
         "OMPI_MCA_orte_default_hostfile": hosts,
         "HYDRA_RMK": "user",

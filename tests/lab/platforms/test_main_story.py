@@ -19,6 +19,9 @@ def site(request, lab_machine, tmp_path_factory):
     platform = PLATFORMS[request.param]
     variables = story.criu_source(tmp_path_factory.mktemp("builds"), platform)
     lab_machine.up(runs={"all": platform})
+    for node in lab_machine.nodes:
+        # Debian testing's package keeps Open MPI to loopback, under any scheduler.
+        lab_machine.sh(node, "sed -i /^btl_tcp_if_include=lo$/d /etc/openmpi/openmpi-mca-params.conf")
     # With the engine named, a node without it fails the run.
     variables["nodemend_checkpoints"] = {"engine": "criu"}
     lab_machine.playbook("nodemend.hpc.site", variables=variables)

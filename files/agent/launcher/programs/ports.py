@@ -15,6 +15,8 @@ DEFAULT = "61000-64999"
 VARIABLE = "NODEMEND_PORTS"
 _FOR_A_JOB, _FOR_A_STEP, _FEWEST = 64, 8, 200
 _OR_ANY = ",0"
+_MPIRUN = ("OMPI_MCA_oob_tcp", "PRTE_MCA_oob_tcp", "PRTE_MCA_prte")
+"""How the names of its variables begin in Open MPI 4, 5 and 6."""
 
 
 def parse_ports(text: str) -> range:
@@ -73,7 +75,7 @@ def _with_ports(environment: Mapping[str, str], ports: range, for_mpirun: str) -
     for version in ("v4", "v6"):
         variables.setdefault(f"OMPI_MCA_btl_tcp_port_min_{version}", low)
         variables.setdefault(f"OMPI_MCA_btl_tcp_port_range_{version}", str(len(ports)))
-        for name in (f"{prefix}_MCA_oob_tcp_dynamic_ip{version}_ports" for prefix in ("OMPI", "PRTE")):
+        for name in (f"{prefix}_dynamic_ip{version}_ports" for prefix in _MPIRUN):
             if variables.get(name, _OR_ANY).endswith(_OR_ANY):
                 variables[name] = for_mpirun + _OR_ANY
     return variables
