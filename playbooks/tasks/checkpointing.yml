@@ -19,6 +19,7 @@
             quota: "{{ storage_quota }}"
             user_quotas: "{{ storage_user_quotas }}"
             checkpoint_dir: "{{ storage_checkpoint_dir }}"
+            subvolumes: "{{ storage_share != 'directory' }}"
         __nodemend_engine: >-
           {{ 'none' if 'nodemend_compute' not in group_names
              else nodemend_checkpoints.engine | default('blcr' if __kernel[:2] <= [3, 17] else 'criu') }}

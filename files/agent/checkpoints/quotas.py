@@ -32,10 +32,13 @@ _UNCOUNTED = 60
 
 
 class Quotas:
-    """`quota` is everyone's but for those in `by_user`, whose keys are names or user ids."""
+    """`quota` is everyone's but for those in `by_user`, whose keys are names or user ids.
 
-    def __init__(self, root: str, quota: object, by_user: Mapping[str, object]) -> None:
-        self._root, self._quota, self._by_user = root, quota, by_user
+    Without `subvolumes` the kernel counts nothing, and a quota limits only each checkpoint and each job's results.
+    """
+
+    def __init__(self, root: str, quota: object, by_user: Mapping[str, object], *, subvolumes: bool = True) -> None:
+        self._root, self._quota, self._by_user, self.subvolumes = root, quota, by_user, subvolumes
         self._lock = threading.RLock()
         self._groups: qgroups.Groups | None = None
         """None while the kernel keeps no quotas for us."""
@@ -46,7 +49,7 @@ class Quotas:
 
     def look(self, *, sync: bool = False) -> Space:
         """Measure, and bring the kernel's limits into line. A storage that cannot have quotas goes on without."""
-        if sync or self._settling:
+        if self.subvolumes and (sync or self._settling):
             self._settling = max(self._settling - (not sync), 0)
             btrfs.sync(self._root)
         with self._lock:
@@ -59,7 +62,8 @@ class Quotas:
                 except KeyError:
                     space.problem = f"a quota is set for {name}, and there is no such user; write their user id"
             try:
-                self._enforce(space)
+                if self.subvolumes:
+                    self._enforce(space)
             except (NodemendError, OSError) as error:
                 space.problem = f"quotas may not hold: {error}"
             self.space = space
@@ -98,9 +102,8 @@ class Quotas:
     def include(self, path: str, groups: list[int]) -> None:
         """Have a subvolume join those of the groups that it is not in."""
         with self._lock:
-            member = btrfs.describe(path).number
             for group in groups:
-                qgroups.assign(self._root, member, group)
+                qgroups.assign(self._root, btrfs.describe(path).number, group)
 
     def release(self, path: str) -> None:
         """Call it before a removal. A checkpoint leaves its groups, for in a full one its snapshot cannot go."""

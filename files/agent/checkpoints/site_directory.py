@@ -22,13 +22,13 @@ def is_there(site: str) -> bool:
     return os.path.isfile(os.path.join(site, MARKER))
 
 
-def vet(site: str) -> None:
-    """Raise unless it is there, and nobody but root can enter it or put another in its place."""
-    if not is_there(site):
-        raise NodemendError(f"{site} lacks {MARKER}; mount its file system, or run site.yml if that was purged")
+def vet(site: str, marker: str = MARKER, mode: int = 0o700) -> None:
+    """Raise unless it is there, gives others than root no more than `mode`, and they cannot replace it."""
+    if not os.path.isfile(os.path.join(site, marker)):
+        raise NodemendError(f"{site} lacks {marker}; mount its file system, or run site.yml if that was purged")
     real = Path(site).resolve()
-    if (status := real.stat()).st_uid or status.st_mode & 0o077:
-        raise NodemendError(f"{site} is open to others than root; give it to root, with mode 0700")
+    if (status := real.stat()).st_uid or status.st_mode & 0o077 & ~mode:
+        raise NodemendError(f"{site} is open to others than root; give it to root, with mode {mode:04o}")
     for parent in {*real.parents, *Path(site).parents}:
         status = parent.stat()
         if status.st_uid or (status.st_mode & 0o022 and not status.st_mode & stat.S_ISVTX):

@@ -8,6 +8,8 @@ ROOT/JOB-TIME/images             a subvolume, root's alone, with a directory of 
 ROOT/JOB-TIME/journal            the user's: what deliveries of the job's results have done
 ROOT/JOB-TIME/claims             the user's: which real files follow the job's output
 ROOT/array-JOB-TIME              the user's: which files the tasks of an array have begun
+
+Without BTRFS, each of those subvolumes is a plain directory.
 """
 
 from __future__ import annotations
@@ -23,7 +25,7 @@ from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.messages.checkpoints import PACKS, SNAPSHOT, StorageRequest, StorageResult
 from ....plugins.module_utils.recovery.remove import remove_tree
 from ...common import job_files
-from . import site_directory
+from . import plain_directories, site_directory
 from .quotas import Quotas
 from .task import as_error
 
@@ -37,13 +39,20 @@ class Volumes:
     def __init__(self, root: str, quotas: Quotas, site: str = "") -> None:
         """`site` is the directory for new checkpoints' packs, if they are not to lie in the job storage."""
         self.root, self.quotas, self._site = root, quotas, site
+        self._kind = btrfs if quotas.subvolumes else plain_directories
         self._arrays: dict[tuple[int, int], list[str]] = {}
         """The subvolumes of each array's tasks, oldest first."""
         self._arrays_lock = threading.Lock()
 
     def problem(self) -> str:
         """Why no request can be done."""
-        return "" if btrfs.is_btrfs(self.root) else f"{self.root} is not on BTRFS; is it mounted?"
+        if self.quotas.subvolumes:
+            return "" if btrfs.is_btrfs(self.root) else f"{self.root} is not on BTRFS; is it mounted?"
+        try:
+            site_directory.vet(self.root, plain_directories.MARKER, 0o755)
+        except (NodemendError, OSError) as error:
+            return str(as_error(error))
+        return ""
 
     def do(self, request: StorageRequest) -> StorageResult:
         try:
@@ -73,12 +82,12 @@ class Volumes:
                 site = site_directory.of(packs, request.source)
                 if os.path.islink(packs) and not os.path.exists(packs) and (not site or site_directory.is_there(site)):
                     return StorageResult(f"{os.path.realpath(packs)} is missing", source_missing=True)
-                btrfs.snapshot(source, volume, read_only=False, groups=self.quotas.for_files(request.uid))
-            elif request.array:
+                self._kind.snapshot(source, volume, read_only=False, groups=self.quotas.for_files(request.uid))
+            elif request.array and self.quotas.subvolumes:
                 while not self._share_copy(request, volume):
                     time.sleep(0.1)
             else:
-                btrfs.create(volume, self.quotas.for_files(request.uid))
+                self._kind.create(volume, self.quotas.for_files(request.uid))
         # Also when the request is repeated, since the agent may have died in between.
         for name in (job_files.OUTPUT, job_files.STATE, job_files.OUTSIDE) if request.array else ():
             if os.path.exists(self._unready(volume)):
@@ -120,7 +129,7 @@ class Volumes:
         groups = self.quotas.for_images(request.uid, 0 if self._site else request.size)
         for each in (path,) if self._site else (path, images):
             if not os.path.exists(each):
-                btrfs.create(each, groups)
+                self._kind.create(each, groups)
             os.chmod(each, 0o700)
         # The link comes first, since a removal goes by it.
         with contextlib.suppress(FileExistsError):
@@ -138,7 +147,7 @@ class Volumes:
     def _snapshot(self, request: StorageRequest) -> None:
         target = os.path.join(self._path(request.directory, request.target), SNAPSHOT)
         if not os.path.exists(target):
-            btrfs.snapshot(self._path(request.source), target, groups=self.quotas.for_files(request.uid))
+            self._kind.snapshot(self._path(request.source), target, groups=self.quotas.for_files(request.uid))
             # It has put the job's files on disk, so the room for the images is now known.
             self.quotas.look()
 
@@ -151,12 +160,13 @@ class Volumes:
             self.quotas.release(path)
             remove_tree(self._unready(path))
             # A checkpoint from before there were quotas is a plain directory.
-            btrfs.delete(path if btrfs.is_subvolume(path) else os.path.join(path, SNAPSHOT), recursive=True)
-            for each in (path, os.path.join(images, name)):
+            for each in filter(btrfs.is_subvolume, (path, os.path.join(path, SNAPSHOT))):
+                btrfs.delete(each, recursive=True)
+            for each in (path, plain_directories.draft_of(path), os.path.join(images, name)):
                 if errors := remove_tree(each).errors:
                     raise NodemendError(f"cannot remove {each}: {errors[0]}")
         if os.path.exists(images) and not os.listdir(images):
-            btrfs.delete(images)
+            (btrfs.delete if btrfs.is_subvolume(images) else os.rmdir)(images)
         job_files.remove_journals(self._path(request.directory))
 
     def _measure(self, request: StorageRequest) -> StorageResult:

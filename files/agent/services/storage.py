@@ -29,6 +29,8 @@ class Settings:
     """The exceptions, by name or user id."""
     checkpoint_dir: str = ""
     """Where the packs of new images go, if not to the job storage."""
+    subvolumes: bool = True
+    """Otherwise it is a plain directory, and holds no copies of jobs' inputs."""
 
     def __post_init__(self) -> None:
         for key, path in (("root", self.root), ("checkpoint_dir", self.checkpoint_dir)):
@@ -56,7 +58,7 @@ class _Service:
         from ..checkpoints.quotas import Quotas
         from ..checkpoints.volumes import Volumes
 
-        self._quotas = Quotas(settings.root, settings.quota, settings.user_quotas)
+        self._quotas = Quotas(settings.root, settings.quota, settings.user_quotas, subvolumes=settings.subvolumes)
         self._agent, self._volumes = agent, Volumes(settings.root, self._quotas, settings.checkpoint_dir)
         self._lock = threading.Lock()
         self._results: dict[str, StorageResult | None] = {}
@@ -104,4 +106,5 @@ class _Service:
 
     def _publish(self) -> None:
         results = {key: result for key, result in self._results.items() if result}
-        self._agent.set_extra("storage", StorageStatus(self._volumes.root, self._problem, results, self._quotas.space))
+        status = StorageStatus(self._volumes.root, self._problem, results, self._quotas.space, self._quotas.subvolumes)
+        self._agent.set_extra("storage", status)

@@ -47,6 +47,8 @@ class CheckpointAdmission:
         hosts = self.scheduler.hosts
         fit = (n for n in self.nodes if n.name in hosts and (spec.slurm_job or hosts[n.name].could_hold(need)))
         notes = matching.settle(spec, {node.name: node.extras.checkpoints for node in fit})
+        if not self.file_server.holds_copies and (cause := _needs_a_copy(spec)):
+            raise Refused(400, f"a checkpointed job {cause} needs job storage on BTRFS, and this cluster's is not")
         if connections.changes_outside(spec.checkpoint.connect, self.settings.licence_servers):
             notes.append(
                 "what the job does through --connect is not rolled back, so it leaves a silent node only once fenced"
@@ -60,3 +62,15 @@ class CheckpointAdmission:
             # The earlier job's results may be fetched at any time.
             same = {"key": earlier.key, "taken": earlier.taken, "delivered": earlier.results or earlier.delivered}
             self.ledgers.update(self.ledgers.of(job).job, checkpoints=kept, **same)
+
+
+def _needs_a_copy(spec: JobSpec) -> str:
+    """What keeps the job from writing to private layers alone."""
+    assert spec.checkpoint
+    causes = {
+        "on several nodes": spec.nodes > 1,
+        "with --input": spec.checkpoint.input,
+        "with --shared": spec.checkpoint.shared,
+        "with the engine blcr": spec.checkpoint.engine == "blcr",
+    }
+    return next((cause for cause, holds in causes.items() if holds), "")

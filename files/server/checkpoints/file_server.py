@@ -58,6 +58,10 @@ class FileServer:
         return self._status.space
 
     @property
+    def holds_copies(self) -> bool:
+        return self._status.subvolumes
+
+    @property
     def trouble(self) -> str | None:
         if not self.node:
             return "the cluster has no file server"

@@ -206,3 +206,5 @@ class StorageStatus:
     results: dict[str, StorageResult] = field(default_factory=dict)
     space: Optional[Space] = None
     """At least as fresh as every result of `measure`."""
+    subvolumes: bool = True
+    """Whether it can hold copies of jobs' inputs."""

@@ -38,9 +38,11 @@ argument_specs:
         type: str
         default: ""
       storage_share:
-        description: V(existing) exports and mounts nothing, and only checks that each host sees the storage.
+        description: >-
+          V(existing) exports and mounts nothing, and only checks that each host sees the storage.
+          V(directory) does the same with a directory on any shared file system, which serves jobs on one node.
         type: str
-        choices: [nfs, existing]
+        choices: [nfs, existing, directory]
         default: nfs
       storage_address:
         description: A host's address on the storage network, set per host. By default C(ansible_host), or else its name.

@@ -12,4 +12,5 @@
       - "{{ '' if storage_image is match(__storage_path) else 'storage_image is %r; write a plain absolute path' % storage_image }}"
       - "{{ '' if storage_checkpoint_dir is match('$|' ~ __storage_path) else 'storage_checkpoint_dir is %r; write a plain path' % storage_checkpoint_dir }}"
       - "{{ '' if storage_device is match('(/.+)?$') else 'storage_device is %r; write a path like /dev/sdb' % storage_device }}"
+      - "{{ 'storage_share: directory formats nothing; unset storage_device' if storage_device and storage_share == 'directory' else '' }}"
       - "{{ '' if __storage_size is match('[0-9]+[MGT]$') else 'storage_image_size is %s; write it like 500G' % storage_image_size }}"

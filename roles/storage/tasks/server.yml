@@ -7,7 +7,15 @@
   nodemend.hpc.btrfs_subvolume:
     path: "{{ storage_root }}"
     mode: "0755"
-  when: not __storage_own_volume and not __storage.exists
+  when: not __storage_own_volume and not __storage.exists and storage_share != 'directory'
+
+- name: Make the directory on the site's file system
+  ansible.builtin.file:
+    path: "{{ storage_root }}"
+    state: directory
+    owner: root
+    mode: "0755"
+  when: storage_share == 'directory' and __storage.empty
 
 - name: Refuse to export somebody's files
   ansible.builtin.fail:

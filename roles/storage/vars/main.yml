@@ -7,7 +7,8 @@ __storage: "{{ __storage_seen.stdout | from_json }}"
 __storage_unit_file: /etc/systemd/system/{{ __storage.unit }}
 # Never the system's own BTRFS: root on an NFS client can reach all of a file system of which a part is exported.
 __storage_own_volume: >-
-  {{ storage_device | length > 0 or __storage.what | length > 0 or __storage.type != 'btrfs' or __storage.on_system_disk }}
+  {{ storage_share != 'directory'
+     and (storage_device | length > 0 or __storage.what | length > 0 or __storage.type != 'btrfs' or __storage.on_system_disk) }}
 __storage_proven: "{{ __storage.marked and (__storage.writable or 'nodemend_compute' not in group_names) }}"
 __storage_size: "{{ storage_image_size | string | upper | regex_replace(' |I?B$', '') }}"
 

@@ -182,6 +182,8 @@ class JobFiles:
         small, limit = self._settings.max_small, self._instruction.copy_limit
         if self._wish.input or not self._layered or directory in map(os.path.realpath, self._wish.shared):
             return job_files.Layout()
+        if not self._context.config.sections["storage"].subvolumes:
+            return job_files.Layout(in_place=True)
         if self._alone:
             size = job_inputs.size_within(directory, min(small, limit // 2), job_inputs.SMALL_FILES)
             return job_files.Layout(in_place=size is None)
