@@ -1,5 +1,6 @@
 """Waiting jobs, kept so that a long queue costs the scheduler no more than a short one."""
 
+import itertools
 import math
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Hashable
@@ -45,11 +46,10 @@ class Want:
 @dataclass(slots=True)
 class _Block:
     wants: list[Want]
-    least_memory: int | None = None
-
-    @property
-    def last(self) -> Order:
-        return self.wants[-1].order
+    last: Order
+    """No want in it is later, and none in the next block is as early."""
+    least_memory: float = 0
+    """No want in it asks for less."""
 
 
 @dataclass(eq=False)
@@ -64,22 +64,22 @@ class Lane:
 
     def add(self, want: Want) -> None:
         blocks = self._blocks
-        if blocks and want.order < blocks[-1].last:
+        if blocks and want.order <= blocks[-1].last:
             block = blocks[place := bisect_left(blocks, want.order, key=_LAST)]
             insort(block.wants, want, key=_ORDER)
-            block.least_memory = None
             if len(block.wants) > 2 * _BLOCK:
-                blocks[place : place + 1] = _Block(block.wants[:_BLOCK]), _Block(block.wants[_BLOCK:])
-        elif blocks and len(blocks[-1].wants) < _BLOCK:
-            blocks[-1].wants.append(want)
-            blocks[-1].least_memory = None
+                halves = block.wants[:_BLOCK], block.wants[_BLOCK:]
+                blocks[place : place + 1] = (_Block(half, half[-1].order) for half in halves)
+        elif blocks and len((block := blocks[-1]).wants) < _BLOCK:
+            block.wants.append(want)
+            block.last = want.order
         else:
-            blocks.append(_Block([want]))
+            blocks.append(block := _Block([want], want.order))
+        block.least_memory = min(block.least_memory, want.need.memory)
 
     def remove(self, want: Want) -> None:
         block = self._blocks[place := bisect_left(self._blocks, want.order, key=_LAST)]
         block.wants.remove(want)
-        block.least_memory = None
         if not block.wants:
             del self._blocks[place]
 
@@ -93,11 +93,10 @@ class Lane:
 
     def first(self, after: Order = (-math.inf, 0, 0), memory: float = math.inf) -> Want | None:
         """The next that asks for at most that much memory."""
-        for block in self._blocks[bisect_right(self._blocks, after, key=_LAST) :]:
-            if block.least_memory is None and memory < math.inf:
-                block.least_memory = min(want.need.memory for want in block.wants)
-            if (block.least_memory or 0) <= memory:
-                for want in block.wants[bisect_right(block.wants, after, key=_ORDER) :]:
+        for block in itertools.islice(self._blocks, bisect_right(self._blocks, after, key=_LAST), None):
+            if block.least_memory <= memory:
+                for want in itertools.islice(block.wants, bisect_right(block.wants, after, key=_ORDER), None):
                     if want.need.memory <= memory:
                         return want
+                block.least_memory = min(want.need.memory for want in block.wants)
         return None

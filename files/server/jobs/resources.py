@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 
 from ....plugins.module_utils.units import format_size
 from ...common.messages.agent import Capacity
@@ -142,21 +143,20 @@ class Host:
 
     def has_room(self, need: Need, without: Collection[int] = ()) -> bool:
         """Whether enough is free, or would be if the jobs in `without` had gone."""
-        slots, gpus, memory = self.free_slots, self.capacity.gpus - len(self._gpus), self.capacity.memory - self._memory
+        slots, gpus, memory = self._free()
         for job in without:
             if share := self.shares.get(job):
                 slots, gpus, memory = slots + len(share.slots), gpus + len(share.gpus), memory + share.memory
-        return self._slots_for(need) <= slots and need.gpus <= max(gpus, 0) and need.memory <= max(memory, 0)
+        return self._is_enough(need, slots, gpus, memory)
 
     def room_at(self, need: Need, now: float) -> float:
         """When there is room at the latest, by the time limits of the jobs here."""
         if (key := (need.slots, need.gpus, need.memory, need.exclusive)) not in self.known_room:
-            gone: list[int] = []
-            latest = -math.inf
-            for job, share in sorted(self.shares.items(), key=lambda item: item[1].ends):
-                if self.has_room(need, gone):
+            (slots, gpus, memory), latest = self._free(), -math.inf
+            for share in sorted(self.shares.values(), key=attrgetter("ends")):
+                if self._is_enough(need, slots, gpus, memory):
                     break
-                gone.append(job)
+                slots, gpus, memory = slots + len(share.slots), gpus + len(share.gpus), memory + share.memory
                 latest = share.ends
             self.known_room[key] = latest
         return max(now, self.known_room[key])
@@ -182,6 +182,13 @@ class Host:
             self._gpus.difference_update(share.gpus)
             self._memory -= share.memory
             self._kept_for_user -= share.exclusive_user
+
+    def _free(self) -> tuple[int, int, int]:
+        has = self.capacity
+        return has.slots - len(self._slots), has.gpus - len(self._gpus), has.memory - self._memory
+
+    def _is_enough(self, need: Need, slots: int, gpus: int, memory: int) -> bool:
+        return self._slots_for(need) <= slots and need.gpus <= max(gpus, 0) and need.memory <= max(memory, 0)
 
     def _slots_for(self, need: Need) -> int:
         return self.capacity.slots if need.exclusive else need.slots
