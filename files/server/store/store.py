@@ -1,8 +1,9 @@
-"""The running server's way to its database: all that changes in one turn of the loop shares one commit."""
+"""The running server's way to its database: all that changes at about the same moment shares one commit."""
 
 from __future__ import annotations
 
 import asyncio
+import functools
 import json
 import logging
 import os
@@ -16,6 +17,8 @@ from .sql import upsert
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+_TURNS_OF_A_REQUEST, _MOST_TURNS = 3, 12
+"""Of the event loop: from a socket to its handler's end, and for which a commit is put off."""
 
 
 def amended(record: T, **changes: object) -> T:
@@ -38,7 +41,7 @@ class Store:
     def __init__(self, db: sqlite3.Connection, room: Room, later: Callable[[float, Callable[[], None]], None]) -> None:
         self._db, self.room, self._call_later = db, room, later
         self.before_commit: Callable[[], None] = lambda: None
-        """Takes the steps that follow from this turn's changes."""
+        """Takes the steps that follow from the changes."""
         self._deferred: dict[str, dict[Hashable, Callable[[], object]]] = {}
         self._waiters: list[asyncio.Future[None]] = []
         self._commit_due = False
@@ -76,10 +79,10 @@ class Store:
         return before != self._data_version
 
     def plan_commit(self) -> None:
-        """End this turn of the loop with a commit."""
+        """Commit within a few turns of the loop."""
         if not self._commit_due:
             self._commit_due = True
-            self._call_later(0, self._commit_or_stop)
+            self._call_later(0, self._gather)
 
     def commit(self) -> None:
         """On a full disk the changes stay in memory, and those who wait for them go on waiting."""
@@ -125,6 +128,14 @@ class Store:
                     write()
         except Exception as error:
             fail_stop(error)
+
+    def _gather(self, turns: int = _MOST_TURNS, joined: int = 0, calm: int = 0) -> None:
+        """Let the requests that have arrived join the commit. An idle loop turns in microseconds."""
+        calm = calm + 1 if len(self._waiters) == joined else 0
+        if turns and calm < _TURNS_OF_A_REQUEST:
+            self._call_later(0, functools.partial(self._gather, turns - 1, len(self._waiters), calm))
+        else:
+            self._commit_or_stop()
 
     def _commit_or_stop(self) -> None:
         try:
