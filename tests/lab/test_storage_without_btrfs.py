@@ -15,7 +15,8 @@ VARIABLES = {"storage_share": "directory", "storage_root": ROOT}
 
 @pytest.fixture(scope="module")
 def cluster(bare_lab):
-    bare_lab.sh("head", "truncate --size=2G /shared/lustre.img; mkfs.ext4 -q /shared/lustre.img")
+    bare_lab.sh("head", "apt-get install --yes e2fsprogs; truncate --size=2G /shared/lustre.img")
+    bare_lab.sh("head", "mkfs.ext4 -q /shared/lustre.img")
     for host in ("head", *bare_lab.nodes):
         # Mounts of one image share its loop device, and so the file system.
         bare_lab.sh(host, "mkdir /lustre; echo '/shared/lustre.img /lustre ext4 loop 0 0' >> /etc/fstab; mount /lustre")
