@@ -42,6 +42,17 @@ def test_ranks_lie_as_slurm_has_laid_them_out(lab, slurm, engine, shape):
     nothing_is_left(lab)
 
 
+def test_a_directory_that_the_script_stages_in_tmp_is_the_commands_too(slurm):
+    staged = "d=$(mktemp -d); echo in > $d/a; nodemend run -- cp $d/a $d/b; cat $d/b"
+    said = Script(slurm, f"{staged}; nodemend run -- touch /tmp/lost 2>&1").wait_for_end()
+    assert said.startswith("in\nnodemend: the command has a /tmp of its own, so its /tmp/lost is not the script's")
+
+
+def test_a_checkpoint_that_fails_is_told_in_the_scripts_output(slurm):
+    job = Script(slurm, "nodemend run --checkpoint-every 1s -- sh -c 'ipcmk -M 4096 > /dev/null; sleep 4' 2>&1")
+    assert "a checkpoint failed: " in (said := job.wait_for_end()) and "System V" in said
+
+
 def test_signals_pass_through(slurm):
     trapping = (
         "sh -c 'for s in USR1 HUP TERM; do trap \"echo $s\" $s; done; echo up; until test -e GATE; do sleep 0.1; done'"

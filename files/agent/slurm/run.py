@@ -131,8 +131,11 @@ class Run:
                 self.state.reason = f"waiting for the server: {error}"
             return False
         self.state, self.away = build(RunState, answer, strict=False), ""
-        self.notes += [note for note in self.state.notes if note not in self.notes]
+        self._take_notes(self.state)
         return True
+
+    def _take_notes(self, state: RunState) -> None:
+        self.notes += [note for note in state.notes if note not in self.notes]
 
     def _hold(self, remember: Callable[[], None]) -> None:
         """Have the job run for as long as it is wanted. Nothing here moves one that is running."""
@@ -169,6 +172,7 @@ class Run:
             answer = self._server.post("/v1/agent/slurm-run", self.call.request, timeout=RETRY)
             state = build(RunState, answer, strict=False)
             self.state.reason, self.state.cost = state.reason, state.cost
+            self._take_notes(state)
 
     def _ask_slurm_if_unheard(self) -> None:
         """While the server is away, the controller's word lets the output out now and then."""

@@ -1,7 +1,8 @@
 """Inside a batch script of Slurm's, run a command so that it survives a dead node, preemption and the time limit.
 
 The command runs on all the job's nodes, and its results come back when it ends. When Slurm runs the script again, the
-same line goes on from its checkpoint; if it had ended, it repeats its output and status.
+same line goes on from its checkpoint; if it had ended, it repeats its output and status. Without --checkpoint-every,
+checkpoints are taken only when Slurm takes the nodes back, and a dead node costs all the work since.
 
 examples:
   nodemend run --checkpoint-every 30m -- mpirun ./solver input.dat
@@ -17,8 +18,8 @@ from typing import Any
 from ....plugins.module_utils.client_config import read_client_config
 from ....plugins.module_utils.errors import NodemendError
 from ...common.messages.slurm import ONLY_IN_BATCH
-from .. import checkpoint_options
-from ..slurm import anchor, streams
+from .. import checkpoint_options, show
+from ..slurm import anchor, streams, temporary_paths
 from ..slurm.call import Call
 
 
@@ -35,7 +36,11 @@ def run(args: argparse.Namespace) -> int:
     socket = read_client_config().get("socket")
     if not socket:
         raise NodemendError(f"this host has no agent, by the client's config; {ONLY_IN_BATCH}")
-    return anchor.hold(socket, args.anchor) if args.anchor else Call(socket, _spec(args)).run()
+    if args.anchor:
+        return anchor.hold(socket, args.anchor)
+    for note in temporary_paths.share(spec := _spec(args)):
+        show.note(note)
+    return Call(socket, spec).run()
 
 
 def _spec(args: argparse.Namespace) -> dict[str, Any]:

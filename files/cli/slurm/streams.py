@@ -59,7 +59,7 @@ class Output:
             except OSError as error:
                 # An attempt that was replaced has taken its files along, and a full disk may have room again.
                 if last and not (target == 2 and isinstance(error, FileNotFoundError)):
-                    raise NodemendError(f"cannot pass on the command's output, {path}: {error.strerror}") from None
+                    raise NodemendError(f"cannot pass on the command's output ({error.strerror}); see {path}") from None
         return len(self._closed) > before
 
     def _pour(self, source: int, target: int) -> None:

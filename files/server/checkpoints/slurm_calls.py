@@ -4,6 +4,7 @@ A key names a command, and counts the calls of it so far. That count is not enou
 start its calls together. So they are told apart by whatever they have differed in before.
 """
 
+from ....plugins.module_utils.messages.jobs import LIVE_STATES
 from ...common.messages.slurm import CALLS_DIFFER_IN, RunRequest
 from ..jobs.archive import Archive
 from ..jobs.records import Job
@@ -38,7 +39,15 @@ def claim_job(archive: Archive, request: RunRequest) -> list[str]:
         return []
     unfinished = (job for job in free.values() if job.record.ended is None and differences(job))
     notes = (f"it does not go on from job {job.id}, which had another {differences(job)[0]}" for job in unfinished)
-    return list(notes)[:1]
+    return list(notes)[:1] or _other_commands(archive, request, set(keys))
+
+
+def _other_commands(archive: Archive, request: RunRequest, alike: set[str]) -> list[str]:
+    """A date among its arguments makes a call a new one in each run of the script."""
+    for key, number in archive.keyed(request.user, f"slurm-{request.spec.slurm_job}-").items():
+        if key not in alike and _run_of(key) < (request.restarts or 0) and archive.state(number) in LIVE_STATES:
+            return [f"it does not go on from job {number}, which had other arguments or another directory"]
+    return []
 
 
 def _run_of(key: str) -> int:

@@ -173,6 +173,8 @@ class SlurmRoutes:
         if ledger:
             state.advanced = bool(ledger.checkpoints) and ledger.checkpoints[-1].attempt == record.last_run
             state.cost = _cost(job, ledger)
+            if ledger.failure:
+                state.notes.append(f"a checkpoint failed: {ledger.failure}")
             if ledger.results and ledger.purged:
                 state.state, state.exit_code = "failed", record.exit_code or 1
                 state.reason = "it has run before, and its output cannot be repeated, since its files have been purged"

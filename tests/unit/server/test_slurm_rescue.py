@@ -25,9 +25,9 @@ class WideSite(Site):
         self.restarts += 1
         self.allocate(*nodes)
 
-    def run(self, want="run", **wish):
+    def run(self, want="run", key="k", **wish):
         spec = {"directory": "/home/a", "command": ["solve"], "slurm_job": 7, "nodes": len(self.nodes)}
-        who = {"key": "k", "user": "alice", "uid": ALICE.uid, "restarts": self.restarts}
+        who = {"key": key, "user": "alice", "uid": ALICE.uid, "restarts": self.restarts}
         state = self.server.call(
             self.nodes[0], "POST", "/v1/agent/slurm-run", want=want, spec=spec | {"checkpoint": wish}, **who
         )
@@ -249,6 +249,14 @@ def test_a_call_says_so_when_it_passes_over_an_unfinished_job(site):
     site.requeue("n2")
     assert calls(site, "a", "c") == [1, 3]
     assert site.notes == ["it does not go on from job 2, which had another SEED"]
+
+
+def test_a_call_says_so_when_its_arguments_have_changed_since_the_requeue(site):
+    site.allocate("n1")
+    site.run(key="slurm-7-monday-0")
+    site.requeue("n2")
+    notes = site.run(key="slurm-7-tuesday-0")["notes"]
+    assert notes == ["it does not go on from job 1, which had other arguments or another directory"]
 
 
 @pytest.mark.parametrize("ours", [True, False])

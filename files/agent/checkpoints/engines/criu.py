@@ -226,7 +226,7 @@ class Criu(Engine):
         """Refuse what CRIU would save without complaint, and could not bring back."""
         tops = [process for process in members if process.ppid == self.enclosure.pid]
         if not tops:
-            raise NodemendError("the job has ended")
+            raise Setback("transient", "the job has ended")
         if len(tops) > 1:
             raise NodemendError(f"{tops[-1].name} has left the job's process tree")
         for process in members:
