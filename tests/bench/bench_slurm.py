@@ -1,14 +1,17 @@
-"""The built-in queue beside tuned Slurm, on the same nodes of the lab; then what the hooks add to Slurm's jobs.
+"""The built-in queue beside tuned Slurm and HyperQueue, in the lab; then what the hooks add to Slurm's jobs.
 
 Nodemend runs as site.yml leaves it: with TLS, durable commits, checks, cgroups and cleanup. Slurm runs without
 accounting, cgroups, prolog or epilog.
 """
 
 import json
+import sys
 from pathlib import Path
 
 from tests.lab.harness.cluster import Cluster
 from tests.lab.harness.hosts import Lab
+from tests.lab.harness.roots import LIVE
+from tests.lab.harness.system import run
 
 WIDE = {"site_slurm_hosts": "all", "site_slurm_lines": ["NodeName=n3 CPUs=64", "PartitionName=wide Nodes=n3"]}
 
@@ -27,6 +30,7 @@ def provision(lab, *arguments, **variables):
 def compare(lab):
     lab.playbook("extensions/molecule/slurm/prepare.yml", variables=WIDE)
     provision(lab, nodemend_slots="{{ 64 if inventory_hostname == 'n3' else 4 }}")
+    run(sys.executable, "-m", "pip", "install", "--target", LIVE / "shared/peer", "hyperqueue==0.27.*")
     delays = race(lab, "latency")
     print(
         f"submit to the job's first instruction: {delays['submit'] * 1000:.0f} ms, "
@@ -39,6 +43,8 @@ def compare(lab):
             f"short jobs on {slots} slots: {rates['nodemend']:.0f} jobs/s, Slurm {rates['slurm']:.1f}: "
             f"{rates['nodemend'] / rates['slurm']:.1f} times{' (target 10)' if slots == 8 else ''}"
         )
+        peer = race(lab, "hyperqueue", "/shared/peer", slots)
+        print(f"  HyperQueue {peer:.0f} jobs/s: {rates['nodemend'] / peer:.2f} of it (target 1)")
 
 
 def main():

@@ -57,6 +57,21 @@ def throughput(slots, partition, nodes):
     return {"slurm": theirs / (middle - began), "nodemend": ours / (ended - middle)}
 
 
+def hyperqueue(libraries, slots):
+    """Its server and one worker on this host, with no output kept."""
+    sys.path.insert(0, libraries)
+    from hyperqueue import Job, LocalCluster
+    from hyperqueue.cluster import WorkerConfig
+
+    job, count = Job(), 3000
+    for _ in range(count):
+        job.program(["true"], stdout=None, stderr=None)
+    with LocalCluster(worker_config=WorkerConfig(int(slots))) as cluster:
+        client, began = cluster.client(), time.monotonic()
+        client.wait_for_jobs([client.submit(job)])
+        return count / (time.monotonic() - began)
+
+
 def hooks():
     """As root, on one of Slurm's nodes."""
     times = {"prolog": [], "epilog": []}
