@@ -61,11 +61,11 @@ test: test-tools
 test-slow: test-tools
 	.ci/install vm
 	pytest -m slow --ignore=tests/lab/platforms
+	pytest -n 4 --database=postgresql -m "not lab and not slow" --timeout=1800 $(ON_POSTGRESQL)
 
 test-platforms: test-tools
 	.ci/install vm
 	pytest -m slow tests/lab/platforms
-	pytest -n 4 --database=postgresql -m "not lab and not slow" --timeout=1800 $(ON_POSTGRESQL)
 
 bench: test-tools
 	.ci/install bench

@@ -10,6 +10,7 @@ from ...plugins.module_utils.records import build
 from ..common.daemon import run_program
 from .access import credentials
 from .config import read_config, read_storage
+from .store import database
 
 
 def run(args: argparse.Namespace) -> None:
@@ -21,7 +22,17 @@ def run(args: argparse.Namespace) -> None:
 
 def validate(args: argparse.Namespace) -> None:
     """Check a config file and the certificate that it names."""
-    read_config(args.config).tls()
+    config = read_config(args.config)
+    config.tls()
+    if not config.database:
+        database.refuse_moved(config.state_dir)
+
+
+def connect(args: argparse.Namespace) -> None:
+    """Check that PostgreSQL lets the server in, and that it holds the cluster if there is one. Nothing is changed."""
+    from .store import moving
+
+    moving.try_out(read_storage(args.config))
 
 
 def backup(args: argparse.Namespace) -> None:
@@ -34,6 +45,7 @@ def move(args: argparse.Namespace) -> None:
     from .store import moving
 
     moving.move(read_storage(args.config), args.backup, replace=args.replace)
+    print("PostgreSQL holds the cluster")
 
 
 def erase(args: argparse.Namespace) -> None:
@@ -75,7 +87,7 @@ def main() -> int:
     return run_program(
         "nodemend-server",
         "The Nodemend management server.",
-        {command.__name__: command for command in (run, validate, backup, move, erase, grant, revoke)},
+        {command.__name__: command for command in (run, validate, connect, backup, move, erase, grant, revoke)},
         backup=lambda parser: parser.add_argument("destination"),
         move=_move_options,
         erase=lambda parser: parser.add_argument("--yes", action="store_true", required=True, help="it is for good"),

@@ -1,5 +1,7 @@
 """Two servers on PostgreSQL. The tests follow on from each other."""
 
+import shutil
+
 import pytest
 
 from tests.lab.checkpoints.jobs import counter, expect_unbroken_count
@@ -29,6 +31,39 @@ def test_a_checkpointed_job_whose_node_dies_with_the_leader_is_rescued(site):
     assert job.wait_for_restore(timeout=180)["nodes"] != victims[:1]
     assert expect_unbroken_count(job)["attempts"] == 2
     site.machine.each(site.machine.start, victims)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("mistake", "said"),
+    [
+        ({"nodemend_database_password": "wrong"}, "password authentication failed"),
+        ({"nodemend_database": "postgresql://nodemend@db/postgres"}, "check its name"),
+    ],
+)
+def test_a_mistake_in_the_databases_settings_stops_no_server(site, mistake, said):
+    def state():
+        script = "systemctl show --property=InvocationID nodemend-server; cat /etc/nodemend/{server.yml,database.*}"
+        return [site.machine.sh(host, f"{script}; ls /var/lib/nodemend/server") for host in site.servers.values()]
+
+    before = state()
+    done = site.machine.playbook("nodemend.hpc.site", variables=mistake, check=False)
+    assert said in " ".join(done.stdout.split())
+    assert state() == before
+
+
+@pytest.mark.slow
+def test_the_cluster_is_provisioned_without_a_first_server_that_is_gone(site, tmp_path):
+    lab, inventory = site.machine, tmp_path / "inventory"
+    shutil.copytree(lab.inventory, inventory)
+    (inventory / "hosts.yml").write_text((inventory / "hosts.yml").read_text().replace("s[1:2]", "s2"))
+    lab.kill("s1")
+    lab.controller("ansible-playbook", "-i", inventory, "nodemend.hpc.site")
+    assert "s1" not in lab.sh("n1", "grep ^server /etc/nodemend/agent.yml")
+    site.nodemend("submit", "--wait", "--", "true")
+    lab.start("s1")
+    lab.playbook("nodemend.hpc.site")
+    assert site.stands_by("s1") != site.stands_by("s2")
 
 
 def test_an_upgrade_takes_a_backup_and_uninstalling_empties_the_database(site):

@@ -122,7 +122,8 @@ class CheckpointRoutes:
         users = {each.uid: each.user for each in self.ledgers.occupied(None)} if caller.operator else {}
         if not users and caller.uid is not None:
             users = {caller.uid: caller.name}
-        limited = {uid: name for uid, name in users.items() if space.quota_of(uid) < space.size}
+        counted = users.items() if self.file_server.holds_copies else ()
+        limited = {uid: name for uid, name in counted if space.quota_of(uid) < space.size}
         rows = [
             {"user": name, "used": space.used_by(uid), "quota": space.quota_of(uid)} for uid, name in limited.items()
         ]

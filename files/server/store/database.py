@@ -49,8 +49,15 @@ def read_only(state_dir: str) -> closing[sqlite3.Connection]:
     return closing(db)
 
 
+def refuse_moved(state_dir: str) -> None:
+    path = Path(state_dir, FILE_NAME)
+    if os.path.exists(f"{path}.moved") and not path.exists():
+        raise NodemendError(f"the cluster was moved from {path} into PostgreSQL; set nodemend_database again")
+
+
 def _create(path: Path) -> None:
     """It appears with its first table, so an empty file is never a new cluster."""
+    refuse_moved(str(path.parent))
     if (ids := path.with_name(IDS_FILE)).exists():
         raise NodemendError(f"{path} is missing; {_RESTORE}, or remove {ids} to begin a new cluster")
     with tempfile.NamedTemporaryFile(dir=path.parent) as draft, suppress(FileExistsError):
@@ -108,6 +115,8 @@ def write_backup(source: str, fill: Callable[[sqlite3.Connection], None], destin
     draft = Path(f"{destination}.new")
     if os.path.lexists(destination):
         raise NodemendError(f"{destination} exists; choose another name")
+    if not draft.parent.is_dir():
+        raise NodemendError(f"there is no directory {draft.parent}")
     draft.unlink(missing_ok=True)
     draft.touch(mode=0o600)
     try:

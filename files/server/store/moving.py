@@ -76,6 +76,13 @@ def move(storage: Storage, backup: str | None, *, replace: bool) -> None:
             sync(own.parent)
 
 
+def try_out(storage: Storage) -> None:
+    """Raise what would keep a server from starting, but for a SQLite database that is still to be moved."""
+    with closing(_connect(storage)) as db:
+        if db.is_empty() and not Path(storage.state_dir, database.FILE_NAME).exists():
+            postgresql.require_new_cluster(storage)
+
+
 def erase(storage: Storage) -> None:
     """Delete the cluster from PostgreSQL."""
     with closing(_connect(storage)) as db:

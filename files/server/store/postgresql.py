@@ -200,11 +200,16 @@ class Connection:
         if self.is_empty():
             self.begin_migration()
             if self.is_empty():
-                if os.path.exists(ids := os.path.join(storage.files_dir, database.IDS_FILE)):
-                    advice = f"restore a backup (docs/standby.md), or remove {ids} to begin a new cluster"
-                    raise NodemendError(f"PostgreSQL's database is empty; {advice}")
+                require_new_cluster(storage)
                 self.migrate()
             self.run("COMMIT")
+
+
+def require_new_cluster(storage: Storage) -> None:
+    """For a database that is empty."""
+    if os.path.exists(ids := os.path.join(storage.files_dir, database.IDS_FILE)):
+        advice = f"check its name, restore a backup (docs/standby.md), or remove {ids} to begin a new cluster"
+        raise NodemendError(f"PostgreSQL's database is empty; {advice}")
 
 
 def prepared(storage: Storage) -> Connection:

@@ -2,7 +2,7 @@
 argument_specs:
   main:
     short_description: Install distribution packages
-    description: The other roles of the collection include this one. It works on EL7 too, which has no dnf.
+    description: The other roles of the collection include this one. It calls yum where there is no dnf.
     options:
       packages_wanted:
         description: The packages' names.

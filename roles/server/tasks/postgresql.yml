@@ -1,4 +1,8 @@
 ---
+- name: Try the database
+  ansible.builtin.include_tasks: try_postgresql.yml
+  when: not ansible_check_mode
+
 - name: Store the password and the authority
   nodemend.hpc.file_set:
     files: >-

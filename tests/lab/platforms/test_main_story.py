@@ -11,7 +11,9 @@ from tests.waiting import wait_for
 
 pytestmark = pytest.mark.slow
 # Before 23.11 Slurm has no way to do without a cgroup plugin, and before 24.11 it takes only one prolog.
-OLD_SLURM = {"site_slurm_cgroups": [], "site_slurm_lines": ["Epilog=/etc/slurm/epilog.d/*.sh"]}
+# Left to itself, 22.05 refuses a kernel with both versions of cgroups.
+OLD_CGROUPS = {OLDEST: [], BOOKWORM: ["CgroupPlugin=cgroup/v1"]}
+OLD_LINES = ["Epilog=/etc/slurm/epilog.d/*.sh"]
 
 
 @pytest.fixture(scope="module", params=PLATFORMS)
@@ -37,7 +39,9 @@ def cluster(site):
 @pytest.fixture(scope="module")
 def slurm(site):
     lab, platform, variables = site
-    return install_slurm(lab, **variables, **OLD_SLURM if platform in (OLDEST, BOOKWORM) else {})
+    if platform in OLD_CGROUPS:
+        variables = {**variables, "site_slurm_cgroups": OLD_CGROUPS[platform], "site_slurm_lines": OLD_LINES}
+    return install_slurm(lab, **variables)
 
 
 def test_criu_is_built_at_most_once_and_a_second_run_changes_nothing(site):
