@@ -13,7 +13,7 @@
 # Ansible's module needs the system's own Python, which on EL8 is too old for it, and it has none for EL7's yum.
 - name: Install with dnf or yum
   ansible.builtin.command:
-    argv: "{{ __packages_installer + ['--assumeyes', 'install'] + packages_wanted }}"
+    argv: "{{ [__packages_installer, '--assumeyes', 'install', packages_wanted] | flatten }}"
   vars:
     __packages_installer: >-
       {{ ['yum', '--setopt=skip_missing_names_on_install=0'] if ansible_facts.distribution_major_version == '7'
