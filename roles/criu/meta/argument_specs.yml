@@ -23,6 +23,8 @@ argument_specs:
       criu_tarball:
         description: The source, as a URL or a file on the controller. By default that of CRIU 4.2.1.
         type: str
+        default: https://snapshot.debian.org/file/943aa42a53e9678fee0c8cb85c544afa2d331229
       criu_sha256:
         description: The checksum of O(criu_tarball).
         type: str
+        default: 29ec0ee09e296479fe7048c80980e8ef1d0684d0b0204c2b101dfea19f6725b9

@@ -77,7 +77,10 @@ class Attempt:
             spec=JobSpec(str(node.home), checkpoint=wish, output=output, open_mode=open_mode),
             assignment=SimpleNamespace(job=number, uid=USER, rank=0, nodes=["n"] * nodes, array_job=None),
             config=SimpleNamespace(
-                sections={"checkpoints": Settings(**settings or {}), "storage": SimpleNamespace(root=str(node.storage))}
+                sections={
+                    "checkpoints": Settings(**settings or {}),
+                    "storage": SimpleNamespace(root=str(node.storage), subvolumes=True),
+                }
             ),
             stdio_paths=lambda: (output and str(node.home / output), None),
         )

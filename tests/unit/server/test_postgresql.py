@@ -133,7 +133,7 @@ def test_a_cluster_moves_whole_under_its_jobs_and_a_backup_holds_the_same(storag
 
     head.crash()
     moving.erase(head.config)
-    with pytest.raises(NodemendError, match="empty; restore a backup"):
+    with pytest.raises(NodemendError, match="empty; check its name, restore a backup"):
         head.start()
 
 
