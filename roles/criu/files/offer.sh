@@ -6,8 +6,8 @@ candidate() { apt-cache policy criu | sed -n 's/^ *Candidate: \([0-9]*:\)\?\([0-
 
 if [ -e "$1/sbin/criu" ]; then
     echo built
-elif command -v criu > /dev/null; then
-    echo has $(criu --version | sed -n 's/^Version: //p')
+elif version=$(criu --version 2> /dev/null | grep '^Version: '); then
+    echo "has ${version#* }"
 elif command -v dnf > /dev/null && [ -e /etc/redhat-release ]; then
     echo offered $(dnf --quiet repoquery --queryformat '%{version}\n' criu | sort --version-sort | tail -n 1)
 else
