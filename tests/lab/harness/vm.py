@@ -56,6 +56,9 @@ class VM(Machine):
         )
         run(*cgroups.entering(cgroups.paths("vm")[0], *_qemu(port, disk, selinux)))
         self._wait_for_boot()
+        if selinux:
+            # Not from the start: Debian's policy keeps its own systemd from mounting the repository.
+            self.on("vm", "setenforce", "1")
 
     def down(self) -> None:
         cgroups.destroy("vm")
@@ -74,7 +77,7 @@ class VM(Machine):
 
     def _wait_for_boot(self) -> None:
         def booted() -> bool:
-            if not cgroups.populated("vm"):
+            if not cgroups.populated("vm") or b"emergency mode" in (HOME / "console").read_bytes():
                 raise LabError(f"the virtual machine stopped: see {HOME / 'console'}")
             return self.ok("vm", "systemctl is-system-running --wait | grep -Ex 'running|degraded'")
 
@@ -88,7 +91,7 @@ def _qemu(ssh_port: int, disk: Path, selinux: bool) -> list[object]:
         *("-kernel", HOME / "vmlinuz", "-initrd", HOME / "initrd.img", "-serial", f"file:{HOME / 'console'}"),
         *(
             "-append",
-            f"root=/dev/vda rw console={console} mitigations=off quiet{' security=selinux enforcing=1' * selinux}",
+            f"root=/dev/vda rw console={console} mitigations=off quiet{' security=selinux enforcing=0' * selinux}",
         ),
         *("-drive", f"file={disk},format=raw,if=virtio,snapshot=on"),
         *("-drive", f"file={RUN / 'spare.img'},format=raw,if=virtio,cache=unsafe"),
