@@ -10,6 +10,7 @@ import struct
 import subprocess
 from collections.abc import Iterator
 
+from ....plugins.module_utils import selinux
 from ....plugins.module_utils.errors import NodemendError
 from ....plugins.module_utils.processes import SYSTEM_PATH
 from ...common.delivery import content
@@ -29,9 +30,10 @@ def make(image: int, size: int) -> None:
     layout = ("-b4096", "-I256", "-i8192", "-m0", f"-O{_FEATURES},sparse_super2")
     lazily = "-Elazy_itable_init=1,nodiscard,num_backup_sb=0"
     command = [program, "-qF", *layout, lazily, f"/proc/self/fd/{image}"]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, pass_fds=[image], check=False)
+    with selinux.same_domain():
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, pass_fds=[image], check=False)
     if done.returncode:
-        raise NodemendError(f"mkfs.ext4 failed: {os.fsdecode(done.stderr).strip()}")
+        raise NodemendError(f"mkfs.ext4 failed: {' '.join(os.fsdecode(done.stderr).split())}")
 
 
 def attach(image: int) -> str:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .. import processes
+from .. import processes, selinux
 from ..errors import NodemendError
 from ..units import format_duration, format_size
 from .host import read_text
@@ -50,15 +50,17 @@ def run_command(
     mark = os.urandom(12).hex()
     path = f"{os.environ.get('PATH') or processes.SYSTEM_PATH}:{processes.SYSTEM_PATH}"
     options.setdefault("stdin", subprocess.DEVNULL)
-    with subprocess.Popen(
-        words,
-        bufsize=0,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        env={"PATH": path, "LC_ALL": "C.UTF-8", **(environment or {}), _MARK: mark},
-        start_new_session=True,
-        **options,
-    ) as child:
+    with selinux.same_domain():
+        child = subprocess.Popen(
+            words,
+            bufsize=0,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env={"PATH": path, "LC_ALL": "C.UTF-8", **(environment or {}), _MARK: mark},
+            start_new_session=True,
+            **options,
+        )
+    with child:
         try:
             output, errors = _collect(child, timeout, stop)
         finally:
