@@ -16,7 +16,8 @@ from pathlib import Path
 PATIENCE = 30
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 """As the agent gets it from systemd. That of EL's sudo lacks the first two."""
-OPTIONS = ["--tcp-established", "--network-lock", "skip", "--manage-cgroups=ignore", "--log-file", "log"]
+OPTIONS = ["--unprivileged", "--tcp-established", "--network-lock=skip", "--manage-cgroups=ignore", "--log-file=log"]
+"""As the agent's. Without the first, CRIU insists on userfaultfd, which Debian's SELinux policy denies."""
 SUBJECT = """
 import os, socket, time
 secret = os.urandom(16)

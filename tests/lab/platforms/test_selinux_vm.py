@@ -12,8 +12,8 @@ from tests.lab.test_checkpoint_nfs_vm import roll_back
 
 pytestmark = pytest.mark.parametrize("vm", ["selinux"], indirect=True, scope="module")
 DENIAL = re.compile(r"denied +\{ (.*?) \}.* scontext=\w+:\w+:(\w+).* tcontext=\w+:\w+:(\w+).* tclass=(\w+)")
-# Debian's policy lets nobody ask for these. Both askers go on without the answer.
-NEVER_ALLOWED = re.compile(r'ioctl .*comm="criu" path="anon_inode:\[userfaultfd|getattr .*udev-worker.*/layers/image"')
+# Debian's policy lets udev look at no file behind a loop device, and udev goes on without.
+NEVER_ALLOWED = re.compile(r'getattr .*udev-worker.*/layers/image"')
 
 
 def denials(vm):
