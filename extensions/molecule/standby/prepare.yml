@@ -18,7 +18,7 @@
           chown postgres db.key
           cp db.crt /root/db.crt
           printf '%s\n' "listen_addresses = '*'" "ssl_cert_file = '$PWD/db.crt'" "ssl_key_file = '$PWD/db.key'" > conf.d/lab.conf
-          echo 'hostssl nodemend nodemend all scram-sha-256' >> pg_hba.conf
+          echo 'hostssl all nodemend all scram-sha-256' >> pg_hba.conf
           systemctl restart "postgresql@$(ls /etc/postgresql)-main"
           runuser -u postgres -- psql -c "CREATE ROLE nodemend LOGIN PASSWORD '{{ nodemend_database_password }}'" \
             -c "CREATE DATABASE nodemend OWNER nodemend ENCODING UTF8 TEMPLATE template0"
