@@ -14,14 +14,14 @@ from tests.waiting import wait_for
 BARE_DUMP = "setpriv --ruid alice --rgid alice --keep-groups criu dump --leave-running --tree {pid} -D {place}"
 
 
-def last_pause(read, action):
-    """The pause that the job itself felt during the action."""
+def last_pause(read, action, stops=1):
+    """The pause that the job itself felt during the action, which stops it so many times."""
     # A virtual machine fills memory faster if that was freed a moment ago, which would favour whoever comes second.
     time.sleep(3)
     before = read().count("paused")
     action()
     wait_for(lambda: read().count("paused") > before, "the job to report its pause")
-    return max(map(float, re.findall(r"paused (\S+)", read())[before:]))
+    return sum(sorted(map(float, re.findall(r"paused (\S+)", read())[before:]))[-stops:])
 
 
 def compare_pauses(lab, cluster, mib, storage, runs, direct=False):

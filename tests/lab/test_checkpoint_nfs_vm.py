@@ -8,7 +8,7 @@ import json
 
 import pytest
 
-from tests.lab.checkpoints.jobs import YIELDING, Job, expect_unbroken_count
+from tests.lab.checkpoints.jobs import YIELDING, Job, expect_unbroken_count, roll_back
 from tests.lab.harness.cluster import Cluster
 from tests.waiting import wait_for
 
@@ -73,15 +73,6 @@ def nfs_cluster(vm):
     wait_for(lambda: any(event["node"] == "files" for event in cluster.query("events")), "the file server", 120, 2)
     vm.sh("vm", f"mkdir {HOME}/bin; cp /bin/bash {HOME}/bin", user="alice")
     return cluster
-
-
-def roll_back(job):
-    """End the attempt without a word, as a crash of its node would."""
-    cgroup = "/sys/fs/cgroup/system.slice/nodemend-jobs.service"
-    holder = f"ps -o ppid= $(sort -n {cgroup}/{job.id}.*/job/cgroup.procs | head -1)"
-    restored = len(job.events("job_restored"))
-    job.machine.sh("vm", f"kill -KILL $({holder})")
-    job.wait_for_restore(restored + 1, timeout=600)
 
 
 def test_a_program_in_a_root_squashed_home_is_rolled_back_with_its_files(nfs_cluster):

@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import mmap
 import os
+import shutil
 import socket
 import subprocess
 from collections.abc import Callable, Iterator
@@ -80,8 +81,9 @@ class Plan:
 class EnclosedJob:
     """Make it and `close` it in a root process with one thread. Every other method blocks, and may run in a `Task`.
 
-    To start or restore: `set_up`, `connect`, `run`. To checkpoint: `prepare`, `freeze`, `dump` and a snapshot of the
-    volume, `thaw`, `store`, `discard`. All nodes finish one step before any begins the next.
+    To start or restore: `set_up`, `connect`, `run`. To checkpoint: `prepare`, `copy_ahead` if that advises it,
+    `freeze`, `dump` and a snapshot of the volume, `thaw`, `store`, `discard`.
+    All nodes finish one step before any begins the next.
     """
 
     def __init__(self, plan: Plan, image: Image | None = None) -> None:
@@ -154,8 +156,11 @@ class EnclosedJob:
             command = (self.engine.restart_command if self._image else self.engine.start_command)(self.plan.command)
             self._launch([*self.plan.prefix, *command])
 
-    def prepare(self, directory: str) -> tuple[str, int]:
-        """Returns the place to dump to, and a guess at the size. The last resort is `directory` in the job storage."""
+    def prepare(self, directory: str) -> tuple[str, int, bool]:
+        """Returns the place to dump to, a guess at the size, and whether to `copy_ahead`.
+
+        The last resort is `directory` in the job storage, where a copy ahead would count against the user's quota.
+        """
         self.engine.announce()
         # Leaves little for the flush within the pause.
         self.flush()
@@ -163,7 +168,15 @@ class EnclosedJob:
         if self.layers:
             self.layers.flush()
             size += self.layers.size()
-        return self._place(size, directory), size
+        place = self._place(size, directory)
+        # The place lies two directories deep.
+        parent = os.path.dirname(os.path.dirname(place))
+        roomy = parent in self._local_places() and self._holds(parent, 2 * size)
+        return place, size, roomy and self.engine.would_copy_ahead(size)
+
+    def copy_ahead(self, place: str) -> float:
+        """Returns for how long the job stood still."""
+        return self.engine.copy_ahead(place)
 
     def freeze(self) -> None:
         self.engine.freeze()
@@ -254,17 +267,9 @@ class EnclosedJob:
 
     def _place(self, size: int, shared: str) -> str:
         """A new directory for images: in memory, on a local disk or in the job storage, whichever first has room."""
-        needed = size + size // 8 + _HEADROOM
         shared = os.path.join(self.plan.storage, shared)
-        # Half of the free memory stays with the job, which on a restore has yet to take it.
-        choices = (
-            (self.enclosure.path(VAULT), Machine().memory("MemAvailable")[0] // 2),
-            (self.plan.spool, 0),
-            (shared, 0),
-        )
-        for parent, limit in choices:
-            space = os.statvfs(parent)
-            if (limit or space.f_bavail * space.f_frsize) >= needed:
+        for parent in (*self._local_places(), shared):
+            if self._holds(parent, size):
                 outer = os.path.join(parent, f"images-{os.urandom(6).hex()}")
                 os.mkdir(outer, 0o700)
                 place = os.path.join(outer, "images")
@@ -272,6 +277,17 @@ class EnclosedJob:
                 os.chown(place, self.plan.view.account.uid, -1)
                 return place
         raise NodemendError(f"there is no room for {format_size(size)} of images in memory, on disk or in {shared}")
+
+    def _local_places(self) -> tuple[str, str]:
+        return self.enclosure.path(VAULT), self.plan.spool
+
+    def _holds(self, parent: str, size: int) -> bool:
+        if parent == self.enclosure.path(VAULT):
+            # Half of the free memory stays with the job, which on a restore has yet to take it.
+            room = Machine().memory("MemAvailable")[0] // 2
+        else:
+            room = shutil.disk_usage(parent).free
+        return room >= size + size // 8 + _HEADROOM
 
     def _environment(self) -> dict[str, str]:
         plan = self.plan

@@ -64,7 +64,7 @@ def prove(engine: EngineName, cgroup: str | None, parent: str) -> None:
 
         with running(None) as job:
             _wait_for(os.path.join(work, "started"), job)
-            place, _ = job.prepare("")
+            place, *_ = job.prepare("")
             job.freeze()
             job.dump(place)
             job.thaw()

@@ -101,7 +101,7 @@ class SlurmWorkload(CheckpointedWorkload):
     def _follow_suspension(self) -> None:
         """Without cgroups, Slurm suspends a job by stopping the processes that it knows."""
         suspended, cgroup = self._slurm.is_suspended(), self.context.cgroup
-        if cgroup and not self._slurm.cgroup and self._saver and not self._saver.frozen:
+        if cgroup and not self._slurm.cgroup and self._saver and not (self._saver.frozen or self._saver.dumping):
             if suspended or self._suspended:
                 (freezer.begin_freezing if suspended else freezer.thaw)(cgroup)
             self._suspended = suspended

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ....plugins.module_utils.messages.checkpoints import (
+    SLOWEST_DUMP,
     STAGES,
     Image,
     Progress,
@@ -18,9 +19,6 @@ from ....plugins.module_utils.messages.checkpoints import (
     Step,
 )
 from ....plugins.module_utils.units import format_duration
-
-SLOWEST_DUMP = 20e6
-"""Bytes a second. The time that a job may stay frozen grows with its size at this rate."""
 
 
 def stage_of(nodes: Sequence[Progress], *, volume_ready: bool, limit_settled: bool) -> Stage:
@@ -82,19 +80,22 @@ def advance(now: Round, answers: Mapping[str, RoundProgress | None], time: float
     awaited = [node for node in answers if now.step and (node not in ours or ours[node].done != now.step)]
     if not now.reserved or (now.step == "dump" and not now.snapshotted):
         awaited.append("the file server")
+    copying = max((answer.size for answer in ours.values()), default=0) / SLOWEST_DUMP
     if awaited:
         copied = sum(answer.copied for answer in ours.values())
         if copied > now.copied:
             return replace(now, copied=copied, deadline=time + now.patience)
-        if time > now.deadline:
-            waited = format_duration(now.patience)
+        # A node tells the size before it copies memory ahead of the pause.
+        extra = copying if now.step == "prepare" else 0
+        if time > now.deadline + extra:
+            waited = format_duration(now.patience + extra)
             return Failed(f"{', '.join(awaited[:5])} did not finish the step {now.step or 'reserve'} within {waited}")
         return now
     match now.step:
         case None:
             return replace(now, step="prepare", deadline=time + now.patience + now.signal_wait)
         case "prepare":
-            patience = now.patience + max(answer.size for answer in ours.values()) / SLOWEST_DUMP
+            patience = now.patience + copying
             return replace(now, step="freeze", patience=patience, deadline=time + patience)
         case "freeze":
             return replace(now, step="dump")

@@ -5,6 +5,7 @@ from collections.abc import MutableMapping
 from dataclasses import dataclass
 
 from ....plugins.module_utils.errors import Refused
+from ....plugins.module_utils.messages.checkpoints import SLOWEST_DUMP
 from ...common import job_files
 from ...common.messages.slurm import PartRequest, RescueReport, RunRequest, RunState, Sightings
 from ..access.credentials import Caller
@@ -19,7 +20,6 @@ from ..nodes.records import Node
 from ..nodes.table import Nodes
 from .file_server import FileServer
 from .ledger import Ledger, Ledgers
-from .protocol import SLOWEST_DUMP
 from .resumption import Resumption
 from .rounds import Rounds, movable
 from .slurm_calls import claim_job, key_of

@@ -62,7 +62,9 @@ class CheckpointViews:
                 sum(each.size for each in answers if each and each.name == now.name),
                 self.clock.date(now.began),
             )
-            view["checkpointing"] = {"step": now.step or "prepare", "since": since, "size": size, "copied": now.copied}
+            # What a node reads twice counts twice.
+            copied = min(now.copied, size)
+            view["checkpointing"] = {"step": now.step or "prepare", "since": since, "size": size, "copied": copied}
         view["checkpoints"] = [
             {
                 **{name: getattr(each, name) for name in ("number", "time", "attempt", "pause")},

@@ -10,6 +10,8 @@ from .space import Space
 
 EngineName = Literal["criu", "app", "blcr"]
 MIN_INTERVAL = 1.0
+SLOWEST_DUMP = 20e6
+"""Bytes a second. The time that a node may take to copy a job's memory grows with its size at this rate."""
 DEFAULT_PORT = 7412
 SNAPSHOT, PACKS = "files", "packs"
 UNTESTED = "its self-test has not ended"

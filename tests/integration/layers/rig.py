@@ -128,7 +128,7 @@ class Attempt:
 
     def checkpoint(self, base=None):
         def save():
-            place, _ = self.job.prepare("")
+            place, *_ = self.job.prepare("")
             self.job.dump(place)
             return self.job.store(place, os.path.relpath(directory, self.node.storage), base=base and base.image)
 

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from tests.lab.harness.cluster import Cluster
 from tests.lab.harness.hosts import Lab
-from tests.lab.harness.system import obstacle
+from tests.lab.harness.system import CHECKOUT, obstacle
 from tests.waiting import wait_for
 
 PROGRAMS = Path(__file__).with_name("programs")
 # The lab's hosts share one machine, so ranks may outnumber its cores.
 YIELDING = "OMPI_MCA_mpi_yield_when_idle=1"
 TWO_NODES = ("--nodes", "2", "--export", f"ALL,{YIELDING}")
+VM_JOBS = "/sys/fs/cgroup/system.slice/nodemend-jobs.service"
 LARGE = "truncate --size=11G large"
 """Makes a directory too large to copy."""
 
@@ -32,6 +33,14 @@ def provisioned_cluster():
     cluster = Cluster(lab)
     for node in lab.nodes:
         cluster.wait_for_node(node, "ready")
+    return cluster
+
+
+def vm_cluster(vm):
+    """The virtual machine after site.yml, as its own file server."""
+    vm.playbook("nodemend.hpc.site", "-i", CHECKOUT / "tests/lab/vm-storage-inventory.yml")
+    cluster = Cluster(vm, "vm")
+    cluster.wait_for_node("vm", "ready", timeout=300)
     return cluster
 
 
@@ -98,6 +107,14 @@ class Job:
             return self.cluster.wait_for_job(self.id, state, timeout=timeout)
         except RuntimeError as error:
             raise RuntimeError(f"{error}\n{self.output()}") from None
+
+
+def roll_back(job):
+    """In the virtual machine, end the attempt without a word, as a crash of its node would."""
+    holder = f"ps -o ppid= $(sort -n {VM_JOBS}/{job.id}.*/job/cgroup.procs | head -1)"
+    restored = len(job.events("job_restored"))
+    job.machine.sh("vm", f"kill -KILL $({holder})")
+    job.wait_for_restore(restored + 1, timeout=600)
 
 
 def counter(cluster, *options, **settings):

@@ -42,7 +42,7 @@ class VM(Machine):
 
     inventory = CHECKOUT / "tests/lab/vm-inventory.yml"
 
-    def up(self, selinux: bool = False) -> None:
+    def up(self, selinux: bool = False, memory: str = "4G") -> None:
         """Boot from fresh disks, in place of any machine that is running."""
         self.down()
         disk = _build(selinux)
@@ -54,7 +54,7 @@ class VM(Machine):
             f"HostName 127.0.0.1\nPort {port}\nConnectTimeout 30\nServerAliveInterval 20\n"
             f"ControlMaster auto\nControlPersist 60\nControlPath {RUN / 'ssh'}\n{roots.SSH_LOGIN}"
         )
-        run(*cgroups.entering(cgroups.paths("vm")[0], *_qemu(port, disk, selinux)))
+        run(*cgroups.entering(cgroups.paths("vm")[0], *_qemu(port, disk, selinux, memory)))
         self._wait_for_boot()
         if selinux:
             # Not from the start: Debian's policy keeps its own systemd from mounting the repository.
@@ -84,10 +84,10 @@ class VM(Machine):
         wait_for(booted, f"the virtual machine to boot (see {HOME / 'console'})", 600, every=2)
 
 
-def _qemu(ssh_port: int, disk: Path, selinux: bool) -> list[object]:
+def _qemu(ssh_port: int, disk: Path, selinux: bool, memory: str) -> list[object]:
     _, console, board = PLATFORMS[platform.machine()]
     return [
-        *(QEMU, *board.split(), "-accel", "tcg", "-smp", 2, "-m", "4G", "-display", "none", "-daemonize"),
+        *(QEMU, *board.split(), "-accel", "tcg", "-smp", 2, "-m", memory, "-display", "none", "-daemonize"),
         *("-kernel", HOME / "vmlinuz", "-initrd", HOME / "initrd.img", "-serial", f"file:{HOME / 'console'}"),
         *(
             "-append",

@@ -4,11 +4,8 @@ import re
 
 import pytest
 
-from tests.lab.checkpoints.jobs import counter, expect_unbroken_count
-from tests.lab.harness.cluster import Cluster
-from tests.lab.harness.system import CHECKOUT
+from tests.lab.checkpoints.jobs import counter, expect_unbroken_count, roll_back, vm_cluster
 from tests.lab.platforms import story
-from tests.lab.test_checkpoint_nfs_vm import roll_back
 
 pytestmark = pytest.mark.parametrize("vm", ["selinux"], indirect=True, scope="module")
 DENIAL = re.compile(r"denied +\{ (.*?) \}.* scontext=\w+:\w+:(\w+).* tcontext=\w+:\w+:(\w+).* tclass=(\w+)")
@@ -28,9 +25,7 @@ def test_site_and_the_main_story_are_denied_nothing(vm):
     # What the policy denies a host that has no Nodemend, and to which Ansible logs in with a terminal.
     vm.controller("ansible", "all", "-i", vm.inventory, "-m", "raw", "-a", "true")
     before = denials(vm)
-    vm.playbook("nodemend.hpc.site", "-i", CHECKOUT / "tests/lab/vm-storage-inventory.yml")
-    cluster = Cluster(vm, "vm")
-    cluster.wait_for_node("vm", "ready", timeout=300)
+    cluster = vm_cluster(vm)
     story.a_job_leaks(cluster, "vm", "/var/lib/nodemend/scratch")
     story.a_lost_share_is_gated_and_repaired(cluster, "vm")
     job = counter(cluster)

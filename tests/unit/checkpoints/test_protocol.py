@@ -85,3 +85,9 @@ def test_a_large_job_may_stay_frozen_longer_and_store_for_as_long_as_it_gets_on(
 def test_a_stage_begins_when_all_nodes_have_done_the_last(first, second, settled, stage):
     assert stage_of([first, second], volume_ready=True, limit_settled=settled) == stage
     assert stage_of([first, second], volume_ready=False, limit_settled=settled) == "wait"
+
+
+def test_a_node_that_copies_ahead_has_time_in_proportion_to_its_size():
+    now, answers = Round("c", 60, 60, step="prepare", reserved=True), {"n1": RoundProgress("c", size=2 * 10**9)}
+    assert advance(now, answers, 159) == now
+    assert advance(now, answers, 161) == Failed("n1 did not finish the step prepare within 2m 40s")

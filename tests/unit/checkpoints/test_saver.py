@@ -22,11 +22,17 @@ class JobDouble:
 
     def __init__(self):
         self.frozen, self.places, self.dumped, self.log = False, set(), set(), []
+        self.advises = False
         self.engine = SimpleNamespace(restores_processes=True, interrupt=lambda: self.log.append("interrupt"))
 
     def prepare(self, directory):
         self.places.add(directory)
-        return directory, 1
+        return directory, 1, self.advises
+
+    def copy_ahead(self, place):
+        assert not self.frozen
+        assert place in self.places
+        return 0.25
 
     def freeze(self):
         self.frozen = True
@@ -156,6 +162,36 @@ def test_a_job_whose_dump_was_killed_is_given_up_and_never_thawed(rig):
     assert (len(rig.given_up), rig.job.frozen, rig.worker.doing) == (1, True, "")
 
 
+@pytest.mark.parametrize("hold", [False, True])
+def test_memory_is_copied_ahead_only_of_a_pause_that_ends_and_counts_in_it(rig, hold):
+    rig.job.advises = True
+    for step in STEPS:
+        progress = rig.reach(step, hold=hold)
+    assert ("copy_ahead" in rig.job.log, progress.pause) == ((False, 0) if hold else (True, 0.25))
+
+
+@pytest.mark.parametrize("withdrawn", [False, True])
+def test_a_copy_ahead_is_killed_only_at_its_deadline(rig, withdrawn):
+    rig.job.advises = True
+    rig.order("prepare")
+    rig.end_step()
+    rig.order(None if withdrawn else "prepare")
+    rig.wait(TIMEOUT - 1)
+    assert (rig.saver.dumping, rig.saver.progress.size) == (True, 1)
+    rig.wait(2)
+    rig.end_steps()
+    assert (rig.job.log, rig.saver.interrupted_at) == (["prepare", "discard"], rig.now)
+    assert rig.saver.progress.error
+
+
+def test_a_job_whose_copy_ahead_was_killed_is_given_up(rig):
+    rig.job.advises = True
+    rig.order("prepare")
+    rig.end_step()
+    rig.end_step(Setback("interrupted", "CRIU was killed"))
+    assert len(rig.given_up) == 1
+
+
 def test_a_thaw_that_fails_is_tried_again(rig):
     rig.reach("freeze")
     rig.order(None)
@@ -181,9 +217,10 @@ EVENTS = st.one_of(
 
 
 @seeded(400)
-@given(st.lists(EVENTS, max_size=25))
-def test_after_any_events_the_job_is_not_left_frozen_and_the_next_round_succeeds(monkeypatch, events):
+@given(st.lists(EVENTS, max_size=25), st.booleans())
+def test_after_any_events_the_job_is_not_left_frozen_and_the_next_round_succeeds(monkeypatch, events, ahead):
     rig, furthest = Rig(monkeypatch), {}
+    rig.job.advises = ahead
     for name, *arguments in events:
         if name == "order" and arguments[0]:
             # The server's steps within a round only go forward.

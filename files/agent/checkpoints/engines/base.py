@@ -21,7 +21,8 @@ from ..view import KIT
 class Engine:
     """Each call is made on every node, as root, and the next only when all nodes have returned from it.
 
-    A checkpoint: `announce`, `image_size`, `freeze`, `dump` (while the job's directory is snapshotted), `thaw`, `seal`.
+    A checkpoint: `announce`, `image_size`, perhaps `copy_ahead`, `freeze`, `dump` (while the job's directory is
+    snapshotted), `thaw`, `seal`.
     A restore: `restore`, `connect`, then `resume` or the `restart_command`.
 
     A call may block, and raises NodemendError. It may run in a process of its own and be killed at any point, so
@@ -66,6 +67,14 @@ class Engine:
 
     def image_size(self) -> int:
         """About how many bytes `dump` will write."""
+        return 0
+
+    def would_copy_ahead(self, size: int) -> bool:
+        """Whether `copy_ahead` is likely to shorten this checkpoint's pause. The images may take twice their size."""
+        return False
+
+    def copy_ahead(self, images: str) -> float:
+        """Save memory while the job runs, so that `dump` has less to do. Returns how long that held the job."""
         return 0
 
     def freeze(self) -> None:

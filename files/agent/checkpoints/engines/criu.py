@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import logging
 import os
 import re
 import shutil
@@ -21,6 +22,7 @@ from typing import Any
 from .....plugins.module_utils import processes, state_file
 from .....plugins.module_utils.errors import NodemendError
 from .....plugins.module_utils.processes import SYSTEM_PATH
+from .....plugins.module_utils.recovery.remove import remove_tree
 from ... import kernel
 from .. import freezer, outside_files, resets
 from ..enclosure import ROOT_PID
@@ -28,9 +30,10 @@ from ..images import Runs
 from ..task import Setback, Task
 from ..view import KIT, TEMPORARY, VAULT, within
 from ..waking import wake
-from . import criu_images, criu_links
+from . import criu_images, criu_links, criu_pages
 from .base import Engine
 
+log = logging.getLogger(__name__)
 _OPTIONS = (
     *("--no-default-config", "--unprivileged", "--tcp-established", "--file-locks"),
     *("--network-lock=skip", "--manage-cgroups=ignore", "--log-file=criu.log"),
@@ -50,6 +53,9 @@ _CAPABILITIES = {
 }
 _FACTS, _TEMPORARY_FILES = "nodemend.json", "temporary.tar"
 _DAC_READ_SEARCH = 2
+_WORTH_A_PRE_DUMP = 128 << 20
+_REST = 9
+"""How many checkpoints go without a pre-dump after one that failed or did not help."""
 _COMPLAINT = re.compile(r"Error \([^)]*\): (.*)")
 _TRACED = re.compile(rb"TracerPid:\s*[1-9]")
 _INNER_PID = re.compile(rb"\nNSpid:.*\t([0-9]+)")
@@ -85,6 +91,28 @@ class Criu(Engine):
         memory = sum(process.rss for process in self.enclosure.members())
         usage = self.enclosure.run(["du", "--summarize", "--one-file-system", "--block-size=1", *TEMPORARY])
         return memory + sum(int(line.split()[0]) for line in usage.stdout.splitlines())
+
+    def would_copy_ahead(self, size: int) -> bool:
+        if rest := state_file.load(int, self._resting):
+            state_file.save(self._resting, rest - 1)
+        return size >= _WORTH_A_PRE_DUMP and not rest
+
+    def copy_ahead(self, images: str) -> float:
+        """CRIU refuses this at once on a kernel that does not track dirty pages. The dump is then a whole one."""
+        early = os.path.join(images, criu_pages.EARLY)
+        os.mkdir(early, 0o700)
+        os.chown(early, self.enclosure.view.account.uid, -1)
+        try:
+            self._vet(self.enclosure.members())
+            self._criu("pre-dump", f"--tree={ROOT_PID}", "--track-mem", "--timeout=10", images=early)
+        except NodemendError as error:
+            if _was_killed(error):
+                raise
+            log.debug("no pre-dump: %s", error)
+            state_file.save(self._resting, _REST)
+            remove_tree(early)
+            return 0
+        return criu_images.frozen_time(self.enclosure.path(f"{VAULT}/criu"))
 
     def freeze(self) -> None:
         super().freeze()
@@ -122,6 +150,17 @@ class Criu(Engine):
         state_file.save(os.path.join(images, _FACTS), facts)
 
     def _dump(self, images: str, *options: str) -> None:
+        if not os.path.exists(os.path.join(images, criu_pages.EARLY)):
+            self._dump_frozen(images, *options)
+            return
+        state_file.save(self._resting, _REST)
+        try:
+            self._dump_frozen(images, *options, "--track-mem", f"--prev-images-dir={criu_pages.EARLY}")
+        except NodemendError as error:
+            # The pre-dump may be the cause, and the next try goes without.
+            raise error if _was_killed(error) else Setback("transient", str(error)) from None
+
+    def _dump_frozen(self, images: str, *options: str) -> None:
         # CRIU thaws the cgroup while it holds the processes itself, and freezes it again.
         switch = os.path.join(self.cgroup, "cgroup.freeze")
         os.chown(switch, self.enclosure.view.account.uid, -1)
@@ -163,16 +202,23 @@ class Criu(Engine):
             super().thaw()
 
     def seal(self, images: str, on_progress: Callable[[int], object]) -> None:
+        joined = 0
+        if os.path.exists(os.path.join(images, criu_pages.EARLY)):
+            within_pause = criu_pages.size(images)
+            criu_pages.make_whole(images, on_progress)
+            joined = criu_pages.size(images)
+            if within_pause < joined / 2:
+                os.unlink(self._resting)
         facts = _read(os.path.join(images, _FACTS))
         known = state_file.load(outside_files.Digests, self._digests) or {}
         facts["files"], known = self.enclosure.call_as_user(
-            lambda: outside_files.fingerprints(facts["files"], known, on_progress)
+            lambda: outside_files.fingerprints(facts["files"], known, lambda size: on_progress(joined + size))
         )
         state_file.save(self._digests, known)
         state_file.save(os.path.join(images, _FACTS), facts)
 
     def runs(self, images: str) -> Runs:
-        return criu_images.page_runs(images)
+        return criu_pages.runs(images)
 
     def restore(self, images: str) -> None:
         assert self.network
@@ -211,6 +257,11 @@ class Criu(Engine):
     @property
     def _dumping(self) -> str:
         return self.enclosure.path(f"{VAULT}/dumping")
+
+    @property
+    def _resting(self) -> str:
+        """Holds the number of checkpoints that are yet to go without a pre-dump."""
+        return self.enclosure.path(f"{VAULT}/resting")
 
     @property
     def _digests(self) -> str:
@@ -295,6 +346,10 @@ class Criu(Engine):
                     if os.readlink(f"/proc/{process.pid}/fd/{number}").startswith("socket:"):
                         with contextlib.suppress(OSError), _borrowed(handle, int(number)) as connection:
                             yield f"{pid}/{number}", connection
+
+
+def _was_killed(error: NodemendError) -> bool:
+    return isinstance(error, Setback) and error.kind == "interrupted"
 
 
 def _user_namespace(pid: int) -> int:

@@ -2,36 +2,29 @@
 
 from __future__ import annotations
 
-import mmap
 import os
 import struct
 from collections.abc import Collection, Iterator
 from typing import IO
 
-_MAGIC, _LENGTH = 8, struct.Struct("=I")
+MAGIC, _LENGTH = 8, struct.Struct("=I")
 _REGULAR, _NAME, _SIZE = 3, 6, 8
 """Field numbers: of `reg` in `file_entry`, and of two in `reg_file_entry`."""
-_PAGES_ID, _ADDRESS, _OLD_COUNT, _FLAGS, _COUNT = 1, 1, 2, 4, 5
-"""Those of `pagemap_head` and `pagemap_entry`. The count of pages moved in CRIU 4.2."""
-_PRESENT = 4
+_DUMP, _FREEZING, _FROZEN = 1, 1, 2
+"""Those of `dump` in `stats_entry`, and of two in `dump_stats_entry`."""
 _VARINT, _BYTES, _FIXED = 0, 2, {1: 8, 5: 4}
 
 
-def page_runs(images: str) -> dict[str, list[tuple[int, int]]]:
-    """For each file of pages, the address and the length of each stretch of memory in it."""
-    runs = {}
-    for name in os.listdir(images):
-        if name.startswith("pagemap-"):
-            with open(os.open(os.path.join(images, name), os.O_RDONLY | os.O_NOFOLLOW), "rb") as file:
-                file.seek(_MAGIC)
-                entries = map(_numbers, _messages(file))
-                pages = f"pages-{next(entries)[_PAGES_ID]}.img"
-                runs[pages] = [
-                    (each[_ADDRESS], each.get(_COUNT, each.get(_OLD_COUNT, 0)) * mmap.PAGESIZE)
-                    for each in entries
-                    if each.get(_FLAGS, _PRESENT) & _PRESENT
-                ]
-    return runs
+def opened(images: str, name: str) -> IO[bytes]:
+    return open(os.open(os.path.join(images, name), os.O_RDWR | os.O_NOFOLLOW), "r+b")
+
+
+def frozen_time(work: str) -> float:
+    """For how many seconds the last dump or pre-dump with this work directory held the processes."""
+    with opened(work, "stats-dump") as file:
+        file.seek(MAGIC)
+        times = next(numbers(value) for number, _, value in _fields(next(messages(file))) if number == _DUMP)
+    return (times[_FREEZING] + times[_FROZEN]) / 1e6
 
 
 def forget_sizes(images: str, paths: Collection[str]) -> None:
@@ -40,11 +33,8 @@ def forget_sizes(images: str, paths: Collection[str]) -> None:
     CRIU refuses a file whose size has changed, unless it was open for appending alone, and has no option against that.
     """
     names = set(map(os.fsencode, paths))
-    with open(os.open(os.path.join(images, "files.img"), os.O_RDWR | os.O_NOFOLLOW), "r+b") as file:
-        parts = [file.read(_MAGIC)]
-        for message in _messages(file):
-            entry = b"".join(_without_size(message, names))
-            parts += _LENGTH.pack(len(entry)), entry
+    with opened(images, "files.img") as file:
+        parts = [file.read(MAGIC), *(framed(b"".join(_without_size(message, names))) for message in messages(file))]
         file.seek(0)
         file.writelines(parts)
         file.truncate()
@@ -59,12 +49,20 @@ def _without_size(entry: bytes, names: set[bytes]) -> Iterator[bytes]:
         yield whole
 
 
-def _messages(file: IO[bytes]) -> Iterator[bytes]:
+def messages(file: IO[bytes]) -> Iterator[bytes]:
     while length := file.read(_LENGTH.size):
         yield file.read(*_LENGTH.unpack(length))
 
 
-def _numbers(message: bytes) -> dict[int, int]:
+def framed(message: bytes) -> bytes:
+    return _LENGTH.pack(len(message)) + message
+
+
+def of_numbers(fields: dict[int, int]) -> bytes:
+    return b"".join(_encoded(number << 3 | _VARINT) + _encoded(value) for number, value in fields.items())
+
+
+def numbers(message: bytes) -> dict[int, int]:
     """Those of its fields that are varints."""
     return {number: _decoded(value, 0)[0] for number, whole, value in _fields(message) if whole[0] & 7 == _VARINT}
 

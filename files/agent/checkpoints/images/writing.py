@@ -28,7 +28,7 @@ _PACKS, _LEAST_PACK = 4, 16 << 20
 
 
 def size_of(directory: str) -> int:
-    return sum(os.lstat(os.path.join(directory, name)).st_size for name in os.listdir(directory))
+    return sum(os.lstat(os.path.join(top, name)).st_size for top, _, names in os.walk(directory) for name in names)
 
 
 def pack(

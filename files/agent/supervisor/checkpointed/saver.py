@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .....plugins.module_utils.errors import NodemendError
-from .....plugins.module_utils.messages.checkpoints import STEPS, Image, RoundOrder, RoundProgress, Step
+from .....plugins.module_utils.messages.checkpoints import SLOWEST_DUMP, STEPS, Image, RoundOrder, RoundProgress, Step
 from .....plugins.module_utils.records import build
 from .....plugins.module_utils.units import format_duration
 from ...checkpoints.enclosed_job import EnclosedJob
@@ -32,7 +32,7 @@ class Saver:
         self._job, self._tell, self._give_up = job, tell, give_up
         self._worker = Worker(loop, self._failed)
         self._order: RoundOrder | None = None
-        self._heard = self._deadline = self._retry_at = self._told = 0.0
+        self._heard = self._deadline = self._retry_at = self._told = self._held = 0.0
         self._frozen_at: float | None = None
         self._place = ""
         self._copied = memoryview(mmap.mmap(-1, 8)).cast("Q")
@@ -46,7 +46,8 @@ class Saver:
 
     @property
     def dumping(self) -> bool:
-        return self._worker.doing == "dump"
+        """The engine may be holding the job's processes half taken apart."""
+        return self._worker.doing in ("copy_ahead", "dump")
 
     def follow(self, order: RoundOrder | None) -> None:
         if order != self._order:
@@ -60,7 +61,7 @@ class Saver:
         now, order, progress = time.monotonic(), self._order, self.progress
         if order and progress and self._wanted():
             # With `hold` the job stays frozen for as long as the images take to store.
-            if self.frozen and now > self._deadline and not (order.hold and order.step == "store"):
+            if (self.frozen or self.dumping) and now > self._deadline and not (order.hold and order.step == "store"):
                 self._fail(f"it did not end within {format_duration(order.timeout)}")
             elif self.frozen and now > self._heard + LEASE:
                 self._fail(f"the server was not heard for {format_duration(LEASE)}")
@@ -82,11 +83,12 @@ class Saver:
     def _advance(self) -> None:
         now, order, doing = time.monotonic(), self._order, self._worker.doing
         if not self._wanted():
-            # Killing CRIU is the last resort: it holds the job's processes half taken apart.
-            if doing in ("thaw", "discard") or (doing == "dump" and now < self._deadline) or now < self._retry_at:
+            # Killing CRIU is the last resort.
+            if doing in ("thaw", "discard") or (self.dumping and now < self._deadline) or now < self._retry_at:
                 return
             if doing == "dump":
                 self._job.engine.interrupt()
+            if self.dumping:
                 self.interrupted_at = now
             self._worker.cancel()
             if self.frozen:
@@ -117,9 +119,23 @@ class Saver:
             self._copied[0] = 0
             self._worker.start(step, lambda: self._store(place, order), self._stored)
 
-    def _prepared(self, answer: tuple[str, int]) -> None:
-        self._place, size = answer
-        self._done("prepare", size=size)
+    def _prepared(self, answer: tuple[str, int, bool]) -> None:
+        assert self.progress
+        self._place, self.progress.size, advised = answer
+        self._held = 0.0
+        # A job that is to stop gains nothing by a shorter pause.
+        if advised and self._order and self._wanted() and not self._order.hold:
+            self._deadline = time.monotonic() + self._order.timeout + self.progress.size / SLOWEST_DUMP
+            self._tell()
+            self._worker.start(
+                "copy_ahead", lambda: self._job.copy_ahead(self._place), self._copied_ahead, self._dump_failed
+            )
+        else:
+            self._done("prepare")
+
+    def _copied_ahead(self, held: float) -> None:
+        self._held = held
+        self._done("prepare")
 
     def _store(self, place: str, order: RoundOrder) -> Image:
         image = self._job.store(place, order.directory, lambda size: self._copied.__setitem__(0, size), order.base)
@@ -135,7 +151,7 @@ class Saver:
     def _thaw(self) -> None:
         def thawed(moment: float) -> None:
             if self.progress and self._frozen_at:
-                self.progress.pause = moment - self._frozen_at
+                self.progress.pause = self._held + moment - self._frozen_at
             self._frozen_at = None
             self._advance()
 

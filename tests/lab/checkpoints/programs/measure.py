@@ -1,6 +1,7 @@
 """measure.py WHAT [MIB [GATES]]: the jobs of the benchmark, which report what they feel themselves."""
 
 import hashlib
+import itertools
 import mmap
 import os
 import random
@@ -8,14 +9,15 @@ import sys
 import time
 
 
-def hold():
-    """Holds so many MiB of random numbers, and prints the length of each pause."""
+def hold(stirred=0):
+    """Holds so many MiB of random numbers, keeps changing a share of them, and prints the length of each pause."""
     import numpy
 
     values = numpy.random.default_rng(0).random(int(sys.argv[2]) << 17)
     print("ready", len(values), flush=True)
-    before = time.time()
-    while True:
+    before, pages = time.time(), values[: int(len(values) * stirred) : mmap.PAGESIZE // 8]
+    for turn in itertools.count():
+        pages[turn % 100 :: 100] += 1
         time.sleep(0.002)
         if (now := time.time()) - before > 0.015:
             print("paused", now - before, flush=True)
@@ -71,4 +73,4 @@ def exchange():
             print(best)
 
 
-{"hold": hold, "churn": churn, "tick": tick, "exchange": exchange}[sys.argv[1]]()
+{"hold": hold, "stir": lambda: hold(0.02), "churn": churn, "tick": tick, "exchange": exchange}[sys.argv[1]]()
