@@ -16,7 +16,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .....plugins.module_utils import processes, state_file
@@ -52,7 +52,11 @@ _CAPABILITIES = {
     "CHECKPOINT_RESTORE": 40,
 }
 _FACTS, _TEMPORARY_FILES = "nodemend.json", "temporary.tar"
-_DAC_READ_SEARCH = 2
+_NEEDED_FOR = {"--link-remap": 2, "--track-mem": 1}
+"""DAC_READ_SEARCH links a file by its descriptor, and DAC_OVERRIDE opens `clear_refs` as CRIU does, also to read it.
+
+Both are for dumps, which hand the job nothing, and never together: a link must need the user's own right to write.
+"""
 _WORTH_A_PRE_DUMP = 128 << 20
 _REST = 9
 """How many checkpoints go without a pre-dump after one that failed or did not help."""
@@ -149,13 +153,13 @@ class Criu(Engine):
             facts["files"] = surroundings.result()
         state_file.save(os.path.join(images, _FACTS), facts)
 
-    def _dump(self, images: str, *options: str) -> None:
+    def _dump(self, images: str) -> None:
         if not os.path.exists(os.path.join(images, criu_pages.EARLY)):
-            self._dump_frozen(images, *options)
+            self._dump_frozen(images)
             return
         state_file.save(self._resting, _REST)
         try:
-            self._dump_frozen(images, *options, "--track-mem", f"--prev-images-dir={criu_pages.EARLY}")
+            self._dump_frozen(images, "--track-mem", f"--prev-images-dir={criu_pages.EARLY}")
         except NodemendError as error:
             # The pre-dump may be the cause, and the next try goes without.
             raise error if _was_killed(error) else Setback("transient", str(error)) from None
@@ -182,7 +186,10 @@ class Criu(Engine):
         with open(self.enclosure.path(script), "wb") as file:
             os.fchmod(file.fileno(), 0o755)
             file.write(criu_links.action_script(places))
-        self._dump(images, "--link-remap", f"--action-script={script}")
+        if os.path.exists(early := os.path.join(images, criu_pages.EARLY)):
+            state_file.save(self._resting, _REST)
+            remove_tree(early)
+        self._dump_frozen(images, "--link-remap", f"--action-script={script}")
         with open(self.enclosure.path(f"{VAULT}/criu/{criu_links.NOTES}"), "rb") as notes:
             noted = notes.read()
         return self.enclosure.call_as_user(lambda: criu_links.other_names(noted)) if noted else {}
@@ -305,13 +312,16 @@ class Criu(Engine):
         self, *arguments: str, images: str | None = None, keep: int | None = None, in_cgroup: bool = False
     ) -> None:
         work = self.enclosure.path(f"{VAULT}/criu")
-        os.makedirs(work, exist_ok=True)
-        os.chown(work, self.enclosure.view.account.uid, -1)
+        capabilities = _capabilities(arguments)
+        # CRIU keeps what it has learnt of the kernel, and that depends on what it was allowed to try.
+        for directory in (work, f"{work}/{capabilities}"):
+            os.makedirs(directory, exist_ok=True)
+            os.chown(directory, self.enclosure.view.account.uid, -1)
         with _opened(work) as own, _opened(images or work) as pictures:
             done = self.enclosure.run(
                 ["criu", *arguments, *_OPTIONS, f"--work-dir=/proc/self/fd/{own}", f"-D/proc/self/fd/{pictures}"],
-                environment={"XDG_RUNTIME_DIR": f"/proc/self/fd/{own}"},
-                capabilities=_capabilities(linking="--link-remap" in arguments),
+                environment={"XDG_RUNTIME_DIR": f"/proc/self/fd/{own}/{capabilities}"},
+                capabilities=capabilities,
                 in_cgroup=in_cgroup,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[own, pictures, *([keep] if keep else [])],
@@ -360,10 +370,10 @@ def _borrowed(handle: int, number: int) -> socket.socket:
     return socket.socket(fileno=kernel.borrow_descriptor(handle, number))
 
 
-def _capabilities(linking: bool) -> int:
-    """Linking a file by its descriptor takes one more. That is for a dump, which hands the job nothing."""
+def _capabilities(arguments: Iterable[str]) -> int:
+    more = (_NEEDED_FOR[argument] for argument in arguments if argument in _NEEDED_FOR)
     own = int(processes.content(os.getpid(), "status").partition(b"CapEff:")[2].split()[0], 16)
-    return own & sum(1 << number for number in (*_CAPABILITIES.values(), *[_DAC_READ_SEARCH] * linking))
+    return own & sum(1 << number for number in (*_CAPABILITIES.values(), *more))
 
 
 @contextlib.contextmanager
