@@ -19,6 +19,8 @@ class Memory:
     def __init__(self):
         self.numbers = random.Random(0)
         self.large, self.growing, self.fresh = (mmap.mmap(-1, size, mmap.MAP_PRIVATE) for size in (SIZE, PAGE, PAGE))
+        # Else the kernel joins it with a new neighbour, and then counts all of it as changed.
+        self.large.madvise(mmap.MADV_DONTDUMP)
         self.shared, self.pipe = mmap.mmap(-1, 64 * PAGE), os.pipe()
         block = self.numbers.randbytes(1 << 20)
         for number in range(SIZE >> 20):
