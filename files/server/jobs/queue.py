@@ -52,7 +52,8 @@ class Queue:
         if not host:
             host = Host(node.name, Capacity())
             self.jobs.touch(self.jobs.on(node.name))
-        host.capacity, host.listening = status.capacity, node.session.polling
+        host.resize(status.capacity)
+        host.listening = node.session.polling
         host.usable = node.state == "ready" and not status.pause
         window = node.next_window(date := self.clock.date())
         host.closes = window.start - round(date - self.clock.now()) if window else math.inf

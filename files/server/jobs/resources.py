@@ -100,19 +100,21 @@ class Host:
     shares: dict[int, Share] = field(default_factory=dict)
     known_room: dict[tuple[int, ...], float] = field(default_factory=dict)
     """What `room_at` has worked out. The scheduler clears it at each change."""
+    free_slots: int = 0
+    """Negative if the node has shrunk under its jobs."""
+    free_memory: int = 0
     _slots: set[int] = field(default_factory=set)
     _gpus: set[int] = field(default_factory=set)
     _memory: int = 0
     _kept_for_user: int = 0
 
-    @property
-    def free_slots(self) -> int:
-        """Negative if the node has shrunk under its jobs."""
-        return self.capacity.slots - len(self._slots)
+    def __post_init__(self) -> None:
+        self.resize(self.capacity)
 
-    @property
-    def free_memory(self) -> int:
-        return max(self.capacity.memory - self._memory, 0)
+    def resize(self, capacity: Capacity) -> None:
+        """The node offers this from now on. What is free is kept counted, since each pass reads it for every host."""
+        self.capacity = capacity
+        self.free_slots, self.free_memory = capacity.slots - len(self._slots), max(capacity.memory - self._memory, 0)
 
     @functools.cached_property
     def order(self) -> str:
@@ -174,6 +176,7 @@ class Host:
         self._gpus.update(share.gpus)
         self._memory += share.memory
         self._kept_for_user += share.exclusive_user
+        self.resize(self.capacity)
 
     def give_back(self, job: int) -> None:
         """The job holds nothing here any more."""
@@ -182,6 +185,7 @@ class Host:
             self._gpus.difference_update(share.gpus)
             self._memory -= share.memory
             self._kept_for_user -= share.exclusive_user
+            self.resize(self.capacity)
 
     def _free(self) -> tuple[int, int, int]:
         has = self.capacity
