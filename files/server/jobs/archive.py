@@ -26,6 +26,11 @@ def _compact(value: object, blank: dict[str, object]) -> str:
     return encode({key: item for key, item in vars(value).items() if item != blank[key]}).decode()
 
 
+def _row(job: Job) -> tuple[object, ...]:
+    record, batch = job.record, job.batch
+    return job.id, batch.id, batch.user, record.state, record.ended, _compact(record, _BLANK_RECORD), batch.spec.name
+
+
 @dataclasses.dataclass
 class Search:
     """Which jobs to list. `on_node` are those that are on `node` now."""
@@ -45,6 +50,7 @@ class Archive:
     """Writes live jobs through, and reads any. What it returns are copies, whose specs lack the bulky parts."""
 
     store: Store
+    _unsaved: dict[Job, None] = dataclasses.field(default_factory=dict)
 
     def add(self, batch: Batch, key: str | None) -> None:
         """Store a submission and an array's tasks. The bulky parts stand apart, so that listings need not read them."""
@@ -64,16 +70,17 @@ class Archive:
 
     def save(self, job: Job) -> None:
         """Store the job's record with the next commit."""
+        if not self._unsaved:
+            self.store.defer("jobs", None, self._flush)
+        self._unsaved[job] = None
 
-        def write() -> None:
-            record, batch, stored = job.record, job.batch, _compact(job.record, _BLANK_RECORD)
-            self.store.execute(
-                "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)"
-                " ON CONFLICT (id) DO UPDATE SET state = ?4, ended = ?5, record = ?6",
-                (job.id, batch.id, batch.user, record.state, record.ended, stored, batch.spec.name),
-            )
-
-        self.store.defer("jobs", job.id, write)
+    def _flush(self) -> None:
+        jobs, self._unsaved = self._unsaved, {}
+        self.store.execute_many(
+            "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)"
+            " ON CONFLICT (id) DO UPDATE SET state = ?4, ended = ?5, record = ?6",
+            map(_row, jobs),
+        )
 
     def add_attempt(self, job: Job, attempt: Attempt, ending: Ending, ended: float) -> None:
         """Keep an attempt that has ended."""
