@@ -26,14 +26,16 @@ def test_a_command_runs_in_the_current_directory_with_the_submitters_environment
 
 
 def test_a_supervisor_takes_further_short_jobs_keeps_nothing_of_them_and_then_goes(loopback):
-    script = "sleep 0.05; echo $PPID $(ls /proc/$PPID/fd | wc -l) $(ls /proc/$$/fd) $(grep Sig[BI] /proc/$$/status)"
+    # Each command reports what it inherited. The shell's own descriptors and signals change while it forks.
+    script = "sleep 0.05; echo $PPID; ls /proc/$PPID/fd | wc -l; ls /proc/self/fd; exec grep Sig[BI] /proc/self/status"
     first = int(
         loopback.nodemend("submit", "--wait", "--nodelist=n1", "--array=1-20%1", "--", "sh", "-c", script).stdout
     )
     seen = [loopback.output(first + n).split() for n in range(20)]
     supervisors = {int(words[0]) for words in seen}
     assert len(supervisors) < 20
-    assert all(words[2:] == seen[0][2:] and int(words[1]) <= int(seen[0][1]) + 2 for words in seen)
+    assert [words[2:] for words in seen] == [seen[0][2:]] * 20
+    assert max(int(words[1]) for words in seen) <= int(seen[0][1]) + 2
     wait_for(lambda: supervisors.isdisjoint(each.pid for each in loopback.forks_of("n1")))
 
 
