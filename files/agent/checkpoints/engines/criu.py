@@ -312,16 +312,16 @@ class Criu(Engine):
         self, *arguments: str, images: str | None = None, keep: int | None = None, in_cgroup: bool = False
     ) -> None:
         work = self.enclosure.path(f"{VAULT}/criu")
-        capabilities = _capabilities(arguments)
-        # CRIU keeps what it has learnt of the kernel, and that depends on what it was allowed to try.
-        for directory in (work, f"{work}/{capabilities}"):
+        # CRIU keeps what it has learnt of the kernel, and only a pre-dump may try whether that tracks dirty pages.
+        cache = "tracking" if "--track-mem" in arguments else "."
+        for directory in (work, f"{work}/{cache}"):
             os.makedirs(directory, exist_ok=True)
             os.chown(directory, self.enclosure.view.account.uid, -1)
         with _opened(work) as own, _opened(images or work) as pictures:
             done = self.enclosure.run(
                 ["criu", *arguments, *_OPTIONS, f"--work-dir=/proc/self/fd/{own}", f"-D/proc/self/fd/{pictures}"],
-                environment={"XDG_RUNTIME_DIR": f"/proc/self/fd/{own}/{capabilities}"},
-                capabilities=capabilities,
+                environment={"XDG_RUNTIME_DIR": f"/proc/self/fd/{own}/{cache}"},
+                capabilities=_capabilities(arguments),
                 in_cgroup=in_cgroup,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[own, pictures, *([keep] if keep else [])],
