@@ -118,6 +118,15 @@ def test_a_neighbour_whose_write_met_one_huge_allocation_starts_again(small_node
     small_node.wait_for_job(neighbour)
 
 
+def test_a_neighbour_that_fails_just_after_a_stop_starts_again_though_the_disk_was_never_seen_full(small_node):
+    neighbour = small_node.submit("test -e up && exit; touch up; until [ -e go ]; do sleep 0.02; done; exit 9")
+    wait_for((small_node.work / "up").exists)
+    careless = small_node.submit("while :; do head -c 8000000 /dev/zero >> $TMPDIR/big; done")
+    assert "killed for filling" in small_node.wait_for_job(careless, "failed")["reason"]
+    (small_node.work / "go").touch()
+    assert "another job had filled" in small_node.wait_for_job(neighbour)["history"][0]["reason"]
+
+
 @pytest.mark.slow
 def test_a_job_with_no_neighbour_is_named_first_and_stopped_later(small_node):
     job = small_node.submit("cat /dev/zero > $TMPDIR/big; sleep 600")

@@ -17,6 +17,7 @@ from ..agent import Agent
 from ..attempts import Attempt
 from ..link import LOCAL_JOBS
 
+LEAST = {"bytes": NEARLY_FULL, "inodes": FEW_INODES}
 FASTEST: dict[Unit, float] = {"bytes": 8e9, "inodes": 1e6}
 """What jobs can take in a second. The disk is looked at often enough for that."""
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.005, 0.25
@@ -25,7 +26,7 @@ TIME_TO_STOP = 0.25
 ALONE_GRACE = 30
 """How long a job with no neighbour may keep the disk full, which keeps new jobs off the node."""
 BLAME_FOR = 10
-"""A job that fails within so many seconds of the disk running out may have failed of that."""
+"""A job that fails within so many seconds of another's stop may have met a full disk, unseen between two looks."""
 
 
 @dataclass
@@ -46,7 +47,7 @@ class _Gauge:
     @property
     def floor(self) -> float:
         """The least room with which the disk check passes."""
-        return (NEARLY_FULL if self.unit == "bytes" else FEW_INODES).of(self.size)
+        return LEAST[self.unit].of(self.size)
 
     def update(self, size: float, free: float, jobs: list[Attempt]) -> None:
         now = time.monotonic()
@@ -61,6 +62,15 @@ class _Gauge:
             self.short_since, self.rest_until = math.inf, 0
 
 
+def _room(place: str) -> dict[Unit, tuple[int, int]]:
+    """The disk's size, and how much of that is free."""
+    disk = os.statvfs(place)
+    return {
+        "bytes": (disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize),
+        "inodes": (disk.f_files, disk.f_favail),
+    }
+
+
 def choose(uses: list[Use], floor: float) -> list[Use]:
     """Of the largest holders, those that are writing, or else the largest. Pure."""
     large = [use for use in uses if use.held > floor or not use.whole]
@@ -71,7 +81,7 @@ class _Guard:
     def __init__(self, agent: Agent, host: Host) -> None:
         self._agent, self._host = agent, host
         self._gauges = _Gauge("bytes"), _Gauge("inodes")
-        self._ran_out = -math.inf
+        self._stopped_at = -math.inf
         self.wake = threading.Event()
 
     def guard_for_ever(self) -> None:
@@ -87,16 +97,15 @@ class _Guard:
         """What may have made another job fail a moment ago. That job's own files are gone by now."""
         place = self._agent.places.scratch_dir
         # One allocation can fill the disk, and fail a neighbour, between two looks.
-        disk = os.statvfs(place)
-        full = disk.f_bavail * disk.f_frsize < NEARLY_FULL.of(disk.f_blocks * disk.f_frsize)
-        recent = (full and self._agent.attempts.live()) or time.monotonic() - self._ran_out < BLAME_FOR
+        full = any(free < LEAST[unit].of(size) for unit, (size, free) in _room(place).items())
+        recent = (full and self._agent.attempts.live()) or time.monotonic() - self._stopped_at < BLAME_FOR
         return f"another job had filled {place}" if recent else None
 
     def _look(self, jobs: list[Attempt]) -> float:
         """Returns the seconds until the next look."""
-        disk, pause = os.statvfs(self._agent.places.scratch_dir), LONGEST_PAUSE
-        room = (disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize), (disk.f_files, disk.f_favail)
-        for gauge, (size, free) in zip(self._gauges, room):
+        room, pause = _room(self._agent.places.scratch_dir), LONGEST_PAUSE
+        for gauge in self._gauges:
+            size, free = room[gauge.unit]
             gauge.update(size, free, jobs)
             if jobs and gauge.seen - gauge.short_since >= (ALONE_GRACE if len(jobs) == 1 else 0):
                 self._relieve(gauge, jobs)
@@ -116,7 +125,7 @@ class _Guard:
         for use in choose(found, gauge.floor):
             attempt = by_id[use.job]
             self._host.space_holders[os.stat(place).st_dev] = time.monotonic(), gauge.unit, found
-            self._ran_out = time.monotonic() if gauge.free < gauge.floor else self._ran_out
+            self._stopped_at = time.monotonic()
             if not attempt.aborted:
                 reason = f"it was killed for filling {place}, which other jobs need"
                 self._agent.attempts.abort(attempt, f"{reason}: {use.describe(gauge.unit)}")
