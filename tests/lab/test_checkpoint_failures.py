@@ -24,6 +24,7 @@ def checkpoints_on_disk(job):
     return job.machine.sh("head", f"ls /srv/nodemend/{job.id}-* | grep -c checkpoint")
 
 
+@pytest.mark.slow
 def test_a_hung_checkpoint_and_full_storage_leave_the_job_and_its_last_checkpoint(lab, cluster):
     job = counter(cluster)
     good = job.checkpoint()

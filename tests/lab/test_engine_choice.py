@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.lab.builds.helpers import HERE
 
 BROKEN_CRIU = '#!/bin/sh\n[ "$1" != restore ] && exec /usr/sbin/criu "$@"\n'
@@ -25,6 +27,7 @@ def test_the_engine_follows_the_kernel_unless_told_and_its_failure_stops_nothing
     assert failed == ["n3"]
 
 
+@pytest.mark.slow
 def test_a_file_server_without_storage_fails_only_at_the_end(bare_lab):
     output, failed = provide(bare_lab, "--limit=head", storage_root="/srv/new", storage_device="/dev/absent")
     assert "head gets an agent with no storage" in output

@@ -75,6 +75,7 @@ def test_a_bad_build_is_named_and_not_offered(bare_lab, source, change, message)
     assert not bare_lab.ok("n2", "test -e /usr/share/modules/modulefiles/openmpi/5.0.1")
 
 
+@pytest.mark.slow
 def test_blcr_refuses_a_new_kernel(bare_lab):
     assert "use the role nodemend.hpc.criu here" in refusal(bare_lab, "blcr", "--limit=n1")
 

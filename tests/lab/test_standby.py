@@ -66,6 +66,7 @@ def test_the_cluster_is_provisioned_without_a_first_server_that_is_gone(site, tm
     assert site.stands_by("s1") != site.stands_by("s2")
 
 
+@pytest.mark.slow
 def test_an_upgrade_takes_a_backup_and_uninstalling_empties_the_database(site):
     lab, jobs = site.machine, len(site.query("jobs", "--all", "--limit", 100_000))
     lab.playbook("nodemend.hpc.upgrade", "--limit", "nodemend_server")
