@@ -210,7 +210,8 @@ class Cluster(Loopback):
 
     def __init__(self, root, size, cgroup):
         names = [f"n{number}" for number in range(1, size + 1)]
-        server = {"heartbeat": HEARTBEAT, "transfers": {"keep_free": "8M"}}
+        # One user submits everything, and would outgrow the default tenth of so small a disk.
+        server = {"heartbeat": HEARTBEAT, "transfers": {"keep_free": "8M"}, "max_stored_per_user": "256M"}
         super().__init__(root, names, server=server, quiet=True)
         self.stack, self._done = contextlib.ExitStack(), threading.Event()
         _add_user(root)
