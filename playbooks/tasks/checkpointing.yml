@@ -18,7 +18,7 @@
             root: "{{ storage_root }}"
             quota: "{{ storage_quota }}"
             user_quotas: "{{ storage_user_quotas }}"
-            checkpoint_dir: "{{ storage_checkpoint_dir }}"
+            checkpoint_dir: "{{ storage_checkpoint_dir | regex_replace('/$') }}"
             subvolumes: "{{ storage_share != 'directory' }}"
         __nodemend_engine: >-
           {{ 'none' if 'nodemend_compute' not in group_names

@@ -8,12 +8,13 @@ from tests.waiting import wait_for
 
 pytestmark = pytest.mark.slow
 SITE = "/shared/images/nodemend"
-SETTING = ("-e", f"storage_checkpoint_dir={SITE}")
+SETTING = ("-e", f"storage_checkpoint_dir={SITE}/")
 
 
 def test_each_node_writes_its_packs_there_and_a_restore_waits_while_they_are_away(lab, cluster):
-    assert "must be a directory of root's" in lab.playbook("nodemend.hpc.site", *SETTING, check=False).stdout
-    lab.sh("head", f"mkdir -p {SITE}; chmod 700 {SITE}")
+    for said, remedy in (("there is none", "mkdir -p"), ("its mode 0755", "chmod 700")):
+        assert said in " ".join(lab.playbook("nodemend.hpc.site", *SETTING, check=False).stdout.split())
+        lab.sh("head", f"{remedy} {SITE}")
     lab.playbook("nodemend.hpc.site", *SETTING)
     for node in lab.nodes:
         cluster.wait_for_node(node, "ready")

@@ -10,10 +10,15 @@
   ansible.builtin.fail:
     msg: >-
       {{ storage_checkpoint_dir }} must be a directory of root's, with mode 0700, to which root can write from this host;
-      make it on the shared file system, and mount that here without squashing root
-  when: not (__found.isdir | default(false) and __found.uid == 0 and __found.mode[1:] == '700' and __found.writeable)
+      {{ __problem }}
+  when: __problem | length > 0
   vars:
     __found: "{{ __storage_images.stat }}"
+    __problem: >-
+      {{ 'there is none: make it on the shared file system, and mount that here' if not __found.isdir | default(false)
+         else 'its owner is %s and its mode %s' % (__found.pw_name | default(__found.uid), __found.mode)
+         if __found.uid != 0 or __found.mode[1:] != '700'
+         else '' if __found.writeable else 'mount it here read-write, without squashing root' }}
 
 - name: Mark it, so that a file system that is not mounted is not taken for an empty one
   ansible.builtin.copy:

@@ -134,6 +134,14 @@ def test_every_changed_byte_and_every_truncation_is_noticed(storage):
     assert storage.setback(image) == "damaged"
 
 
+def test_a_damaged_pack_is_reported_with_its_place(storage):
+    image = storage.checkpoint({"a": os.urandom(20)})
+    (pack,) = (path for path in storage.files() if path.suffix == ".pack")
+    flip(pack, 0)
+    with pytest.raises(Setback, match=f"in a pack under {pack.resolve().parent}$"):
+        storage.restore(image)
+
+
 def test_an_image_of_the_last_release_is_restored_or_known_to_be_damaged_and_a_chain_follows_it(storage):
     files = {"noise": os.urandom(5 * MIB), "zeros": bytes(5 * MIB), "empty": b""}
     old = [build(Image, json.loads(released().run_python(RELEASED_PACK, *storage.dump(files)).stdout)) for _ in "12"]

@@ -90,8 +90,10 @@ def bad_blocks(image: Image) -> Iterator[None]:
         raise Setback("unrestorable", f"cannot read the image {image.path}: {error.strerror}") from None
 
 
-def damaged(image: Image) -> Setback:
-    return Setback("damaged", f"the image {image.path} does not match its checksum")
+def damaged(image: Image, packs: str = "") -> Setback:
+    """`packs` is their directory, if the fault lies in one of them."""
+    where = f", in a pack under {os.path.realpath(packs)}" if packs else ""
+    return Setback("damaged", f"the image {image.path} does not match its checksum{where}")
 
 
 def is_plain_name(name: str) -> bool:

@@ -30,7 +30,7 @@ def unpack(root: str, image: Image, directory: str) -> None:
             name, offset, pieces = task
             with index.bad_blocks(image):
                 if not (data := read(pieces, packs, buffer)):
-                    raise index.damaged(image)
+                    raise index.damaged(image, place)
             with open(os.path.join(directory, name), "r+b", buffering=0) as target:
                 write(target.fileno(), data, offset)
 
