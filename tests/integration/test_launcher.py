@@ -7,6 +7,7 @@ import pytest
 from ansible_collections.nodemend.hpc.files.agent.launcher.programs import ports, wire
 from ansible_collections.nodemend.hpc.plugins.module_utils.errors import NodemendError
 
+from tests.faulty_storage import tmpfs
 from tests.waiting import wait_for
 
 WHERE = "sh -c 'echo $SLURM_PROCID.$SLURM_LOCALID@$NODEMEND_NODE'"
@@ -97,6 +98,17 @@ def test_without_the_key_nothing_runs_and_idle_callers_block_nobody(loopback):
     loopback.wait_for_job(number)
     for connection in idle:
         connection.close()
+
+
+def test_a_job_does_not_begin_while_one_of_its_nodes_has_no_room_for_the_launcher(make_loopback, tmp_path):
+    with tmpfs(tmp_path / "small", "size=128k") as disk:
+        cluster = make_loopback(nodes=["n1", "n2", "n3"], per_node={"n2": {"scratch_dir": str(disk / "scratch")}})
+        cluster.nodemend("drain", "n3", "--reason", "the spare")
+        job = cluster.submit("echo $NODEMEND_NODES >> ran; srun true", nodes=2)
+        assert "No space left" in wait_for(lambda: cluster.events(kind="job_requeued"))[0]["message"]
+        cluster.nodemend("resume", "n3")
+        assert cluster.wait_for_job(job)["attempts"] == 1
+        assert (cluster.work / "ran").read_text() == "n1,n3\n"
 
 
 def test_a_cluster_without_job_storage_refuses_checkpoints(loopback):

@@ -120,7 +120,8 @@ class EnclosedJob:
         self.enclosure.wait_until_built()
         self.engine.prepare_node()
         allocation = Allocation(self._hosts, plan.rank, plan.key)
-        kit.install(self.enclosure.path(KIT), KIT, allocation, plan.view.account.uid, plan.script)
+        kit.install(self.enclosure.path(KIT), KIT)
+        kit.describe_job(self.enclosure.path(KIT), allocation, plan.view.account.uid, plan.script)
         if self._network:
             self._network.build()
         if not self._image:

@@ -73,13 +73,17 @@ def archive() -> bytes:
     return content.getvalue()
 
 
-def install(directory: str, seen_at: str, allocation: Allocation, uid: int, script: str | None = None) -> None:
-    """Fill `directory`, which the job will see at `seen_at`. Only `uid` can read the key."""
+def install(directory: str, seen_at: str) -> None:
+    """Put the programs in `directory`, which the job will see at `seen_at`."""
     _write(f"{directory}/{_ARCHIVE}", archive(), 0o755)
     _make_directory(f"{directory}/bin")
     for name in _PROGRAMS:
         os.symlink(f"{seen_at}/{_ARCHIVE}", f"{directory}/{name}")
     _write(f"{directory}/profile", _PROFILE.encode(), 0o644)
+
+
+def describe_job(directory: str, allocation: Allocation, uid: int, script: str | None = None) -> None:
+    """Add what the programs must know of the job. Only `uid` can read the key."""
     _write_host_files(directory, allocation)
     _write(f"{directory}/{ALLOCATION_FILE}", json.dumps(allocation).encode(), 0o400, uid)
     _write(f"{directory}/{SLOTS_FILE}", b"", 0o600, uid)

@@ -28,12 +28,19 @@ class LaunchingWorkload(Workload):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.listener: socket.socket | None = None
+        self._kit: int | None = None
         # The job's /dev/shm is its own, and goes with it.
         hardened = os.statvfs(context.scratch).f_flag & os.ST_NOEXEC and context.config.private_ipc
         self._place = os.path.join("/dev/shm" if hardened else context.scratch, kit.KIT_NAME)
         self.whole_nodes = context.spec.exclusive and context.spec.cores_per_task == 1
 
     def prepare(self) -> Contact | None:
+        """A disk with no room for the kit shows now, before the command has begun on another node."""
+        self._kit = kit.own_directory(*os.path.split(self._place))
+        kit.install(f"/proc/self/fd/{self._kit}", self._place)
+        return self.listen()
+
+    def listen(self) -> Contact | None:
         """Listen already, so that no node has to wait for another's daemon."""
         if len(self.context.assignment.nodes) == 1:
             return None
@@ -58,21 +65,21 @@ class LaunchingWorkload(Workload):
 
     def start(self, order: AttemptOrder) -> None:
         context, assignment = self.context, self.context.assignment
-        place = self._place
-        directory = kit.own_directory(*os.path.split(place))
-        try:
-            allocation = Allocation(self.hosts(order), assignment.rank, assignment.secret or os.urandom(32).hex())
-            kit.install(f"/proc/self/fd/{directory}", place, allocation, assignment.uid)
-            os.fchmod(directory, 0o755)
-            JobCalls(context, f"/proc/self/fd/{directory}")
-        finally:
-            os.close(directory)
+        place, directory = self._place, f"/proc/self/fd/{self._kit}"
+        allocation = Allocation(self.hosts(order), assignment.rank, assignment.secret or os.urandom(32).hex())
+        kit.describe_job(directory, allocation, assignment.uid)
+        os.chmod(directory, 0o755)
+        JobCalls(context, directory)
         environment = kit.with_launcher(context.environment(), place, whole_nodes=self.whole_nodes)
         environment["NODEMEND_SUPERVISOR"] = str(os.getpid())
         if self.listener:
             self._start_daemon(self.listener, place, environment)
         if assignment.rank == 0:
             self.launch(self.command(place), environment, context.spec.directory)
+
+    def close(self) -> None:
+        if self._kit is not None:
+            os.close(self._kit)
 
     def owns(self, process: processes.Process) -> bool:
         """`mpirun` does not always wait for `remote`. A process with no command line is in mid-exit."""

@@ -16,7 +16,7 @@ from .....plugins.module_utils.messages.checkpoints import STAGES, Finish, Instr
 from .....plugins.module_utils.records import build
 from .....plugins.module_utils.text import printable
 from ....common import job_files
-from ....common.messages.agent import AttemptOrder
+from ....common.messages.agent import AttemptOrder, Contact
 from ....common.slurm import signals
 from ...checkpoints import view
 from ...checkpoints.account import Account
@@ -72,6 +72,9 @@ class CheckpointedWorkload(LaunchingWorkload):
     @property
     def _first(self) -> bool:
         return self.context.assignment.rank == 0
+
+    def prepare(self) -> Contact | None:
+        return self.listen()
 
     def start(self, order: AttemptOrder) -> None:
         self.on_order(order)
