@@ -7,7 +7,7 @@ import logging
 import resource
 import signal
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import uvloop
 from aiohttp import web
@@ -38,7 +38,9 @@ def serve(config: Config) -> None:
     # and then serves those buffers from pages that are already in use.
     ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 << 10)
     logging.getLogger("aiohttp.server").addFilter(_worth_logging)
-    uvloop.run(_serve(config))
+    # The loop calls what is still planned as it ends, so the database must outlast it.
+    with ExitStack() as afterwards:
+        uvloop.run(_serve(config, afterwards))
 
 
 def _worth_logging(record: logging.LogRecord) -> bool:
@@ -46,7 +48,7 @@ def _worth_logging(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
-async def _serve(config: Config) -> None:
+async def _serve(config: Config, afterwards: ExitStack) -> None:
     tls, system, leadership = config.tls(), SystemClock(), None
     if config.database:
         from .leadership import Leadership
@@ -56,38 +58,37 @@ async def _serve(config: Config) -> None:
         db = await leadership.win(tls)
     else:
         room, db = Room(config.state_dir), database.connect(config.state_dir)
-    with closing(Store(db, room, system.later)) as store:
-        try:
-            app = App(config, store, system)
-        except sqlite3.DatabaseError as error:
-            fail_stop(NodemendError(f"the database is damaged ({error}); restore a backup (docs/upgrades.md)"))
-        background = asyncio.create_task(_run_for_ever(app))
-        # A poll that is cut off must end at once, so that a dead agent is given no job.
-        routes = application(app.routes, app.authenticator.identify, store)
-        if leadership:
-            leadership.begin(app, routes)
-        runner = web.AppRunner(
-            routes, access_log=None, handler_cancellation=True, keepalive_timeout=15, shutdown_timeout=2
-        )
-        await runner.setup()
-        assert runner.server
-        # Full collections over thousands of connections and jobs would stall the loop.
-        gc.freeze()
-        gc.set_threshold(50_000, 20, 100)
-        stop, loop = asyncio.Event(), asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, stop.set)
-        async with listening(config.address, config.port, tls, runner.server):
-            log.info("listening on %s:%d", config.address, config.port)
-            notify_ready()
-            await stop.wait()
-        await hang_up(runner.server)
-        await runner.cleanup()
-        tasks = {background, *asyncio.all_tasks()} - {asyncio.current_task()}
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        app.recorder.flush()
+    store = Store(afterwards.enter_context(closing(db)), room, system.later)
+    try:
+        app = App(config, store, system)
+    except sqlite3.DatabaseError as error:
+        fail_stop(NodemendError(f"the database is damaged ({error}); restore a backup (docs/upgrades.md)"))
+    background = asyncio.create_task(_run_for_ever(app))
+    # A poll that is cut off must end at once, so that a dead agent is given no job.
+    routes = application(app.routes, app.authenticator.identify, store)
+    if leadership:
+        leadership.begin(app, routes)
+    runner = web.AppRunner(routes, access_log=None, handler_cancellation=True, keepalive_timeout=15, shutdown_timeout=2)
+    await runner.setup()
+    assert runner.server
+    # Full collections over thousands of connections and jobs would stall the loop.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop.set)
+    async with listening(config.address, config.port, tls, runner.server):
+        log.info("listening on %s:%d", config.address, config.port)
+        notify_ready()
+        await stop.wait()
+    await hang_up(runner.server)
+    await runner.cleanup()
+    tasks = {background, *asyncio.all_tasks()} - {asyncio.current_task()}
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+    app.recorder.flush()
+    store.commit()
 
 
 async def _run_for_ever(app: App) -> None:

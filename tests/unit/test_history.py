@@ -25,8 +25,8 @@ START = 20_000 * DAY
 
 @pytest.fixture
 def store(tmp_path):
-    with closing(Store(database.connect(str(tmp_path)), Room(str(tmp_path)), lambda *_: None)) as store:
-        yield store
+    with closing(database.connect(str(tmp_path))) as db:
+        yield Store(db, Room(str(tmp_path)), lambda *_: None)
 
 
 def test_gauges_take_the_worst_sensor_of_all_checks():

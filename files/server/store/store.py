@@ -104,11 +104,6 @@ class Store:
             self._waiters.append(asyncio.get_running_loop().create_future())
             await self._waiters[-1]
 
-    def close(self) -> None:
-        """Commit and close."""
-        self.commit()
-        self._db.close()
-
     def _read_data_version(self) -> int:
         return int(self._db.execute("PRAGMA data_version").fetchone()[0])
 

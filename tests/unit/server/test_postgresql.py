@@ -106,7 +106,8 @@ def test_a_cluster_moves_whole_under_its_jobs_and_a_backup_holds_the_same(storag
     head.app.store.execute("INSERT INTO measurements VALUES ('n1', 'k', 0.1, 1e-300, '[]')")
     token = head.call(AT_A_LOGIN_HOST, "POST", "/v1/tokens")["id"]
     head.app.store.execute("DELETE FROM tokens")
-    head.app.store.close()
+    head.app.store.commit()
+    head.db.close()
     (tmp_path / "state/transfers/1-file").write_text("input")
     (tmp_path / "shared").mkdir()
     head.config = dataclasses.replace(
