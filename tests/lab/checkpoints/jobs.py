@@ -74,7 +74,7 @@ class Job:
 
     def output(self):
         """Less a warning that Open MPI prints at random, when its child is quicker than itself."""
-        return re.sub(r".*plm:ssh: Warning: setpgid.*\n", "", self.nodemend("logs").stdout)
+        return re.sub(r".*plm:[rs]sh: Warning: setpgid.*\n", "", self.nodemend("logs").stdout)
 
     def events(self, kind):
         return [event["message"] for event in self.cluster.query("events", "--job", self.id) if event["kind"] == kind]
