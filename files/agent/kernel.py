@@ -129,8 +129,8 @@ def borrow_descriptor(pidfd: int, number: int) -> int:
     return _call("syscall", "a descriptor of the job", _PIDFD_GETFD, pidfd, number, 0)
 
 
-def ptrace(request: int, pid: int, data: int = 0) -> None:
-    _call("ptrace", "a process of the job", request, pid, 0, data)
+def ptrace(request: int, pid: int, data: int = 0, address: int = 0) -> None:
+    _call("ptrace", "a process of the job", request, pid, address, data)
 
 
 def signal_main_thread(pid: int, number: int) -> None:

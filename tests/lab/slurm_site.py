@@ -149,7 +149,7 @@ class Script:
 
     def read(self, file):
         """Less a warning that Open MPI prints at random, when its child is quicker than itself."""
-        return self.sh(f"grep -sv 'plm:ssh: Warning: setpgid' {file} || true")
+        return self.sh(f"grep -sv 'plm:[rs]sh: Warning: setpgid' {file} || true")
 
     def open_gate(self):
         self.sh(f"touch {self.directory}.gate")
